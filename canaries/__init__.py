@@ -1,0 +1,1 @@
+"""Experiments that measure the rules of a real cache."""

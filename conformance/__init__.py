@@ -1,0 +1,1 @@
+"""Judging what a client sent, and putting clients through scenarios."""

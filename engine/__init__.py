@@ -1,0 +1,1 @@
+"""The reference engine: a client that does caching right."""

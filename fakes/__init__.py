@@ -1,0 +1,1 @@
+"""The provider side: hosts that keep a cache by each provider's rules."""

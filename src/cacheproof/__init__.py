@@ -1,0 +1,1 @@
+"""Find what breaks an agent's prompt cache, before the bill does."""

@@ -1,0 +1,3 @@
+from cacheproof.cli import main
+
+main()

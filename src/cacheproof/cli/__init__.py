@@ -1,0 +1,42 @@
+"""The `cacheproof` command. Each subcommand is the `command` of the module that has its name."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from cacheproof.wire.errors import InputError
+
+COMMANDS = ("run", "check", "conform", "serve", "proxy", "canary", "policy", "cache", "stats")
+
+
+class NoVerdict(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    """Imports only the subcommand that runs, so that `check` does not pay for a web server."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Status 1 means a broken cache, so nothing else may end with it.
+        try:
+            return super().invoke(ctx)
+        except (InputError, OSError) as error:
+            raise NoVerdict(str(error)) from None
+        except KeyboardInterrupt:
+            raise NoVerdict("interrupted") from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cacheproof")
+def main() -> None:
+    """Find what breaks an agent's prompt cache.
+
+    Exit status: 0 passed, 1 the cache broke, 2 no verdict.
+    """

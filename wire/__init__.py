@@ -1,0 +1,1 @@
+"""What providers speak: requests, replies, streams, usage and errors, in every format."""

@@ -1,0 +1,20 @@
+"""What can be wrong with the input, as opposed to with cacheproof."""
+
+from msgspec import Struct
+
+
+class InputError(Exception):
+    """Something that the user gave us is unusable. The message says where, and why."""
+
+
+class MalformedRequest(InputError):
+    """A request body that no provider would accept."""
+
+
+class Refusal(Struct, frozen=True):
+    """A provider's error reply, in no particular format."""
+
+    status: int
+    message: str
+    code: str | None = None
+    param: str | None = None

@@ -1,0 +1,36 @@
+"""JSON text, read as leniently as providers read it."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_ANYTHING: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+_HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_ESCAPES = re.compile(rb"(\\\\|%s%s)|%s|%s" % (_HIGH, _LOW, _HIGH, _LOW))
+
+
+def decode(text: bytes | memoryview | msgspec.Raw, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decode `text`, or raise `msgspec.DecodeError`.
+
+    JavaScript clients that cut a string in the middle of an emoji send half a surrogate pair,
+    which msgspec refuses. Such an escape is read as U+FFFD.
+    """
+    try:
+        try:
+            return decoder.decode(text)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:
+            return decoder.decode(_ESCAPES.sub(lambda found: found[1] or rb"\ufffd", bytes(text)))
+    except RecursionError:
+        raise msgspec.DecodeError("JSON is nested too deeply") from None
+    except UnicodeDecodeError:
+        raise msgspec.DecodeError("JSON is not valid UTF-8") from None
+
+
+def parse(text: bytes | memoryview | msgspec.Raw) -> Any:
+    return decode(text, _ANYTHING)

@@ -1,0 +1,75 @@
+"""What a URL asks for. Routes go by suffix, since clients disagree on what comes before it."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
+
+Format = Literal[
+    "anthropic-messages", "openai-responses", "openai-chat", "gemini", "bedrock-converse"
+]
+Action = Literal["generate", "count", "resource"]
+
+
+class Route(Struct, frozen=True):
+    format: Format
+    action: Action = "generate"
+    """A model call, a token count, or the upkeep of a Gemini `cachedContents` resource."""
+    model: str | None = None
+    """The model, where the URL names it."""
+    stream: bool = False
+    """The URL asks for a stream. Elsewhere the body does."""
+    bedrock: bool = False
+    """Streams and errors are framed as AWS frames them."""
+    resource: str | None = None
+
+
+_GOOGLE_MODEL = r"/(?:models|tunedModels|endpoints)/(?P<model>[^/:]+):"
+_ROUTES: list[tuple[str, Format, Action]] = [
+    (r"/messages/count_tokens", "anthropic-messages", "count"),
+    (r"/anthropic/models/count-tokens:rawPredict", "anthropic-messages", "count"),
+    # Mail and chat APIs end in /messages too, after the id of a thread, a channel or a user.
+    (r"(?:^|^/[^/]+|/v1|/anthropic|/invoke)/messages", "anthropic-messages", "generate"),
+    (
+        r"/anthropic/models/(?P<model>[^/:]+):(?:rawPredict|(?P<stream>streamRawPredict))",
+        "anthropic-messages",
+        "generate",
+    ),
+    (
+        r"(?P<bedrock>/model/)(?P<model>.*(?:anthropic|claude|inference-profile/).*)"
+        r"/invoke(?P<stream>-with-response-stream)?",
+        "anthropic-messages",
+        "generate",
+    ),
+    (
+        r"(?P<bedrock>/model/)(?P<model>.+)/converse(?P<stream>-stream)?",
+        "bedrock-converse",
+        "generate",
+    ),
+    (r"(?P<bedrock>/model/)(?P<model>.+)/count-tokens", "bedrock-converse", "count"),
+    (r"/responses/input_tokens", "openai-responses", "count"),
+    (r"/responses", "openai-responses", "generate"),
+    (r"(?:/deployments/(?P<model>[^/]+))?/chat/completions", "openai-chat", "generate"),
+    (
+        _GOOGLE_MODEL + r"(?:generateContent|(?P<stream>streamGenerateContent))",
+        "gemini",
+        "generate",
+    ),
+    (_GOOGLE_MODEL + "countTokens", "gemini", "count"),
+    (r"/cachedContents(?:/(?P<resource>[^/]+))?", "gemini", "resource"),
+]
+
+
+@lru_cache(maxsize=1024)
+def route_of(method: str, url: str) -> Route | None:
+    """The route, or None for other traffic. The method `WS` stands for one WebSocket frame."""
+    path = unquote(urlsplit(url).path).rstrip("/")
+    for suffix, format, action in _ROUTES:
+        found = re.search(suffix + "$", path)
+        if found and (action == "resource" or method.upper() in ("POST", "WS")):
+            named = found.groupdict()
+            stream, bedrock = bool(named.get("stream")), bool(named.get("bedrock"))
+            return Route(format, action, named.get("model"), stream, bedrock, named.get("resource"))
+    return None

@@ -1,0 +1,22 @@
+"""Token counts, with one meaning in every format."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+UsageStyle = Literal["reads", "writes", "deepseek", "qwen", "openrouter"]
+"""A host's cache counters in OpenAI's formats: reads alone, writes too, or a vendor's own."""
+
+
+class Usage(Struct, frozen=True):
+    total: int
+    """The whole prompt, cached or not."""
+    read: int = 0
+    write: int = 0
+    write_long: int = 0
+    """The part of `write` kept for the provider's longer lifetime, such as Anthropic's hour."""
+    output: int = 0
+
+    @property
+    def uncached(self) -> int:
+        return self.total - self.read - self.write
