@@ -1,0 +1,40 @@
+"""A result without prompt text. It is made once, so no renderer can leak what it never saw."""
+
+import re
+
+from msgspec.structs import replace
+
+from cacheproof.conformance.result import Finding, Result, Trace
+
+# Below these, a path goes on with names that the prompt's author chose: schema properties, tool
+# arguments, keys of a result. Listing what may stay means that a new format cannot leak.
+_STRUCTURE = (
+    "args|arguments|content|description|effort|function|functionCall|functionDeclarations"
+    "|functionResponse|input|inputSchema|input_schema|name|output|parameters|parametersJsonSchema"
+    "|parts|reasoning_content|signature|text|thinking|toolResult|toolSpec|toolUse|tool_calls|tools"
+)
+_PUBLIC_START = re.compile(
+    rf"headers\.[\w-]+$|\w*(?:\[(?:\d+|\*)\]|\.(?:{_STRUCTURE})(?=[.\[]|$))*"
+)
+
+
+def redact(result: Result) -> Result:
+    return replace(result, traces=[_redact_trace(trace) for trace in result.traces])
+
+
+def redact_finding(finding: Finding) -> Finding:
+    path = finding.path and redact_path(finding.path)
+    return replace(finding, before=None, after=None, path=path)
+
+
+def redact_path(path: str) -> str:
+    """`tools[0].input_schema.properties.salary` becomes `tools[0].input_schema.*`."""
+    public = _PUBLIC_START.match(path)
+    start = public[0] if public else ""
+    return path if start == path else f"{start}.*"
+
+
+def _redact_trace(trace: Trace) -> Trace:
+    # After its first line, a problem may quote what the program under test printed.
+    problem = trace.problem and trace.problem.strip().partition("\n")[0]
+    return replace(trace, problem=problem, findings=[redact_finding(f) for f in trace.findings])

@@ -1,0 +1,178 @@
+"""The console's tables: a trace's requests, a list of traces, and the conformance matrix."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from string import ascii_letters
+
+from cacheproof.conformance.result import Finding, Request, Trace
+from cacheproof.reports import summary
+from cacheproof.reports.screen import Screen, align, clip, clip_start, columns
+from cacheproof.reports.summary import Matrix, Outcome
+from cacheproof.wire.usage import Usage
+
+MAX_ROWS = 24
+MAX_LISTED = 30
+LONG_WAIT_S = 60
+
+MARKS: dict[Outcome, str] = {
+    "pass": ".",
+    "accepted": "~",
+    "fail": "X",
+    "inconclusive": "?",
+    "not-run": "-",
+}
+_TOKENS = ["read", "written", "uncached"]
+
+
+def requests(
+    all_requests: Sequence[Request], findings: Sequence[Finding], screen: Screen, verbose: bool
+) -> list[str]:
+    """A row for each request, or for each uneventful stretch of a long trace, and the totals."""
+    if not all_requests:
+        return []
+    threads = len({request.thread for request in all_requests}) > 1
+    waits = any((request.wait_s or 0) >= LONG_WAIT_S for request in all_requests)
+    beside = any(request.reported for request in all_requests)
+
+    def row(name: str, group: Sequence[Request], thread: str = "", wait: str = "") -> list[str]:
+        usage = summary.predicted(group)
+        tokens = _tokens(None if all(request.refused for request in group) else usage)
+        last = _tokens(summary.reported(group)) if beside else [summary.cached_share(usage)]
+        return [name, *[thread] * threads, *[wait] * waits, *tokens, *last]
+
+    rows = [["#", *["thread"] * threads, *["wait"] * waits, *_TOKENS]]
+    rows[0] += _TOKENS if beside else ["cached"]
+    notes: list[list[tuple[int, Finding]]] = [[]]
+    indexes = [set(finding.requests) for finding in findings]
+    for group in _stretches(all_requests, findings, verbose):
+        first = group[0]
+        if len(group) > 1:
+            rows.append(row(f"{first.index}-{group[-1].index}", group))
+        else:
+            wait = "" if first.wait_s is None else summary.duration(first.wait_s)
+            rows.append(row(str(first.index), group, screen.safe(first.thread), wait))
+        inside = {request.index for request in group}
+        notes.append([(n + 1, f) for n, f in enumerate(findings) if indexes[n] & inside])
+    rows.append(row("all", all_requests))
+    notes.append([])
+
+    roomy = columns(align(rows)[0]) + len("  " + "  [1]") <= screen.width
+    lines = ["  " * roomy + line for line in align(rows, gap=1 + roomy)]
+    room = screen.width - columns(lines[0]) - 2
+    noted = [f"{line}  {_note(n, room, screen)}" for line, n in zip(lines, notes, strict=True)]
+    heading = [_group_labels(lines[0]), lines[0]]
+    return [screen.paint(line, "faint") for line in heading] + [n.rstrip() for n in noted[1:]]
+
+
+def _tokens(usage: Usage | None) -> list[str]:
+    return [f"{n:,}" for n in (usage.read, usage.write, usage.uncached)] if usage else ["-"] * 3
+
+
+def _stretches(
+    all_requests: Sequence[Request], findings: Sequence[Finding], verbose: bool
+) -> Iterator[list[Request]]:
+    """The rows. A long trace keeps its ends, and each finding's start with the request before."""
+    kept = {request.index for request in (*all_requests[:3], *all_requests[-2:])}
+    kept |= {index for finding in findings for index in finding.requests[:2]}
+    kept |= {r.parent for r in all_requests if r.index in kept and r.parent is not None}
+    whole = verbose or len(all_requests) <= MAX_ROWS
+    for alone, group in groupby(all_requests, lambda request: whole or request.index in kept):
+        stretch = list(group)
+        yield from [[request] for request in stretch] if alone else [stretch]
+
+
+def _group_labels(heading: str) -> str:
+    """The line that says whose figures stand under it."""
+    line = ""
+    for label in ("predicted", "reported"):
+        start = heading.find(" read", len(line)) + 1
+        if start:
+            end = heading.index("uncached", start) + len("uncached")
+            line = line.ljust(start) + f" {label} ".center(end - start, "-")
+    return line
+
+
+def _note(findings: list[tuple[int, Finding]], room: int, screen: Screen) -> str:
+    """A row's findings by number, and by code too where that fits."""
+    named = [f"[{number}] {finding.code}" for number, finding in findings]
+    if len(" ".join(named)) > room:
+        named = [f"[{number}]" for number, _ in findings][: max((room + 1) // 4, 1)]
+    tones = (summary.standing(finding) for _, finding in findings)
+    return " ".join(map(screen.paint, named, tones))
+
+
+def overview(traces: Sequence[Trace], screen: Screen, verbose: bool) -> Iterator[list[str]]:
+    """Paragraphs that give every trace's outcome."""
+    matrix = summary.matrix_of(traces)
+    if matrix and len(matrix.subjects) > 1:
+        yield from _grid(matrix, screen)
+        traces = [trace for trace in traces if not (trace.scenario and trace.subject)]
+    elif matrix:
+        yield [screen.paint(line, "strong") for line in screen.wrap(matrix.subjects[0])]
+    if traces:
+        yield _listing(traces, screen, verbose)
+
+
+def _listing(traces: Sequence[Trace], screen: Screen, verbose: bool) -> list[str]:
+    listed = traces
+    if len(traces) > MAX_LISTED and not verbose and not traces[0].scenario:
+        eventful = [t for t in traces if summary.needs_attention(t) or summary.open_codes(t)]
+        listed = sorted(eventful, key=lambda t: not summary.needs_attention(t))[:MAX_LISTED]
+    heading = ["scenario" if traces[0].scenario else "trace", "outcome", "requests", "cached"]
+    rows = [["", "", "", "predicted"], heading]
+    for trace in listed:
+        outcome = summary.outcome(trace)
+        name = clip_start(screen.safe(trace.scenario or trace.source), screen.width - 40)
+        word = screen.paint(summary.OUTCOMES[outcome], outcome)
+        share = summary.cached_share(summary.predicted(trace.requests))
+        rows.append([name, word, f"{len(trace.requests):,}", share])
+    aligned = align(rows, left=2)
+    lines = [screen.paint(f"  {line}", "faint") for line in aligned[:2]] if listed else []
+    for line, trace in zip(aligned[2:], listed, strict=True):
+        gist = screen.safe(summary.gist(trace))
+        if columns(f"  {line}  {gist}") <= screen.width:
+            lines.append(f"  {line}  {gist}".rstrip())
+        else:
+            lines += [f"  {line}", *screen.wrap(gist, "      ")]
+    if hidden := len(traces) - len(listed):
+        lines += screen.wrap(f"--verbose lists {summary.count(hidden, 'more trace')}.")
+    return lines
+
+
+def _grid(matrix: Matrix, screen: Screen) -> Iterator[list[str]]:
+    """A row for each subject and a lettered column for each scenario, in bands if too wide."""
+    names = [clip(screen.safe(subject), screen.width // 2) for subject in matrix.subjects]
+    room = screen.width - max(map(columns, names)) - 3
+    space = " " * (2 * len(matrix.scenarios) - 1 <= room)
+    per_band = min(room, len(ascii_letters))
+
+    def mark(trace: Trace | None) -> str:
+        return screen.paint(MARKS[o], o) if trace and (o := summary.outcome(trace)) else " "
+
+    for start in range(0, len(matrix.scenarios), per_band):
+        band = dict(zip(ascii_letters, matrix.scenarios[start : start + per_band], strict=False))
+        rows = [["", screen.paint(space.join(band), "faint")]]
+        for name, subject in zip(names, matrix.subjects, strict=True):
+            cells = (matrix.cells.get((scenario, subject)) for scenario in band.values())
+            rows.append([name, space.join(map(mark, cells))])
+        yield [f"  {line}".rstrip() for line in align(rows, left=2, gap=1)]
+        keys = [f"{screen.paint(key, 'faint')} {screen.safe(name)}" for key, name in band.items()]
+        yield _in_columns(keys, screen)
+    legend = [f"{screen.paint(MARKS[key], key)} {word}" for key, word in summary.OUTCOMES.items()]
+    blank = len(matrix.cells) < len(matrix.scenarios) * len(matrix.subjects)
+    yield ["  " + "   ".join(legend), *["  A blank: the scenario does not apply."] * blank]
+    skipped = Counter(trace.not_run for trace in matrix.cells.values() if trace.not_run)
+    yield [
+        line
+        for why, number in skipped.most_common(MAX_LISTED)
+        for line in screen.wrap(why, f"  not run ({number:,}): ")
+    ]
+
+
+def _in_columns(entries: list[str], screen: Screen) -> list[str]:
+    across = max(screen.width // (max(map(columns, entries)) + 2), 1)
+    down = -(-len(entries) // across)
+    padded = entries + [""] * (across * down - len(entries))
+    rows = [padded[start::down] for start in range(down)]
+    return [f"  {line}".rstrip() for line in align(rows, left=across)]

@@ -1,0 +1,118 @@
+"""Results built by hand, so that a renderer's tests do not move when the judge's wording does."""
+
+from msgspec.structs import replace
+
+from cacheproof.conformance.gate import conclude
+from cacheproof.conformance.result import Finding, Request, Trace
+from cacheproof.wire.usage import Usage
+
+HOSTILE = (
+    '</script><img src=x onerror="window.hit=1"> ]]> &amp; `a` ``` [b](//c) *d* | $e$ @f'
+    " \x1b[2J\x00\u202e\r\n::error::g ##[error]h %0A"
+)
+
+
+def requests(number, *, misses=(), reported=False, thread="t1"):
+    """A conversation that grows by 400 tokens a request, and reads all it can but at `misses`."""
+    made = []
+    for index in range(number):
+        total = 9000 + 400 * index
+        read = 0 if index == 0 or index in misses else total - 404
+        usage = Usage(total, read, total - read - 4)
+        made.append(
+            Request(
+                index=index,
+                thread=thread,
+                model="claude-sonnet-4-6",
+                provider="anthropic",
+                predicted=usage,
+                reported=replace(usage, total=total + 7) if reported else None,
+                ts=1_800_000_000 + 5 * index,
+                parent=index - 1 if index else None,
+                wait_s=5 if index else None,
+            )
+        )
+    return made
+
+
+def finding(**changes):
+    clock = Finding(
+        code="system-changed",
+        severity="error",
+        requests=[2],
+        path="system[0].text",
+        offset=8020,
+        before="Be brief.\nNow: 2027-01-15T08:00:05Z",
+        after="Be brief.\nNow: 2027-01-15T08:00:10Z",
+        cause="The system prompt changed, and the difference looks like a clock.",
+        fix="Move the time out of the system prompt and into the newest user message.",
+        tokens_lost=9396,
+        usd_lost=0.0324,
+    )
+    return replace(clock, **changes)
+
+
+def expiry(**changes):
+    idle = Finding(
+        code="expired",
+        severity="warning",
+        requests=[3],
+        cause="The entry expired during a wait.",
+        fix="Ask for a longer lifetime.",
+        tokens_lost=9796,
+    )
+    return replace(idle, **changes)
+
+
+def trace(*findings, length=4, reported=False, **changes):
+    misses = {index for found in findings for index in found.requests}
+    whole = Trace(
+        source="agent.jsonl",
+        requests=requests(length, misses=misses, reported=reported),
+        findings=list(findings),
+        compared=max(length - 1, 0),
+    )
+    return replace(whole, **changes)
+
+
+def case(scenario, subject, *findings, **changes):
+    source = f"{subject}/{scenario}"
+    return trace(*findings, source=source, scenario=scenario, subject=subject, **changes)
+
+
+def agent_cases(subject="my-agent"):
+    """One case of each outcome."""
+    return [
+        case("tool-loop", subject),
+        case("midnight", subject, finding()),
+        case("mode-switch", subject, finding(accepted="Plan mode has its own prompt.")),
+        case("compaction", subject, length=0, not_run="The agent cannot compact."),
+        case("resume", subject, length=1, problem="The agent exited with 3.\nno such session"),
+    ]
+
+
+def large_matrix(*, broken=lambda row, column: (row, column) == (7, 3)):
+    """The reference engine's size: 40 subjects by 25 scenarios."""
+    families = ["claude", "gpt-5.6", "gemini", "deepseek", "openrouter-claude"]
+    formats = ["messages", "responses", "chat", "gemini"]
+    subjects = [f"{a}/{b}/{c}" for a in families for b in formats for c in ("legacy", "smart")]
+    cases = []
+    for row, subject in enumerate(subjects):
+        for column in range(25):
+            findings = [finding()] if broken(row, column) else []
+            findings += [expiry(accepted="The wait is longer than the lifetime.")] * (column == 20)
+            if column != 24 or row < 8:
+                cases.append(case(f"scenario-number-{column}", subject, *findings))
+    return conclude(cases)
+
+
+def hostile():
+    """A result with markup and control codes in every field that can hold others' text."""
+    texts = dict.fromkeys(["path", "before", "cause", "fix"], HOSTILE)
+    findings = [finding(**texts, after=f"x{HOSTILE}"), finding(accepted=HOSTILE)]
+    failing = case(HOSTILE, HOSTILE, *findings, remarks=[HOSTILE])
+    failing.requests = [
+        replace(request, model=HOSTILE, provider=HOSTILE) for request in failing.requests
+    ]
+    others = [case("a", "b", problem=HOSTILE), case("c", "b", not_run=HOSTILE)]
+    return conclude([failing, *others, trace(finding(), source=f"\udcff{HOSTILE}")])
