@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from cacheproof.wire.fields import dumps
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.usage import Usage
 
@@ -23,12 +24,28 @@ class Reasoning(Struct, frozen=True, tag="reasoning"):
     signature: str = ""
 
 
+class Compaction(Struct, frozen=True, tag="compaction"):
+    """A history that the provider has compacted. Only Responses has an item for it."""
+
+    text: str
+
+
 class ToolCall(Struct, frozen=True, tag="call"):
     name: str
     arguments: Json | str = {}
     """An object, or the free text that a Responses custom tool takes."""
     id: str = ""
     namespace: str | None = None
+    search: bool = False
+    """In a reply: it calls the request's `search` tool."""
+
+    @property
+    def arguments_text(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else dumps(self.arguments)
+
+    @property
+    def arguments_object(self) -> Json:
+        return {"input": self.arguments} if isinstance(self.arguments, str) else self.arguments
 
 
 class Tool(Struct, frozen=True):
@@ -36,15 +53,19 @@ class Tool(Struct, frozen=True):
     description: str
     schema: Json
     marker: Marker | None = None
+    search: bool = False
+    """Responses declares it as the client-executed tool search. Elsewhere it is a plain tool."""
 
 
 class ToolResult(Struct, frozen=True, tag="result"):
     call_id: str
     name: str
     text: str
+    found: tuple[Tool, ...] = ()
+    """What a tool search found. Responses defines them here, in place of the text."""
 
 
-Part = Text | Reasoning | ToolCall | ToolResult
+Part = Text | Reasoning | Compaction | ToolCall | ToolResult
 
 
 class Message(Struct, frozen=True):
@@ -79,3 +100,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     cut_short: bool = False
     """The output cap ended it."""
     created: int = 0
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]

@@ -1,0 +1,1 @@
+"""Anthropic Messages, also as Bedrock InvokeModel and Vertex carry it."""
