@@ -1,1 +1,29 @@
-"""The reference engine: a client that does caching right."""
+"""The reference engine: a client that does caching right.
+
+Nothing here imports an HTTP library. The transports use the one whose client calls them.
+"""
+
+from cacheproof.engine.config import Config, load_config
+from cacheproof.engine.diagnostics.records import betas_hash
+from cacheproof.engine.policy.context import Context, Request
+from cacheproof.engine.policy.environment import relocate_env
+from cacheproof.engine.policy.mutations import apply
+from cacheproof.engine.policy.resolver import resolve
+from cacheproof.engine.policy.usage import Entry
+from cacheproof.engine.runtime import Engine
+from cacheproof.engine.transport import AsyncTransport, Transport
+
+__all__ = [
+    "AsyncTransport",
+    "Config",
+    "Context",
+    "Engine",
+    "Entry",
+    "Request",
+    "Transport",
+    "apply",
+    "betas_hash",
+    "load_config",
+    "relocate_env",
+    "resolve",
+]

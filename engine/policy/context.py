@@ -1,0 +1,116 @@
+"""A request, and what is known about it from its caller, its URL and its headers."""
+
+import re
+from fnmatch import fnmatch
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.engine.policy.keys import short_hash
+
+AFFINITY_HEADER = "x-session-id"
+OWN_HEADERS = "x-cacheproof-"
+"""The prefix of headers that speak to the engine. They are taken off before the request leaves."""
+
+# Session and parent, the most specific first: Codex's sub-agents share their parent's session-id.
+_SESSION_HEADERS = (
+    ("x-cacheproof-session", "x-cacheproof-parent"),
+    ("x-opencode-session-id", "x-opencode-parent-session-id"),
+    ("x-opencode-session", "x-parent-session-id"),
+    ("thread-id", "x-codex-parent-thread-id"),
+    ("session-id", "x-codex-parent-thread-id"),
+    ("session_id", "x-codex-parent-thread-id"),
+    ("x-session-affinity", "x-parent-session-id"),
+    (AFFINITY_HEADER, "x-parent-session-id"),
+)
+_CODEX_COMPACTION = re.compile(r'"request_kind"\s*:\s*"compaction"')
+
+_HOSTS = {
+    "anthropic": ("api.anthropic.com", "claude.googleapis.com"),
+    "openai": ("api.openai.com", "*.api.openai.com"),
+    "azure": ("*.openai.azure.com", "*.cognitiveservices.azure.com", "*.services.ai.azure.com"),
+    "chatgpt": ("chatgpt.com",),
+    "gemini": ("generativelanguage.googleapis.com",),
+    "vertex": ("*aiplatform.googleapis.com", "aiplatform.*.rep.googleapis.com"),
+    "bedrock": ("bedrock-runtime.*.amazonaws.com", "bedrock-mantle.*.api.aws"),
+    "deepseek": ("api.deepseek.com",),
+    "glm": ("api.z.ai", "open.bigmodel.cn"),
+    "mimo": ("api.xiaomimimo.com",),
+    "kimi": ("api.moonshot.ai", "api.moonshot.cn"),
+    "qwen": ("dashscope*.aliyuncs.com",),
+    "grok": ("api.x.ai",),
+    "openrouter": ("openrouter.ai", "*.openrouter.ai"),
+}
+
+
+class Request(Struct, frozen=True):
+    url: str
+    headers: dict[str, str]
+    body: bytes
+    method: str = "POST"
+
+
+class Context(Struct, frozen=True, kw_only=True):
+    """What the caller knows. Whatever it leaves out is looked for in the request."""
+
+    provider: str | None = None
+    session: str | None = None
+    parent: str | None = None
+    root: str | None = None
+    """The top of the chain of parents. An `Engine` follows the chain itself."""
+    compaction: bool = False
+    repeats_prefix: bool = False
+    """The compaction opens as the live turns do, and so needs their key to read their cache."""
+    off: bool = False
+    """Change nothing, and only measure."""
+    source: str = "turn"
+    """What made the request, for diagnostics: `turn`, `start`, `prewarm_cachekeep` or another."""
+    hide_session: bool = False
+    """The session is known only as an affinity header's value, which telemetry must not hold."""
+
+    @property
+    def sid(self) -> str | None:
+        """The session's name in telemetry."""
+        return short_hash(self.session) if self.session and self.hide_session else self.session
+
+
+def header(request: Request, name: str) -> str | None:
+    return next((value for key, value in request.headers.items() if key.lower() == name), None)
+
+
+def complete(context: Context, request: Request) -> Context:
+    """`context`, with its gaps filled from the request. No session is ever made up."""
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    for session, parent in _SESSION_HEADERS:
+        # A transport's session is a default, which a single request may override.
+        if headers.get(session) and (not context.session or session.startswith(OWN_HEADERS)):
+            context = replace(
+                context,
+                session=headers[session],
+                parent=context.parent or headers.get(parent),
+                hide_session=session == AFFINITY_HEADER,
+            )
+            break
+    return replace(
+        context,
+        provider=context.provider or provider_at(request.url),
+        session=context.session or None,
+        compaction=context.compaction
+        or headers.get("x-cacheproof-compaction", "").lower() in ("1", "true")
+        or bool(_CODEX_COMPACTION.search(headers.get("x-codex-turn-metadata", ""))),
+        source=headers.get("x-cacheproof-source") or context.source,
+    )
+
+
+@lru_cache(maxsize=256)
+def provider_at(url: str) -> str | None:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if host in ("localhost", "127.0.0.1", "::1"):
+        # The fake hosts name the provider in the path. Elsewhere `/openai/` only names a format.
+        first = parts.path.lstrip("/").partition("/")[0]
+        return first if first in _HOSTS else None
+    matching = (name for name, globs in _HOSTS.items() if any(fnmatch(host, g) for g in globs))
+    return next(matching, None)
