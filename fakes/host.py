@@ -1,0 +1,204 @@
+"""Every provider's API at once: requests come in as values, and answers go out as values."""
+
+import threading
+from collections.abc import Callable, Mapping
+from urllib.parse import parse_qs, urlsplit
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+from xxhash import xxh3_128_hexdigest
+
+from cacheproof.fakes.call import Call
+from cacheproof.fakes.clock import Clock
+from cacheproof.fakes.diagnostics import diagnostics
+from cacheproof.fakes.faults import Dice, Faults
+from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.script import Script
+from cacheproof.fakes.simulation import Simulation
+from cacheproof.fakes.speech import compose
+from cacheproof.wire.compression import TooLarge, decompress
+from cacheproof.wire.conversation import Reply
+from cacheproof.wire.errors import InputError, Refusal
+from cacheproof.wire.exchange import NO_BODY, Exchange, Response
+from cacheproof.wire.jsontext import Json
+from cacheproof.wire.models import write_count, write_error_frame, write_models
+from cacheproof.wire.replies import Body, reply_events, write_error, write_reply
+from cacheproof.wire.routes import Route, route_of
+from cacheproof.wire.usage import UsageStyle
+
+MAX_BODY = 64 << 20
+"""Bytes in a request, compressed or not. Anthropic's own limit is half of this."""
+CLOCK_PATH = "/_clock"
+
+Observer = Callable[[Exchange, Call | None], None]
+
+_ANY_ROUTE = Route("openai-chat")
+_JSON = "application/json"
+
+
+class Answer(Struct, frozen=True):
+    status: int
+    headers: dict[str, str]
+    chunks: list[bytes]
+    """The body in pieces or, over a WebSocket, the frames."""
+    cut: bool = False
+    """The stream stops before its end, and the connection is to be dropped."""
+
+
+class Host:
+    """Safe to call from any thread.
+
+    `observer` is told of each exchange, in order, and of the call if a model call came of it. The
+    exchange has the reply's id but not its usage, which is simulated and must not pass as reported.
+    """
+
+    def __init__(
+        self,
+        rulebook: Rulebook | None = None,
+        clock: Clock | None = None,
+        script: Script | None = None,
+        faults: Faults | None = None,
+        provider: str | None = None,
+        observer: Observer | None = None,
+        max_requests: int | None = None,
+    ) -> None:
+        self.rulebook = rulebook or Rulebook()
+        self.clock = clock or Clock()
+        self.script = script or Script()
+        self.max_requests = max_requests
+        self.requests = 0
+        self.capped = False
+        """A request has been turned away for being one too many."""
+        self.crash: Exception | None = None
+        """A fault of our own, after which no verdict on the traffic can be trusted."""
+        self.lock = threading.Lock()
+        """Held while a request is answered and observed."""
+        self._simulation = Simulation(self.rulebook, provider)
+        self._dice = Dice(faults or Faults())
+        self._observer = observer
+        # Ids differ between hosts, so that a stale one is unknown, yet repeat with a stopped clock.
+        self._born = self.clock.now()
+
+    def misbehave(self, faults: Faults) -> None:
+        """From the next request on. `Faults()` ends it."""
+        self._dice = Dice(faults)
+
+    def handle(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
+        """Answer one request. The method `WS` stands for one WebSocket frame."""
+        lowered = {name.lower(): value for name, value in headers.items()}
+        with self.lock:
+            exchange = Exchange(ts=self.clock.now(), method=method, url=url, headers=lowered)
+            try:
+                answer = self._answer(exchange, body)
+            except Exception as error:
+                self.crash = error
+                raise
+        if method == "WS" and answer.status != 200:
+            return replace(answer, chunks=[write_error_frame(answer.status, answer.chunks[0])])
+        return answer
+
+    def _answer(self, exchange: Exchange, body: bytes) -> Answer:
+        if exchange.url.partition("?")[0].endswith(CLOCK_PATH):
+            return self._tell_time(exchange)
+        route = route_of(exchange.method, exchange.url)
+        if self.max_requests is not None and self.requests >= self.max_requests:
+            self.capped = True
+            # Not a 429, which would invite the retries that the cap is there to end.
+            message = f"cacheproof's cap of {self.max_requests} requests is reached."
+            return self._error(route, Refusal(400, message))
+
+        call = None
+        try:
+            encoding = exchange.headers.pop("content-encoding", None)
+            exchange.body = Raw(decompress(body, encoding, MAX_BODY)) if body else NO_BODY
+            if route and route.action == "generate":
+                call, outcome = self._generate(exchange)
+            else:
+                outcome = self._look_up(route, exchange)
+        except InputError as error:
+            outcome = Refusal(413 if isinstance(error, TooLarge) else 400, str(error))
+        if isinstance(outcome, Refusal):
+            exchange.response = Response(error={"message": outcome.message})
+            outcome = self._error(route, outcome, call.rules.usage_style if call else "reads")
+        exchange.status = outcome.status
+        self.requests += 1
+        if self._observer:
+            self._observer(exchange, call)
+        return outcome
+
+    def _generate(self, exchange: Exchange) -> tuple[Call | None, Answer | Refusal]:
+        if outage := self._dice.outage():
+            return None, outage
+        call = self._simulation.admit(exchange, self.requests)
+        assert call is not None, "the route is that of a model call"
+        call.refusal = call.refusal or self._dice.refusal(call)
+        if call.refusal:
+            return call, call.refusal
+
+        self._simulation.use_cache(call, self._dice.luck(call))
+        serial = xxh3_128_hexdigest(f"{self._born} {call.index}".encode())[:24]
+        reply = compose(call, self.script, serial, int(self.clock.now()))
+        extra = diagnostics(call, self._simulation.recall, self._dice)
+        self._simulation.answered(call, reply.id, reply.usage.output if reply.usage else 0)
+        exchange.response = Response(id=reply.id, model=reply.model)
+        return call, self._write(exchange, call, reply, extra)
+
+    def _write(self, exchange: Exchange, call: Call, reply: Reply, extra: Json) -> Answer:
+        wishes, style = call.prompt.wishes, call.rules.usage_style
+        stream = call.route.stream or wishes.stream or exchange.method == "WS"
+        if exchange.method == "WS":
+            events = reply_events(call.route, reply, style=style, extra=extra)
+            body = Body(_JSON, [msgspec.json.encode(event) for event in events])
+        else:
+            body = write_reply(
+                call.route,
+                reply,
+                style=style,
+                stream=stream,
+                stream_usage=wishes.stream_usage,
+                extra=extra,
+                array="alt=sse" not in exchange.url,
+            )
+        cut = stream and self._dice.strikes(self._dice.faults.cut_stream)
+        chunks = body.chunks[: len(body.chunks) // 2] if cut else body.chunks
+        return Answer(200, {"content-type": body.content_type}, chunks, cut)
+
+    def _look_up(self, route: Route | None, exchange: Exchange) -> Answer | Refusal:
+        """Everything that is not a model call."""
+        if route and route.action == "count":
+            return _json(write_count(route.format, self._simulation.count(exchange)))
+        if route:
+            resource = self._simulation.manage(exchange)
+            if isinstance(resource, Refusal):
+                return resource
+            if exchange.method == "POST":
+                exchange.response = Response(name=resource.get("name"))
+            return _json(resource)
+        if exchange.method == "HEAD":
+            return _json({})
+        if exchange.method == "GET" and (models := write_models(exchange.url, exchange.headers)):
+            return _json(models)
+        path = urlsplit(exchange.url).path
+        return Refusal(404, f"cacheproof's hosts have no route for {exchange.method} {path}.")
+
+    def _tell_time(self, exchange: Exchange) -> Answer:
+        if exchange.method == "POST":
+            try:
+                (seconds,) = parse_qs(urlsplit(exchange.url).query)["advance"]
+                self.clock.advance(float(seconds))
+            except (KeyError, ValueError):
+                usage = f"Move the clock forward with POST {CLOCK_PATH}?advance=SECONDS."
+                return self._error(None, Refusal(400, usage))
+        return _json({"now": self.clock.now()})
+
+    def _error(self, route: Route | None, refusal: Refusal, style: UsageStyle = "reads") -> Answer:
+        body = write_error(route or _ANY_ROUTE, refusal, style)
+        headers = {"content-type": body.content_type, **body.headers}
+        if refusal.status == 429:
+            headers["retry-after"] = str(self._dice.faults.retry_after_s)
+        return Answer(refusal.status, headers, body.chunks)
+
+
+def _json(document: Json) -> Answer:
+    return Answer(200, {"content-type": _JSON}, [msgspec.json.encode(document)])

@@ -1,0 +1,41 @@
+"""HTTP content encodings, undone without ever holding more than a stated size."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable
+
+import brotli
+import zstandard
+
+from cacheproof.wire.errors import InputError
+
+
+class TooLarge(InputError):
+    """The content is past the limit that its reader set."""
+
+
+# Each stops once it has produced about `size` bytes.
+_INFLATERS: dict[str, Callable[[bytes, int], bytes]] = {
+    "identity": lambda data, size: data,
+    "gzip": lambda data, size: gzip.GzipFile(fileobj=io.BytesIO(data)).read(size),
+    "deflate": lambda data, size: zlib.decompressobj().decompress(data, size),
+    "br": lambda data, size: brotli.Decompressor().process(data, output_buffer_limit=size),
+    "zstd": lambda data, size: (
+        zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read(size)
+    ),
+}
+
+
+def decompress(data: bytes, encoding: str | None, limit: int) -> bytes:
+    """Undo `encoding`, the value of a Content-Encoding header."""
+    name = (encoding or "identity").strip().lower()
+    if name not in _INFLATERS:
+        raise InputError(f"the content encoding {name!r} is none of {', '.join(_INFLATERS)}")
+    try:
+        plain = _INFLATERS[name](data, limit + 1)
+    except (OSError, EOFError, zlib.error, brotli.error, zstandard.ZstdError) as error:
+        raise InputError(f"the body is not valid {name}: {error}") from None
+    if len(plain) > limit:
+        raise TooLarge(f"the body is larger than {limit:,} bytes")
+    return plain
