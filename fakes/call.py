@@ -1,10 +1,12 @@
 """One model call, as a host understood it."""
 
+import math
+
 from msgspec import Struct
 
 from cacheproof.fakes.rules import Rules
 from cacheproof.wire.errors import Refusal
-from cacheproof.wire.prompt import Prompt
+from cacheproof.wire.prompt import Located, Prompt
 from cacheproof.wire.routes import Route
 from cacheproof.wire.usage import Usage
 
@@ -17,6 +19,24 @@ class Luck(Struct, frozen=True):
     write_delay_s: float = 0
 
 
+FAIR = Luck()
+
+
+class Lookup(Struct, frozen=True, kw_only=True):
+    """What the cache did with a prompt. Positions count blocks from its start."""
+
+    read_to: int = 0
+    kept_to: int = 0
+    """The end of the longest entry that the call leaves behind."""
+    kept_tokens: int = 0
+    """What a request that extends this one could read."""
+    expires: float = math.inf
+    marked_to: int = 0
+    """The last position at which the request lets the host look or write."""
+    unlucky: bool = False
+    """Chance, not the prompt, may have cost a read."""
+
+
 class Call(Struct, kw_only=True):
     index: int
     ts: float | None
@@ -26,8 +46,32 @@ class Call(Struct, kw_only=True):
     """With the chain or the explicit cache that it refers to put back in."""
     rules: Rules
     refusal: Refusal | None = None
+    failed: bool = False
+    """A trace records an error for it, so it cached nothing."""
     affinity: str | None = None
     """What steers the request to a replica, if anything does."""
     predicted: Usage = Usage(0)
     reported: Usage | None = None
+    lookup: Lookup = Lookup()
     reply_id: str | None = None
+    follows: int | None = None
+    """The index of the call whose reply this one names as its predecessor."""
+    partial: bool = False
+    """It refers to a chain or a resource that its trace does not hold."""
+
+    @property
+    def strips_reasoning(self) -> bool:
+        keeps = self.prompt.wishes.keeps_reasoning
+        return self.rules.strips_reasoning if keeps is None else not keeps
+
+    def steering(self) -> Located | None:
+        """The strongest of the provider's affinity keys that the request has."""
+        for path in self.rules.affinity:
+            header = path.removeprefix("headers.")
+            if (
+                value := self.prompt.fields.get(path)
+                if header == path
+                else self.headers.get(header)
+            ):
+                return Located(path, value)
+        return None

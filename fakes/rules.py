@@ -32,6 +32,8 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Reads are rounded down to a multiple of this."""
     unread_tail: Count = 0
     """Tokens at the end of a shared prefix that are never read."""
+    tail_read_after: Count | None = None
+    """The tail is read after all if the new request adds this many tokens."""
     covers_reply: bool = False
     """An entry takes in the reply too."""
     lookback: Count = 20
@@ -40,14 +42,16 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_markers: Count = 4
     strict_markers: bool = False
     """Too many, misordered or misplaced markers get a 400."""
-    block_markers: bool = True
-    """False where only a request-level marker is heeded."""
+    marker_fields: tuple[str, ...] = ()
+    """The fields that mark a block as a breakpoint here. Others are ignored."""
     needs_marker_to_write: bool = False
+    """Without a request-level marker the host reads, but writes nothing."""
 
     lifetime_s: Positive = 300
     """Idle time that an entry outlives, unless the request asks for a `ttl`."""
     ttls: dict[str, Positive] = {}
     """The retentions that a request may ask for, in seconds."""
+    refuses_other_ttls: bool = False
     renews: bool = True
     """A read starts the lifetime again."""
 
@@ -70,6 +74,7 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Tokens in the smallest `cachedContents` resource; None where there are none."""
 
     usage_style: UsageStyle = "reads"
+    reports_writes: bool = False
     diagnostics: bool = False
     read_price: Annotated[float, Meta(ge=0)] = 0.1
     write_price: Positive = 1
@@ -81,8 +86,6 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Characters per token, in text and in tool definitions."""
     tools_overhead: Count = 0
     """Tokens that the provider adds to a request that has tools."""
-    preamble: Count = 0
-    """Tokens of the provider's own that open every prompt, and are always cached."""
 
     def basis(self, rule: str) -> Basis:
         return self.evidence[rule].basis if rule in self.evidence else "assumed"

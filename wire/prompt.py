@@ -5,11 +5,12 @@ for as long as their blocks' digests agree.
 """
 
 from enum import IntEnum
+from itertools import takewhile
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cacheproof.wire.conversation import Marker
 from cacheproof.wire.jsontext import Json
 
 Kind = Literal["tool", "text", "media", "reasoning", "call", "result", "other"]
@@ -22,6 +23,23 @@ class Section(IntEnum):
     HISTORY = 2
 
 
+class Located(Struct, frozen=True):
+    """A value, with the path that this format gives it."""
+
+    path: str
+    value: Any
+
+
+class Mark(Struct, frozen=True):
+    """A cache breakpoint, as sent."""
+
+    path: str
+    field: str
+    ttl: str | None = None
+    flaw: str = ""
+    """The message with which a strict host refuses it."""
+
+
 class Block(Struct, frozen=True, kw_only=True, gc=False):
     path: str
     """Where it stands in the request, such as `messages[3].content[0]`."""
@@ -32,25 +50,18 @@ class Block(Struct, frozen=True, kw_only=True, gc=False):
     meaning: int
     """A hash of the role and the value."""
     digest: int
-    """A hash of the meaning and of whether the block opens a message."""
+    """A hash of the meaning, the signature, and whether the block opens a message."""
     size: int
     """Characters that the model reads."""
-    marker: Marker | None = None
+    mark: Mark | None = None
     closes: bool = True
     """It is the last block of its message."""
     inner: str = ""
     """What leads from `path` to the text, if the text is wrapped: `.text`."""
     name: str = ""
     """The name of a tool."""
-    flaw: str = ""
-    """Why a strict host would refuse the block's marker."""
-
-
-class Setting(Struct, frozen=True):
-    """A parameter that can cost the cache, under the name that this format gives it."""
-
-    path: str
-    value: Any
+    signature: Located | None = None
+    """What the provider gave with this block's reasoning, to be sent back with it."""
 
 
 class Wishes(Struct, frozen=True, kw_only=True):
@@ -68,6 +79,12 @@ class Wishes(Struct, frozen=True, kw_only=True):
     """Write the cache and generate nothing."""
     compaction: bool = False
     """The provider is asked to compact the history itself."""
+    forbids_tools: bool = False
+    reasoning: bool = False
+    keeps_reasoning: bool | None = None
+    """Whether earlier turns' reasoning is to stay in the prompt; None leaves it to the host."""
+    drops_unbound_reasoning: bool = False
+    """Reasoning whose prefix has changed is to be dropped, not refused."""
 
 
 class Prompt(Struct, kw_only=True):
@@ -75,9 +92,12 @@ class Prompt(Struct, kw_only=True):
     tools: list[Block] = []
     system: list[Block] = []
     history: list[Block] = []
-    settings: dict[str, Setting] = {}
-    """By format-free name: `tool_choice`, `effort`, `thinking`, `cache_key` and so on."""
-    marker: Marker | None = None
+    settings: dict[str, Located] = {}
+    """By format-free name: `tool_choice`, `effort`, `thinking`, `cache_key` and so on.
+
+    A setting at its default is left out.
+    """
+    mark: Mark | None = None
     """A request-level marker, which the host places on the last block that can take one."""
     ttl: str | None = None
     """A retention asked for the whole request."""
@@ -102,3 +122,30 @@ class Prompt(Struct, kw_only=True):
 
     def section_at(self, position: int) -> Section:
         return max(section for section in Section if self.start_of(section) <= position)
+
+    def settle(self) -> "Prompt":
+        """Move the tools and system text that open the history to their own sections."""
+        lead = list(takewhile(lambda block: block.role == "system", self.history))
+        tools = list(takewhile(lambda block: block.kind == "tool", lead))
+        return replace(
+            self,
+            tools=self.tools + tools,
+            system=self.system + lead[len(tools) :],
+            history=self.history[len(lead) :],
+        )
+
+    def turn_start(self) -> int:
+        """The place in `history` of the user's last words. Tool results are not words."""
+        for place in reversed(range(len(self.history))):
+            if self.history[place].role == "user" and self.history[place].kind in ("text", "media"):
+                return place
+        return 0
+
+    def after(self, held: "Prompt", history: list[Block]) -> "Prompt":
+        """This prompt, continuing one that the host holds, with its history now `history`."""
+        if self.inherits_head:
+            tools, system = self.tools or held.tools, self.system or held.system
+            return replace(self, tools=tools, system=system, history=history + self.history)
+        # Responses carries `input` forward, but neither `tools` nor `instructions`.
+        opening = [block for block in held.tools + held.system if block.path.startswith("input")]
+        return replace(self, history=opening + history + self.history).settle()

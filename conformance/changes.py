@@ -1,0 +1,179 @@
+"""What a request changed in the one that it continues, and the code for that."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.conformance import likeness
+from cacheproof.conformance.result import Severity
+from cacheproof.fakes.call import Call
+from cacheproof.wire.difference import Difference, excerpt, first_difference, text_of
+from cacheproof.wire.prompt import Block, Located, Prompt, Section
+
+_SETTING_CODES = {
+    "cache_key": "cache-key-changed",
+    "effort": "effort-changed",
+    "thinking": "effort-changed",
+    "thinking_budget": "effort-changed",
+    "tool_choice": "tool-choice-changed",
+}
+_TOOL_SETTINGS = ("tool_choice", "parallel_tools")
+_TOOL_CODES = {"added": "tools-added", "removed": "tools-removed", "moved": "tools-reordered"}
+
+
+class Loss(Struct, frozen=True):
+    """One cause, at one request."""
+
+    code: str
+    path: str | None = None
+    before: str | None = None
+    after: str | None = None
+    offset: int | None = None
+    detail: str = ""
+    severity: Severity | None = None
+    """Where it is not the code's own."""
+    tokens: int | None = None
+    """Where they are not those that the earlier request left and this one did not read."""
+
+
+def loss_at(code: str, difference: Difference) -> Loss:
+    was, now, offset = difference.was, difference.now, difference.offset
+    volatile = was and now and offset is not None and likeness.volatile_kind(was, now, offset)
+    detail = (
+        f"The difference looks like {volatile}."
+        if volatile and difference.change == "edited"
+        else ""
+    )
+    return Loss(code, difference.path, difference.before, difference.after, offset, detail)
+
+
+def changes(earlier: Call, call: Call) -> Iterator[Loss]:
+    """The causes in cache order, up to the first that is the client's fault."""
+    if loss := scope_change(earlier, call):
+        yield loss
+        return
+    old, new = earlier.prompt, call.prompt
+    difference = first_difference(old, new)
+    # A harmless difference must not hide a harmful one behind it.
+    while difference and (code := _excuse(difference, call)):
+        yield loss_at(code, difference)
+        old, new = _plain(old, code), _plain(new, code)
+        difference = first_difference(old, new)
+    if difference and _only_grew(difference, earlier, call):
+        difference = None
+    if loss := _setting_change(
+        earlier, call, difference.section if difference else Section.HISTORY
+    ):
+        yield loss
+    elif difference:
+        yield loss_at(code_of(difference, earlier, call), difference)
+    elif "media" in new.settings and "media" not in old.settings:
+        yield Loss("first-image", new.settings["media"].path)
+
+
+def scope_change(earlier: Call, call: Call) -> Loss | None:
+    if earlier.prompt.model != call.prompt.model:
+        return Loss("model-changed", "model", earlier.prompt.model, call.prompt.model)
+    if earlier.rules.provider != call.rules.provider:
+        return Loss("provider-changed", "url", earlier.rules.provider, call.rules.provider)
+    return None
+
+
+def affinity_change(earlier: Call, call: Call) -> Loss | None:
+    was, now = earlier.steering(), call.steering()
+    either = [found for found in (was, now) if found]
+    if was == now or (call.rules.key_partitions and either[0].path == "prompt_cache_key"):
+        return None
+    # Recorders drop headers, so one that is missing on either side proves nothing.
+    if any(found.path.startswith("headers.") for found in either) and (
+        not was or not now or was.path != now.path
+    ):
+        return None
+    return replace(_between("affinity-changed", was, now), tokens=0)
+
+
+def _setting_change(earlier: Call, call: Call, up_to: Section) -> Loss | None:
+    old, new = earlier.prompt, call.prompt
+    reach = {"cache_key": "tools"} if call.rules.key_partitions else {}
+    for name, section in (reach | dict(call.rules.settings)).items():
+        was, now = old.settings.get(name), new.settings.get(name)
+        moot = name == "media" or (name in _TOOL_SETTINGS and not (old.tools and new.tools))
+        changed = (was and was.value) != (now and now.value)
+        if changed and not moot and Section[section.upper()] <= up_to:
+            return _between(_SETTING_CODES.get(name, "setting-changed"), was, now)
+    return None
+
+
+def _between(code: str, was: Located | None, now: Located | None) -> Loss:
+    path = next(found.path for found in (now, was) if found)
+    before, after = (excerpt(text_of(found.value)) if found else None for found in (was, now))
+    return Loss(code, path, before, after)
+
+
+def _excuse(difference: Difference, call: Call) -> str | None:
+    if difference.change == "signature":
+        return "signature-changed"
+    new = call.prompt
+    new_turn = new.start_of(Section.HISTORY) + new.turn_start() >= difference.position
+    if call.strips_reasoning and new_turn and difference.old and difference.old.kind == "reasoning":
+        return "reasoning-stripped"
+    return None
+
+
+def _plain(prompt: Prompt, excuse: str) -> Prompt:
+    """The prompt without what has been excused."""
+    if excuse == "reasoning-stripped":
+        return replace(prompt, history=[b for b in prompt.history if b.kind != "reasoning"])
+
+    def unsigned(blocks: list[Block]) -> list[Block]:
+        return [replace(block, digest=block.meaning, signature=None) for block in blocks]
+
+    return replace(prompt, system=unsigned(prompt.system), history=unsigned(prompt.history))
+
+
+def _only_grew(difference: Difference, earlier: Call, call: Call) -> bool:
+    """Text added to the very end of a prompt costs nothing where entries are everywhere."""
+    at_the_end = all(
+        each.prompt.history[-1:] == [block]
+        for each, block in ((earlier, difference.old), (call, difference.new))
+    )
+    appended = difference.change == "edited" and difference.offset == len(difference.was or "")
+    return call.rules.entries == "prefix" and at_the_end and appended
+
+
+def code_of(difference: Difference, earlier: Call, call: Call) -> str:
+    if difference.change in ("keys-reordered", "respaced") and difference.section != Section.SYSTEM:
+        return "key-order-changed"
+    if difference.section == Section.TOOLS:
+        return _TOOL_CODES.get(difference.change, "tool-edited")
+    if difference.section == Section.SYSTEM:
+        return "system-changed"
+    return _history_code(difference, earlier, call)
+
+
+def _history_code(difference: Difference, earlier: Call, call: Call) -> str:
+    rest = earlier.prompt.blocks[difference.position :]
+    old, removed = difference.old or rest[0], difference.change == "removed"
+    if old.kind == "reasoning":
+        return "reasoning-dropped" if removed else "history-edited"
+    shrank = removed or len(difference.now or "") < len(difference.was or "")
+    if old.kind in ("result", "media") and shrank:
+        return "history-pruned"
+    kept = {block.meaning for block in call.prompt.history}
+    lost_reply = any(b.role == "assistant" and b.meaning not in kept for b in rest[:3])
+    if removed and (
+        lost_reply
+        or (old.closes and difference.position == _opening(earlier) and rest[-1].meaning in kept)
+    ):
+        return "history-windowed"
+    if earlier.rules.entries == "markers" and all(block.role != "assistant" for block in rest):
+        if earlier.lookup.marked_to == difference.position > _opening(earlier):
+            return "volatile-tail"
+        if earlier.lookup.marked_to > difference.position > call.lookup.read_to:
+            return "breakpoint-volatile"
+    return "history-edited"
+
+
+def _opening(call: Call) -> int:
+    return call.prompt.start_of(Section.HISTORY)

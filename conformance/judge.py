@@ -1,0 +1,71 @@
+"""The judge: calls go in, and a trace's requests and findings come out.
+
+A later request can show that a divergence was a fork, or that a side call was a summary, so nothing
+is entered in the ledger before a verdict is asked for or the request has to be forgotten.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+
+from cacheproof.conformance.ledger import Ledger, findings_of
+from cacheproof.conformance.lineage import Lineage
+from cacheproof.conformance.result import Finding, Trace
+from cacheproof.conformance.threads import Node
+from cacheproof.fakes.call import Call
+from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.simulation import Simulation
+from cacheproof.wire.errors import InputError, MalformedRequest
+from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.prices import Prices, price_of
+
+
+def judge(
+    source: str,
+    exchanges: Iterable[Exchange],
+    rulebook: Rulebook | None = None,
+    provider: str | None = None,
+    prices: Prices = price_of,
+) -> Trace:
+    """Judge recorded exchanges, with a cache of their own."""
+    simulation, bench = Simulation(rulebook or Rulebook(), provider), Judge(source, prices=prices)
+    for index, exchange in enumerate(exchanges):
+        try:
+            call = simulation.replay(exchange, index)
+        except MalformedRequest as error:
+            if (exchange.status or 0) < 400:
+                raise InputError(f"{source}: exchange {index}: {error}") from None
+            call = None
+        if call:
+            bench.observe(call)
+        else:
+            bench.pass_over()
+    return bench.trace()
+
+
+class Judge:
+    """With `keep`, it remembers and lists only that many requests. Findings are all kept."""
+
+    def __init__(self, source: str, keep: int | None = None, prices: Prices = price_of) -> None:
+        self._lineage, self._keep = Lineage(), keep
+        self._open: deque[Node] = deque()
+        self._ledger = Ledger(source, prices, keep)
+
+    def observe(self, call: Call) -> None:
+        self._open.append(self._lineage.add(call))
+        if self._keep and len(self._open) > self._keep:
+            oldest = self._open.popleft()
+            self._ledger.enter(oldest)
+            self._lineage.forget(oldest)
+
+    def pass_over(self) -> None:
+        self._ledger.passed_over += 1
+
+    def latest_findings(self) -> list[Finding]:
+        """Those of the last call, as far as can be told before the next."""
+        return findings_of(self._open[-1], self._ledger.prices) if self._open else []
+
+    def trace(self) -> Trace:
+        ledger = self._ledger.copy()
+        for node in self._open:
+            ledger.enter(node)
+        return ledger.trace()

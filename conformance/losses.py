@@ -1,0 +1,151 @@
+"""What a request lost, given its place in a thread."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from cacheproof.conformance import changes, likeness
+from cacheproof.conformance.changes import Loss, loss_at
+from cacheproof.conformance.threads import Node
+from cacheproof.fakes.call import Call
+from cacheproof.fakes.tokens import Sizes
+from cacheproof.wire.difference import first_difference
+from cacheproof.wire.prompt import Section
+
+_WORTH_CACHING = 1024
+_LARGEST_MINIMUM = 4096
+"""A prompt above this is cacheable whatever an assumed minimum turns out to be."""
+
+
+def losses_of(node: Node) -> Iterator[Loss]:
+    call, parent = node.call, node.parent
+    if call.refusal:
+        yield Loss("request-refused", call.refusal.param, detail=call.refusal.message, tokens=0)
+    if parent is None or node.forks:
+        return
+    if node.relation == "continues":
+        yield from _of_next_step(parent.call, call)
+    elif node.relation == "summarises":
+        yield _of_summary_call(parent.call, call)
+    elif node.relation == "restarts":
+        yield from _of_restart(parent.call, call)
+    elif not (call.refusal or node.heir or parent.heir):
+        # Conversations may differ as they like. Single questions have only their opening to share.
+        yield from _of_another_question(parent.call, call)
+
+
+def _of_next_step(earlier: Call, call: Call) -> Iterator[Loss]:
+    changed = list(changes.changes(earlier, call))
+    yield from changed
+    if call.refusal:
+        return
+    if all(loss.code == "volatile-tail" for loss in changed):
+        yield from filter(None, [_shortfall(earlier, call)])
+    if not changes.scope_change(earlier, call):
+        yield from filter(None, [changes.affinity_change(earlier, call)])
+
+
+def _shortfall(earlier: Call, call: Call) -> Loss | None:
+    """Why an intact prefix was not read, if it was not."""
+    rules, read = call.rules, call.predicted.read
+    if rules.entries == "none":
+        return None
+    if earlier.predicted.total < rules.minimum:
+        return Loss("below-minimum", detail=f"That is {rules.minimum:,} tokens.", tokens=0)
+    loss = _unread_entry(earlier, call) or _no_entry(earlier, call)
+    if call.reported is None:
+        return loss
+    if loss:
+        return None if call.reported.read >= 0.9 * earlier.predicted.total else loss
+    sure = read >= _WORTH_CACHING or (read and rules.basis("minimum") != "assumed")
+    if sure and call.reported.read <= max(min(read / 2, read - _WORTH_CACHING), 0):
+        return Loss("provider-miss", tokens=read - call.reported.read)
+    return None
+
+
+def _unread_entry(earlier: Call, call: Call) -> Loss | None:
+    left, found, rules = earlier.lookup, call.lookup, call.rules
+    if found.read_to >= left.kept_to or left.kept_tokens <= call.predicted.read:
+        return None
+    if found.marked_to < left.kept_to and rules.entries != "prefix":
+        return Loss("breakpoint-missing", detail="The previous request had one there.")
+    if call.ts is not None and call.ts >= left.expires:
+        assumed = " The lifetime is assumed." * (rules.basis("lifetime_s") == "assumed")
+        idle = (call.ts - (earlier.ts or call.ts)) / 60
+        return Loss("cache-expired", detail=f"The wait was {idle:.3g} min.{assumed}")
+    if left.unlucky or found.unlucky or rules.entries == "prefix":
+        return Loss("provider-miss")
+    blocks = call.prompt.blocks
+    if not blocks[left.kept_to - 1].closes:
+        detail = "A part was added to the last message, whose end was the entry."
+        return Loss("history-edited", blocks[left.kept_to].path, detail=detail)
+    assumed_lookback = rules.basis("lookback") == "assumed"
+    return Loss(
+        "lookback-exceeded",
+        detail=f"It is {found.marked_to - left.kept_to} blocks on, and the host tries "
+        f"{rules.lookback} positions{' (assumed)' * assumed_lookback}.",
+        severity="warning" if assumed_lookback else None,
+    )
+
+
+def _no_entry(earlier: Call, call: Call) -> Loss | None:
+    """No breakpoint at all, or one that stays behind while the history grows."""
+    rules, read = call.rules, call.predicted.read
+    unread = earlier.predicted.total - read
+    stuck = call.lookup.marked_to <= earlier.lookup.marked_to < len(earlier.prompt.blocks)
+    if stuck and not call.prompt.resource and unread >= (_WORTH_CACHING if read else rules.minimum):
+        return _uncached("breakpoint-missing", call, unread)
+    return None
+
+
+def _uncached(code: str, call: Call, tokens: int, path: str | None = None) -> Loss:
+    doubtful = call.rules.basis("minimum") == "assumed" and call.predicted.total < _LARGEST_MINIMUM
+    detail = "The model's minimum is assumed." if doubtful else ""
+    return Loss(code, path, detail=detail, severity="warning" if doubtful else None, tokens=tokens)
+
+
+def _of_summary_call(earlier: Call, call: Call) -> Loss:
+    code = "compaction-unshared"
+    if earlier.prompt.tools and not call.prompt.tools and not changes.scope_change(earlier, call):
+        return Loss(code, "tools", f"{len(earlier.prompt.tools)} tools", "none")
+    return replace(next(changes.changes(earlier, call), Loss(code)), code=code, severity=None)
+
+
+def _of_restart(earlier: Call, call: Call) -> Iterator[Loss]:
+    """The history is rebuilt, but the tools and the system prompt must still be read."""
+    difference = first_difference(earlier.prompt, call.prompt)
+    if difference is None:
+        return
+    new_text = (difference.now or "")[max((difference.offset or 0) - 100, 0) :]
+    holds_summary = difference.section == Section.SYSTEM and likeness.is_summary(new_text)
+    is_clock = likeness.without_clocks(difference.was or "") == likeness.without_clocks(
+        difference.now or ""
+    )
+    if difference.section == Section.HISTORY or (holds_summary and not is_clock):
+        rebuilt = min(earlier.lookup.kept_tokens, call.predicted.total) - call.predicted.read
+        yield replace(loss_at("compaction", difference), tokens=max(rebuilt, 0), detail="")
+    else:
+        yield loss_at(changes.code_of(difference, earlier, call), difference)
+
+
+def _of_another_question(earlier: Call, call: Call) -> Iterator[Loss]:
+    difference, rules = first_difference(earlier.prompt, call.prompt), call.rules
+    if difference is None or changes.scope_change(earlier, call):
+        return
+    if difference.section == Section.SYSTEM:
+        was, now = (
+            likeness.without_clocks(text or "") for text in (difference.was, difference.now)
+        )
+        if was == now:
+            yield loss_at("system-changed", difference)
+    elif difference.section == Section.HISTORY and rules.entries == "markers":
+        shared = Sizes(call.prompt, rules, call.reported).up_to(difference.position)
+        unread = shared - max(call.predicted.read, call.reported.read if call.reported else 0)
+        covered = any(
+            block.mark for block in call.prompt.blocks[call.lookup.read_to : difference.position]
+        )
+        if unread >= max(rules.minimum, _WORTH_CACHING) and not covered:
+            if call.lookup.marked_to > difference.position:
+                yield _uncached("breakpoint-volatile", call, unread, difference.path)
+            else:
+                yield _uncached("breakpoint-missing", call, unread)

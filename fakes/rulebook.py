@@ -1,0 +1,166 @@
+"""Reading the providers' rule files, and finding the rules for a request.
+
+A file is a list of `[[rules]]` tables. Each gives some facts, their evidence, and the requests that
+they hold for. Later tables override earlier ones.
+"""
+
+import datetime
+import re
+import tomllib
+from collections.abc import Sequence
+from fnmatch import fnmatch
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct
+
+from cacheproof.fakes.rules import Basis, Evidence, Rules
+from cacheproof.wire.errors import InputError
+from cacheproof.wire.jsontext import Json
+from cacheproof.wire.routes import Format
+
+GENERIC = "openai-compatible"
+_BUILT_IN = Path(__file__).with_name("providers")
+_FACTS = set(Rules.__struct_fields__) - {"provider", "known_model", "evidence"}
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    facts: Json = {}
+    evidence: Basis = "assumed"
+    date: datetime.date | None = None
+    source: str = ""
+    models: str = ""
+    """A regular expression that is searched for in the lower-case model id."""
+    format: Format | None = None
+    marked: bool | None = None
+    """Whether the request has a marker."""
+
+    def holds_for(self, model: str, format: Format | None, marked: bool) -> bool:
+        conditions = self.format in (None, format) and self.marked in (None, marked)
+        return conditions and bool(re.search(self.models, model))
+
+
+class Provider(Struct, kw_only=True, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+    name: str
+    title: str = ""
+    hosts: list[str] = []
+    """Globs of its hosts' names."""
+    paths: str = ""
+    """A regular expression for URL paths that only this provider has."""
+    makes: str = ""
+    """A regular expression for the models that it makes."""
+    knows: str = ""
+    """A regular expression for the models that its rules were written for; empty for all."""
+    resells: str = ""
+    """Each model starts with its maker's rules; this names the maker of unrecognised ones."""
+    rules: list[Table] = []
+
+
+def read_provider(path: Path) -> Provider:
+    try:
+        document = {"name": path.stem} | tomllib.loads(path.read_text("utf-8-sig"))
+        tables = msgspec.convert(document.get("rules", []), list[Json])
+        provider = msgspec.convert(document | {"rules": list(map(_split, tables))}, Provider)
+        for table in provider.rules:
+            msgspec.convert(table.facts, Rules)
+            re.compile(table.models)
+        for pattern in (provider.paths, provider.makes, provider.knows):
+            re.compile(pattern)
+    except (ValueError, msgspec.ValidationError, re.error) as error:
+        raise InputError(f"{path}: {error}") from None
+    return provider
+
+
+def _split(table: Json) -> Json:
+    facts = {key: value for key, value in table.items() if key in _FACTS}
+    return {key: value for key, value in table.items() if key not in facts} | {"facts": facts}
+
+
+@lru_cache
+def built_in() -> tuple[Provider, ...]:
+    return tuple(map(read_provider, sorted(_BUILT_IN.glob("*.toml"))))
+
+
+class Rulebook:
+    """The built-in providers. A user's file adds one, or adds tables to the one that it names."""
+
+    def __init__(self, files: Sequence[Path] = ()) -> None:
+        self.providers = {provider.name: provider for provider in built_in()}
+        for path in files:
+            self.add(read_provider(path))
+        for provider in self.providers.values():
+            if provider.resells and provider.resells not in self.providers:
+                raise InputError(f"{provider.name} resells {provider.resells!r}, which is unknown")
+        self.rules = lru_cache(maxsize=256)(self._rules)
+        self.provider_for = lru_cache(maxsize=256)(self._provider_for)
+
+    def add(self, provider: Provider) -> None:
+        if old := self.providers.pop(provider.name, None):
+            given = {k: v or getattr(old, k) for k, v in msgspec.structs.asdict(provider).items()}
+            joined = {"hosts": provider.hosts + old.hosts, "rules": old.rules + provider.rules}
+            provider = msgspec.structs.replace(old, **given | joined)
+        # A user's provider is asked first whether a host or a model is its own.
+        self.providers = {provider.name: provider} | self.providers
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self.providers)
+
+    @property
+    def hosts(self) -> list[str]:
+        return [host for provider in self.providers.values() for host in provider.hosts]
+
+    def provider_at(self, host: str) -> str | None:
+        for provider in self.providers.values():
+            if any(fnmatch(host.lower(), glob) for glob in provider.hosts):
+                return provider.name
+        return None
+
+    def _provider_for(self, url: str, format: Format, model: str) -> str:
+        """By the host; else by a leading `/<provider>/`, a telltale path, the model, the format."""
+        address = urlsplit(url)
+        prefix = address.path.lstrip("/").partition("/")[0]
+        by_format = {"anthropic-messages": "anthropic", "gemini": "gemini"}.get(format, GENERIC)
+        # Azure's own paths begin with /openai/deployments/.
+        return (
+            self.provider_at(address.hostname or "")
+            or (prefix if prefix in self.providers and "/deployments/" not in url else None)
+            or self._claiming("paths", address.path)
+            or self._claiming("makes", model.lower())
+            or by_format
+        )
+
+    def _claiming(self, field: Literal["paths", "makes"], text: str) -> str | None:
+        for provider in self.providers.values():
+            if (pattern := getattr(provider, field)) and re.search(pattern, text):
+                return provider.name
+        return None
+
+    def _rules(
+        self, provider: str, model: str, format: Format | None = None, marked: bool = False
+    ) -> Rules:
+        if provider not in self.providers:
+            raise InputError(f"unknown provider {provider!r}; choose from {', '.join(self.names)}")
+        model, seller = model.lower(), self.providers[provider]
+        layers = [seller]
+        if seller.resells:
+            layers.insert(0, self.providers[self._claiming("makes", model) or seller.resells])
+        known = bool(re.search(layers[0].knows, model))
+        facts: dict[str, Any] = {}
+        evidence: dict[str, Evidence] = {}
+        for table in (table for layer in layers for table in layer.rules):
+            if table.holds_for(model, format, marked):
+                facts |= table.facts
+                evidence |= dict.fromkeys(
+                    table.facts, Evidence(table.evidence, table.date, table.source)
+                )
+        if not known and "minimum" in evidence and evidence["minimum"].basis != "measured":
+            del evidence["minimum"]  # It is the one rule that changes from model to model.
+        rules = msgspec.convert(facts, Rules)
+        return msgspec.structs.replace(
+            rules, provider=provider, known_model=known, evidence=evidence
+        )

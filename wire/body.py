@@ -1,0 +1,102 @@
+"""A request body that is decoded only where it is new.
+
+Request n repeats request n-1, so arrays are sliced without being decoded, and each element's blocks
+are remembered under the hash of its bytes.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import chain, count
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from cacheproof.wire import jsontext
+from cacheproof.wire.blocks import canonical
+from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.jsontext import Json
+from cacheproof.wire.prompt import Block, Located
+
+T = TypeVar("T")
+Reader = Callable[[Any, str], list[Block]]
+"""Turns an array's element, at a path, into blocks."""
+Setting = tuple[str, str, *tuple[Any, ...]]
+"""A setting's name, one of its paths, and the values that mean the same as leaving it out."""
+
+_SLICER = msgspec.json.Decoder(dict[str, list[Raw] | Json | str | int | float | bool | None])
+_MEMORY_BYTES = 64_000_000
+_BLOCK_BYTES = 400
+
+
+class Memory:
+    """The blocks of elements already seen. It starts afresh when it is full."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[Reader, str], dict[int, list[Block]]] = {}
+        self._values: dict[int, Any] = {}
+        self._bytes = 0
+
+    def blocks(self, field: str, elements: list[Raw], read: Reader) -> list[Block]:
+        if self._bytes > _MEMORY_BYTES:
+            self._seen, self._values, self._bytes = {}, {}, 0
+        seen = self._seen.setdefault((read, field), {})
+        # Blocks know their paths, so the index seeds the hash.
+        keys = list(map(xxh3_64_intdigest, elements, count()))
+        for index in [index for index, key in enumerate(keys) if key not in seen]:
+            blocks = read(jsontext.parse(elements[index]), f"{field}[{index}]")
+            seen[keys[index]] = [self._shared(block) for block in blocks]
+        return list(chain.from_iterable(map(seen.__getitem__, keys)))
+
+    def _shared(self, block: Block) -> Block:
+        """Content that has only moved, or lost its marker, is kept once."""
+        self._bytes += _BLOCK_BYTES + (0 if block.meaning in self._values else block.size)
+        known = self._values.setdefault(block.meaning, block.value)
+        return replace(block, value=known) if known == block.value else block
+
+
+class Body:
+    def __init__(self, text: bytes | Raw, memory: Memory) -> None:
+        self.fields: Json = jsontext.decode(text, _SLICER)
+        self._memory = memory
+
+    def blocks(self, field: str, read: Reader, *, required: bool = False) -> list[Block]:
+        """Take an array out of the fields, as blocks."""
+        elements = self.fields.pop(field, None)
+        if elements is None and not required:
+            return []
+        if not isinstance(elements, list):
+            problem = "Field required" if elements is None else "should be an array"
+            raise MalformedRequest(f"{field}: {problem}")
+        return self._memory.blocks(field, elements, read)
+
+    def take_text(self, field: str) -> str | None:
+        """Take a field out if it holds a string, where a format allows one for an array."""
+        return self.fields.pop(field) if isinstance(self.fields.get(field), str) else None
+
+    def rest(self) -> Json:
+        return {
+            field: list(map(jsontext.parse, value)) if isinstance(value, list) else value
+            for field, value in self.fields.items()
+        }
+
+
+def dig(fields: Any, path: str) -> Any:
+    for key in path.split("."):
+        fields = fields.get(key) if isinstance(fields, dict) else None
+    return fields
+
+
+def typed(fields: Any, path: str, kind: type[T]) -> T | None:
+    value = dig(fields, path)
+    return value if isinstance(value, kind) else None
+
+
+def settings_of(fields: Json, settings: Iterable[Setting]) -> dict[str, Located]:
+    found: dict[str, Located] = {}
+    for name, path, *defaults in settings:
+        value = dig(fields, path)
+        if value is not None and (value := canonical(value)) not in defaults:
+            found.setdefault(name, Located(path, value))
+    return found
