@@ -173,6 +173,16 @@ class ReplyReader:
         bare = dig(documents, 0, "message") or dig(documents, 0, "detail")
         return Response(**found or present(error=bare and {"message": bare}))
 
+    def raw_diagnostics(self) -> Any:
+        """Anthropic's `diagnostics` as it was sent, where null and `UNSET` are different states."""
+        documents, events = self._received()
+        message = dig(documents, 0) or next(filter(None, (e.get("message") for e in events)), None)
+        return (
+            message.get("diagnostics", msgspec.UNSET)
+            if isinstance(message, dict)
+            else msgspec.UNSET
+        )
+
     def reply(self) -> Reply | None:
         """The whole reply. None after an error, a cut stream, or anything else that is no reply."""
         response = self.response()

@@ -14,6 +14,7 @@ from botocore.validate import validate_parameters
 from google.genai.types import GenerateContentResponse
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import UNSET
 from msgspec.structs import replace
 from pydantic import BaseModel, TypeAdapter
 
@@ -303,3 +304,10 @@ def test_any_value_in_any_place_of_a_reply_is_survived(route, stream, data):
     reader.feed(json.dumps(whole if stream else whole[0]).encode())
     assert isinstance(reader.response().usage, dict | None)
     assert isinstance(reader.reply(), Reply | None)
+
+
+@both_ways
+@pytest.mark.parametrize("extra", [{}, {"diagnostics": None}, {"diagnostics": {}}])
+def test_absent_null_and_empty_diagnostics_stay_apart(stream, extra):
+    reader = read(ANTHROPIC, written(ANTHROPIC, FULL, stream, extra=extra))
+    assert reader.raw_diagnostics() == extra.get("diagnostics", UNSET)

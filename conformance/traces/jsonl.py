@@ -1,0 +1,146 @@
+"""Reads cacheproof's own trace: one exchange a line, in constant memory, with bodies undecoded."""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from cacheproof.conformance.traces import limits
+from cacheproof.conformance.traces.values import header_map, seconds, status_code, usable_url
+from cacheproof.wire.errors import InputError
+from cacheproof.wire.exchange import TRACE_VERSION, Exchange, Response, as_body
+from cacheproof.wire.jsontext import decode, parse
+
+_SAMPLE_LINES = 20
+
+
+class _Versioned(Struct):
+    version: int = TRACE_VERSION
+
+
+class _Essentials(Struct):
+    url: str
+    body: Raw
+
+
+class _Line(_Essentials):
+    version: int = TRACE_VERSION
+    ts: float | str | None = None
+    method: str | None = None
+    headers: Any = None
+    status: int | str | None = None
+    response: Response | None = None
+
+
+_VERSIONED = msgspec.json.Decoder(_Versioned)
+_ESSENTIALS = msgspec.json.Decoder(_Essentials)
+_LINE = msgspec.json.Decoder(_Line)
+
+
+def looks_like_trace(opening: bytes) -> bool:
+    """Whether one of a file's first lines is an exchange, or the start of one."""
+    for line in opening.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]:
+        if line.lstrip().startswith(b"{") and b'"body"' in line:
+            try:
+                decode(line, _ESSENTIALS)
+            except msgspec.ValidationError:
+                continue
+            except msgspec.DecodeError:
+                pass
+            return True
+    return False
+
+
+def read_trace(chunks: Iterable[bytes], remarks: list[str]) -> Iterator[Exchange]:
+    lines = _lines(chunks)
+    for position, (number, line) in enumerate(lines):
+        try:
+            exchange = _read_line(line)
+        except msgspec.DecodeError as error:
+            if not (position and _is_cut(line, error) and next(lines, None) is None):
+                raise InputError(f"line {number}: {_explained(line, error)}") from None
+            remarks.append(f"Line {number}, the last, is cut off and was left out.")
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from None
+        else:
+            yield exchange
+
+
+def _read_line(text: bytes) -> Exchange:
+    limits.check_values(text)
+    try:
+        line = decode(text, _LINE)
+    except msgspec.ValidationError:
+        with suppress(msgspec.DecodeError):  # A newer version may have other fields.
+            _check_version(decode(text, _VERSIONED).version)
+        raise
+    _check_version(line.version)
+    ts = seconds(line.ts)
+    if ts is None and line.ts not in (None, ""):
+        raise InputError(f"`ts` is neither a time since the epoch nor an ISO date: {line.ts!r:.40}")
+    is_string = memoryview(line.body)[0] == ord('"')
+    return Exchange(
+        ts=ts,
+        method=(line.method or "POST").upper(),
+        url=usable_url(line.url),
+        headers=header_map(line.headers),
+        body=as_body(parse(line.body).encode()) if is_string else line.body,
+        status=status_code(line.status),
+        response=line.response,
+    )
+
+
+def _check_version(version: int) -> None:
+    if version > TRACE_VERSION:
+        raise InputError(
+            f"the trace has version {version}, and this cacheproof reads up to version "
+            f"{TRACE_VERSION}; upgrade cacheproof"
+        )
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank, with their numbers."""
+    latest = 0
+    for number, line in enumerate(_split(chunks), 1):
+        if len(line) > limits.LINE_BYTES:
+            limit = limits.LINE_BYTES // limits.MB
+            raise InputError(f"line {number}: longer than {limit} MB, which is the limit")
+        # Joined files have a BOM in the middle, and a power cut can leave zeros at the end.
+        if text := line.removeprefix(BOM_UTF8).strip(b" \t\r\0"):
+            latest = number
+            yield number, text
+        elif number - latest > limits.BLANK_LINES:
+            raise InputError(
+                f"line {number}: more than {limits.BLANK_LINES:,} blank lines in a row"
+            )
+
+
+def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Several times as fast as `readline` on long lines. It ends at a line that is too long."""
+    pieces: list[memoryview] = []
+    for chunk in chunks:
+        view, start = memoryview(chunk), 0
+        while (end := chunk.find(b"\n", start)) >= 0:
+            yield b"".join([*pieces, view[start:end]])
+            pieces, start = [], end + 1
+        pieces.append(view[start:])
+        if sum(map(len, pieces)) > limits.LINE_BYTES:
+            break
+    yield b"".join(pieces)
+
+
+def _is_cut(line: bytes, error: msgspec.DecodeError) -> bool:
+    """Whether the line could be the start of a good one. A cut number counts as an invalid one."""
+    message = str(error)
+    return line.startswith(b"{") and ("truncated" in message or f"(byte {len(line)})" in message)
+
+
+def _explained(line: bytes, error: msgspec.DecodeError) -> str:
+    if isinstance(error, msgspec.ValidationError):
+        return f"no exchange: {error}"
+    if line == b"{":
+        return "a trace has one exchange a line; `jq -c .` rewrites indented JSON in that way"
+    return str(error)

@@ -1,0 +1,18 @@
+"""How large a recording may be. Together these keep a reader under 2 GB of memory."""
+
+from cacheproof.wire.errors import InputError
+
+MB = 1 << 20
+LINE_BYTES = 128 * MB
+DOCUMENT_BYTES = 256 * MB
+BODY_BYTES = 64 * MB
+BLANK_LINES = 100_000
+JSON_VALUES = 15_000_000
+YAML_VALUES = 2_000_000
+YAML_DEPTH = 200
+
+
+def check_values(text: bytes) -> None:
+    """Refuse JSON that would swell in memory, where `[],` takes twenty times its three bytes."""
+    if len(text) > JSON_VALUES and sum(map(text.count, (b",", b"[", b"{"))) > JSON_VALUES:
+        raise InputError(f"more than {JSON_VALUES:,} commas and brackets, which is the limit")
