@@ -15,7 +15,7 @@ from cacheproof.fakes.call import Call
 from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.simulation import Simulation
 from cacheproof.wire.errors import InputError, MalformedRequest
-from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.exchange import NO_BODY, Exchange
 from cacheproof.wire.prices import Prices, price_of
 
 
@@ -33,7 +33,8 @@ def judge(
             call = simulation.replay(exchange, index)
         except MalformedRequest as error:
             if (exchange.status or 0) < 400:
-                raise InputError(f"{source}: exchange {index}: {error}") from None
+                cause = "the request's body was not kept" if exchange.body == NO_BODY else error
+                raise InputError(f"{source}: exchange {index}: {cause}") from None
             call = None
         if call:
             bench.observe(call)

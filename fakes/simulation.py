@@ -58,6 +58,8 @@ class Simulation:
         prompt, rules = self._understand(exchange, route)
         if not prompt.model:
             raise MalformedRequest("model: Field required")
+        if route.format == "gemini" and not prompt.history:
+            raise MalformedRequest("contents is not specified")
         call = Call(
             index=index,
             ts=exchange.ts,

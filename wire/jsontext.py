@@ -13,19 +13,20 @@ _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2
 _ESCAPES = re.compile(rb"(\\\\|%s%s)|%s|%s" % (_HIGH, _LOW, _HIGH, _LOW))
 
 
-def decode(text: bytes | memoryview | msgspec.Raw, decoder: msgspec.json.Decoder[T]) -> T:
-    """Decode `text`, or raise `msgspec.DecodeError`.
+def mend_surrogates(text: bytes) -> bytes:
+    """JavaScript clients that cut an emoji in two send half a surrogate pair. It becomes U+FFFD."""
+    return _ESCAPES.sub(lambda found: found[1] or rb"\ufffd", text)
 
-    JavaScript clients that cut a string in the middle of an emoji send half a surrogate pair,
-    which msgspec refuses. Such an escape is read as U+FFFD.
-    """
+
+def decode(text: bytes | memoryview | msgspec.Raw, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decode `text`, or raise `msgspec.DecodeError`."""
     try:
         try:
             return decoder.decode(text)
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
-            return decoder.decode(_ESCAPES.sub(lambda found: found[1] or rb"\ufffd", bytes(text)))
+            return decoder.decode(mend_surrogates(bytes(text)))
     except RecursionError:
         raise msgspec.DecodeError("JSON is nested too deeply") from None
     except UnicodeDecodeError:
