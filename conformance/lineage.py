@@ -81,9 +81,14 @@ class Lineage:
         if node.call.partial or not node.meanings:
             return None
         repeated = self._repeated(node)
-        if repeated and repeated.heir is None:
+        among_agents = not node.prompt.tools and any(old.prompt.tools for old in self._recent)
+        if repeated and repeated.heir is None and not among_agents:
             return repeated, "continues"
         relatives = self._relatives(node, repeated)
+        if among_agents and _is_side_call(node, relatives):
+            return None
+        if repeated and repeated.heir is None:
+            return repeated, "continues"
         nearby = sorted({*self._recent, *relatives}, key=lambda old: old.call.index)
         if restart := find_restart(node, nearby):
             thread, summary = restart
@@ -159,6 +164,15 @@ def _same_agent(old: Node, node: Node) -> bool:
         and not any(map(likeness.is_labelling_call, (was, now)))
         and not (not now.tools and likeness.is_summary_call(now))
     )
+
+
+def _is_side_call(node: Node, relatives: list[Node]) -> bool:
+    """With a prompt of its own and no tools, it reads an agent's history. It stands alone."""
+    agent = next((old for old in relatives if old.prompt.tools), None)
+    if agent is None or same_system(agent.prompt, node.prompt):
+        return False
+    borrowed = set(agent.meanings).intersection(node.meanings)
+    return len(borrowed) >= _ENOUGH_KEPT * len(node.meanings)
 
 
 def _carries_on(old: Node, node: Node) -> bool:

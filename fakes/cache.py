@@ -111,7 +111,7 @@ class Cache:
         shared = sizes.up_to(read_to) + self._beyond(last, call, read_to, sizes, now)
         read = 0 if luck.miss else _readable(shared, call, sizes.total - shared)
 
-        writes = sizes.total >= rules.minimum and (prompt.mark or not rules.needs_marker_to_write)
+        writes = bool(prompt.mark) or not rules.needs_marker_to_write
         kept_to = len(blocks) if writes else read_to
         for position in range(read_to + 1, kept_to + 1):
             follower = (keys[position], blocks[position - 1])
@@ -126,7 +126,7 @@ class Cache:
             kept_to=kept_to,
             kept_tokens=kept_tokens,
             expires=last.expires,
-            marked_to=len(blocks) if prompt.mark or not rules.needs_marker_to_write else 0,
+            marked_to=len(blocks) if writes else 0,
             unlucky=luck != FAIR,
         )
 

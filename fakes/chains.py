@@ -10,7 +10,7 @@ from cacheproof.wire.blocks import block
 from cacheproof.wire.prompt import Block, Prompt
 
 REMEMBERED = 4096
-_REPLY = block("", "other", "assistant", "<the model's reply>")
+_REPLY = block("reply", "other", "assistant", "<the model's reply>")
 """Traces do not keep replies, so this stands for each in a chain."""
 
 

@@ -120,6 +120,10 @@ class Rulebook:
                 return provider.name
         return None
 
+    def knows(self, model: str) -> bool:
+        maker = self._claiming("makes", model.lower())
+        return maker is not None and self.rules(maker, model).known_model
+
     def _provider_for(self, url: str, format: Format, model: str) -> str:
         """By the host; else by a leading `/<provider>/`, a telltale path, the model, the format."""
         address = urlsplit(url)

@@ -65,11 +65,12 @@ class Simulation:
             ts=exchange.ts,
             route=route,
             headers=exchange.headers,
-            prompt=self._chains.recognise(prompt),
+            prompt=prompt,
             rules=rules,
             refusal=refusal_of(prompt, rules, exchange.method == "WS"),
         )
         self._restore(call)
+        call.prompt = self._chains.recognise(call.prompt)
         if rules.binds_reasoning and not (call.refusal or prompt.wishes.drops_unbound_reasoning):
             call.refusal = self._bindings.refusal_of(call.prompt)
         call.prompt = _as_rendered(call)
@@ -124,7 +125,10 @@ class Simulation:
     def _understand(self, exchange: Exchange, route: Route) -> tuple[Prompt, Rules]:
         self._now = exchange.ts or self._now
         prompt = self._decoder.decode(route, exchange.body)
-        url, format, model = exchange.url, route.format, prompt.model
+        # An alias or a deployment's name says less than the model that a recording shows answering.
+        answered = exchange.response.model if exchange.response else None
+        model = answered if answered and self._rulebook.knows(answered) else prompt.model
+        url, format = exchange.url, route.format
         provider = self._provider or self._rulebook.provider_for(url, format, model)
         marked = bool(prompt.mark) or any(block.mark for block in prompt.blocks)
         return prompt, self._rulebook.rules(provider, model, format, marked)
