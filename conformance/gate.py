@@ -43,6 +43,8 @@ class Accepted(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         _check_names([self.code], CODES, "finding code")
+        if self.code == "accepted-break-missing":
+            raise InputError(f"{self.code!r} cannot be accepted: remove the entry that it names")
         if not self.reason.strip():
             raise InputError(f"the accepted break {self.code!r} needs a reason")
 
@@ -203,6 +205,7 @@ def gate_from(settings: object) -> Gate:
     try:
         table = msgspec.convert(settings, dict[str, Any])
         _check_names(table, Gate.__struct_fields__, "key")
+        _check_names([str(table.get("fail_on", "error"))], SEVERITIES, "severity")
         entries = table.get("accept")
         for entry in entries if isinstance(entries, list | tuple) else ():
             if isinstance(entry, dict):

@@ -1,6 +1,5 @@
 """Laying out plain text for a console. Importing rich would cost `check` half as much again."""
 
-import re
 import textwrap
 from collections.abc import Sequence
 from unicodedata import combining, east_asian_width
@@ -44,8 +43,6 @@ class Screen(Struct, frozen=True, kw_only=True):
         indent = " " * columns(lead)
         room = max(self.width - len(indent), 20)
         lines = textwrap.wrap(self.safe(text), room, break_on_hyphens=False) or [""]
-        # GitHub obeys a line of its log that starts with two colons.
-        lines = [re.sub("^::", r"\\x3a:", line) for line in lines]
         return [(lead + lines[0]).rstrip(), *(indent + line for line in lines[1:])]
 
 

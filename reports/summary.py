@@ -69,6 +69,14 @@ def featured(traces: Sequence[Trace], limit: int) -> list[Trace]:
     return list(kinds.values())[:limit]
 
 
+def most_eventful(traces: Sequence[Trace], limit: int) -> Sequence[Trace]:
+    """The traces worth a line: all that fit, or else the failed ones and then those that warn."""
+    if len(traces) <= limit or all(trace.scenario for trace in traces):
+        return traces
+    eventful = [trace for trace in traces if needs_attention(trace) or open_codes(trace)]
+    return sorted(eventful, key=needs_attention, reverse=True)[:limit]
+
+
 def title(trace: Trace) -> str:
     return (
         f"{trace.subject}: {trace.scenario}" if trace.subject and trace.scenario else trace.source
@@ -107,9 +115,9 @@ def standing(finding: Finding) -> str:
     return "accepted" if finding.accepted else finding.severity
 
 
-def place(finding: Finding) -> str:
-    offset = "" if finding.offset is None else f", offset {finding.offset:,}"
-    return f"{finding.path}{offset}" if finding.path else ""
+def offset(finding: Finding) -> str:
+    """What follows the path."""
+    return "" if finding.offset is None else f", offset {finding.offset:,}"
 
 
 def which_requests(finding: Finding) -> str:
@@ -147,15 +155,16 @@ def headline(result: Result) -> str:
     if not traces:
         return "There was nothing to judge."
     findings = ranked(finding for trace in traces for finding in trace.findings)
-    tally = Counter("accepted break" if f.accepted else f.severity for f in findings)
-    found = ", ".join(count(number, noun) for noun, number in tally.items()) or "No findings"
-    requests = [request for trace in traces for request in trace.requests]
-    sentences = [f"{found} in {count(len(requests), 'request')}."] if requests else []
     if len(traces) > 1:
         outcomes = Counter(map(outcome, traces))
         parts = [f"{outcomes[key]:,} {word}" for key, word in OUTCOMES.items() if outcomes[key]]
         noun = "case" if traces[0].scenario else "trace"
-        sentences.insert(0, f"{count(len(traces), noun)}: {', '.join(parts)}.")
+        sentences = [f"{count(len(traces), noun)}: {', '.join(parts)}."]
+    else:
+        tally = Counter("accepted break" if f.accepted else f.severity for f in findings)
+        found = ", ".join(count(number, noun) for noun, number in tally.items()) or "No findings"
+        requests = traces[0].requests
+        sentences = [f"{found} in {count(len(requests), 'request')}."] if requests else []
     if lost := loss(f for f in findings if not f.accepted and f.severity != "note"):
         sentences.append(f"Lost: {lost}.")
     if result.verdict == "inconclusive":
@@ -200,3 +209,28 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f}s"
     return f"{seconds / 60:.0f}m" if seconds < 7200 else f"{seconds / 3600:.0f}h"
+
+
+def excuses(traces: Iterable[Trace]) -> Counter[tuple[str, str, str]]:
+    """How many traces were let off, by scenario or source, by what, and for which reason."""
+    tally: Counter[tuple[str, str, str]] = Counter()
+    for trace in traces:
+        given = [(f.code, f.accepted) for f in trace.findings if f.accepted]
+        given += [(OUTCOMES["not-run"], trace.not_run)] if trace.not_run else []
+        tally.update((trace.scenario or trace.source, *pair) for pair in dict.fromkeys(given))
+    return tally
+
+
+def remarks(traces: Sequence[Trace]) -> list[str]:
+    """Each remark once, the commonest first, with the traces that it is about."""
+    tally = Counter(remark for trace in traces for remark in trace.remarks)
+    where = {remark: title(trace) for trace in traces for remark in trace.remarks}
+    return [
+        f"{remark} ({where[remark] if number == 1 else count(number, 'trace')})"
+        for remark, number in tally.most_common()
+    ]
+
+
+def others(traces: Sequence[Trace], shown: Sequence[Trace]) -> list[Trace]:
+    left_out = set(map(id, shown))
+    return [trace for trace in traces if id(trace) not in left_out]

@@ -66,7 +66,11 @@ def requests(
 
 
 def _tokens(usage: Usage | None) -> list[str]:
-    return [f"{n:,}" for n in (usage.read, usage.write, usage.uncached)] if usage else ["-"] * 3
+    if usage is None:
+        return ["-"] * len(_TOKENS)
+    # In millions where need be, so that the widest table still fits 80 columns.
+    figures = (usage.read, usage.write, usage.uncached)
+    return [f"{n:,}" if n < 1e6 else f"{n / 1e6:,.{int(n < 1e9)}f}M" for n in figures]
 
 
 def _stretches(
@@ -115,10 +119,7 @@ def overview(traces: Sequence[Trace], screen: Screen, verbose: bool) -> Iterator
 
 
 def _listing(traces: Sequence[Trace], screen: Screen, verbose: bool) -> list[str]:
-    listed = traces
-    if len(traces) > MAX_LISTED and not verbose and not traces[0].scenario:
-        eventful = [t for t in traces if summary.needs_attention(t) or summary.open_codes(t)]
-        listed = sorted(eventful, key=lambda t: not summary.needs_attention(t))[:MAX_LISTED]
+    listed = traces if verbose else summary.most_eventful(traces, MAX_LISTED)
     heading = ["scenario" if traces[0].scenario else "trace", "outcome", "requests", "cached"]
     rows = [["", "", "", "predicted"], heading]
     for trace in listed:

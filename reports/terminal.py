@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from cacheproof.conformance.result import Finding, Result, Trace
 from cacheproof.reports import summary, tables
+from cacheproof.reports.folding import folded
 from cacheproof.reports.screen import PLAIN, Screen, clip, clip_start, columns
-from cacheproof.reports.text import split_change
+from cacheproof.reports.text import defused
+from cacheproof.wire.difference import shared_length
 
 MAX_TRACES = 8
 MAX_FINDINGS = 8
@@ -20,10 +22,9 @@ def render(result: Result, screen: Screen = PLAIN, *, verbose: bool = False) -> 
     paragraphs = [*tables.overview(traces, screen, verbose)] if len(traces) > 1 else []
     for trace in detailed:
         paragraphs += _trace(trace, screen, verbose)
-    shown = set(map(id, detailed))
-    paragraphs.append(_of_the_rest([trace for trace in traces if id(trace) not in shown], screen))
+    paragraphs.append(_of_the_rest(summary.others(traces, detailed), screen))
     paragraphs.append(verdict_lines(result, screen))
-    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+    return defused("\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n")
 
 
 def verdict_lines(result: Result, screen: Screen = PLAIN) -> list[str]:
@@ -39,15 +40,15 @@ def finding_lines(finding: Finding, screen: Screen = PLAIN, number: int | None =
     requests = summary.which_requests(finding)
     lines = screen.wrap(requests, f"{lead} in " if requests else lead)
     if finding.path:
-        lines += screen.wrap(summary.place(finding), _label("at", screen))
+        lines += screen.wrap(finding.path + summary.offset(finding), _label("at", screen))
     lines += _excerpts(finding, screen)
     for label, text in summary.facts(finding).items():
         lines += screen.wrap(text, _label(label, screen))
-    return lines
+    return [defused(line) for line in lines]
 
 
 def _trace(trace: Trace, screen: Screen, verbose: bool) -> Iterator[list[str]]:
-    findings = summary.ranked(trace.findings)
+    findings = folded(trace.findings, verbose=verbose)
     shown = findings if verbose else findings[:MAX_FINDINGS]
     heading = [screen.paint(line, "strong") for line in screen.wrap(summary.title(trace))]
     yield heading + _models(trace, screen)
@@ -76,13 +77,8 @@ def _models(trace: Trace, screen: Screen) -> list[str]:
 
 def _of_the_rest(traces: list[Trace], screen: Screen) -> list[str]:
     """What must be said of the traces that are not shown in full."""
-    remarks = Counter(remark for trace in traces for remark in trace.remarks)
-    where = {remark: summary.title(trace) for trace in traces for remark in trace.remarks}
-    said = [
-        f"{remark} ({where[remark] if number == 1 else f'{number:,} traces'})"
-        for remark, number in remarks.most_common(MAX_REMARKS)
-    ]
-    lines = _remarks(said, screen)
+    remarks = summary.remarks(traces)
+    lines = _remarks(remarks[:MAX_REMARKS], screen)
     if len(remarks) > MAX_REMARKS:
         lines += screen.wrap(f"--verbose shows {len(remarks) - MAX_REMARKS:,} more remarks.")
     if hidden := sum(map(summary.needs_attention, traces)):
@@ -103,18 +99,17 @@ def _excerpts(finding: Finding, screen: Screen) -> list[str]:
     """Before above after, cut so that the first difference shows, with a caret under it."""
     if finding.before is None and finding.after is None:
         return []
-    start, old, new, end = map(screen.safe, split_change(finding.before or "", finding.after or ""))
+    before, after = finding.before or "", finding.after or ""
+    same = shared_length(before, after)
+    start, old, new = map(screen.safe, (before[:same], before[same:], after[same:]))
     room = screen.width - columns(_label("", screen))
-    start = clip_start(start, max(room // 2, room - max(columns(old + end), columns(new + end))))
+    start = clip_start(start, max(room // 2, room - max(columns(old), columns(new))))
 
-    def line(label: str, excerpt: str | None, changed: str, tone: str) -> str:
-        if not excerpt:
-            return _label(label, screen) + screen.paint("(nothing)", "faint")
-        rest = clip(changed + end, room - columns(start))
-        marked = screen.paint(rest[: len(changed)], tone) + rest[len(changed) :]
-        return _label(label, screen) + start + marked
+    def line(label: str, rest: str, tone: str) -> str:
+        excerpt = start + screen.paint(clip(rest, room - columns(start)), tone)
+        return _label(label, screen) + (excerpt if start or rest else "(nothing)")
 
-    lines = [line("before", finding.before, old, "fail"), line("after", finding.after, new, "pass")]
+    lines = [line("before", old, "fail"), line("after", new, "pass")]
     if start and (old or new):
         lines.append(" " * columns(_label("", screen) + start) + "^")
     return lines

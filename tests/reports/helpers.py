@@ -1,9 +1,11 @@
-"""Results built by hand, so that a renderer's tests do not move when the judge's wording does."""
+"""Results made without the judge, so that a renderer's tests do not move with its wording."""
 
+import msgspec
 from msgspec.structs import replace
 
 from cacheproof.conformance.gate import conclude
 from cacheproof.conformance.result import Finding, Request, Trace
+from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.usage import Usage
 
 HOSTILE = (
@@ -54,7 +56,7 @@ def finding(**changes):
 
 def expiry(**changes):
     idle = Finding(
-        code="expired",
+        code="cache-expired",
         severity="warning",
         requests=[3],
         cause="The entry expired during a wait.",
@@ -116,3 +118,25 @@ def hostile():
     ]
     others = [case("a", "b", problem=HOSTILE), case("c", "b", not_run=HOSTILE)]
     return conclude([failing, *others, trace(finding(), source=f"\udcff{HOSTILE}")])
+
+
+def exchange(turn, **changes):
+    """Request number `turn` of a healthy conversation with Claude, as it goes over the wire."""
+    texts = [f"Message {number}." for number in range(2 * turn + 1)]
+    body = {
+        "model": "claude-sonnet-4-6",
+        "max_tokens": 100,
+        "cache_control": {"type": "ephemeral"},
+        "tools": [tool("read"), tool("write")],
+        "system": [{"type": "text", "text": "Follow the rules. " * 500}],
+        "messages": [
+            {"role": ("user", "assistant")[number % 2], "content": text}
+            for number, text in enumerate(texts)
+        ],
+    }
+    raw = msgspec.Raw(msgspec.json.encode(body | changes))
+    return Exchange(url="https://api.anthropic.com/v1/messages", body=raw)
+
+
+def tool(name, **properties):
+    return {"name": name, "input_schema": {"type": "object", "properties": properties}}

@@ -23,6 +23,7 @@ from cacheproof.wire.errors import InputError
 FORMATS = ("terminal", "json", "markdown", "junit", "github", "html")
 """Each is the `render` of the module in `reports` that has its name."""
 
+CONDENSED = ("terminal", "markdown", "html")
 SUFFIXES = {
     ".txt": "terminal",
     ".json": "json",
@@ -81,9 +82,8 @@ class Reporter(Struct, kw_only=True):
 
     def _document(self, result: Result, format: str) -> bytes:
         """Always UTF-8, whatever the console's encoding is."""
-        if format == "terminal":
-            return terminal.render(result, verbose=self.verbose).encode()
-        text: str = import_module(f"cacheproof.reports.{format}").render(result)
+        options = {"verbose": self.verbose} if format in CONDENSED else {}
+        text: str = import_module(f"cacheproof.reports.{format}").render(result, **options)
         return text.encode()
 
 

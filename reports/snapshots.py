@@ -1,0 +1,15 @@
+"""A syrupy extension that keeps an agent's per-turn wire changes under review."""
+
+from typing import Any
+
+from syrupy.extensions.amber import AmberSnapshotExtension
+from syrupy.types import SerializableData
+
+from cacheproof.reports.changes import wire_changes
+
+
+class WireChanges(AmberSnapshotExtension):
+    """`assert exchanges == snapshot(extension_class=WireChanges)`"""
+
+    def serialize(self, data: SerializableData, **kwargs: Any) -> str:
+        return super().serialize(wire_changes(data), **kwargs)

@@ -1,0 +1,78 @@
+import pytest
+
+from cacheproof.reports.changes import wire_changes
+from cacheproof.wire.errors import InputError
+from cacheproof.wire.exchange import Exchange
+from tests.reports.helpers import exchange, tool
+
+
+def system(text, **more):
+    return [{"type": "text", "text": "Follow the rules. " * 500 + text, **more}]
+
+
+def test_a_healthy_conversation_only_appends():
+    assert wire_changes([exchange(0), exchange(1)]).splitlines() == [
+        "0 starts t1, in anthropic-messages",
+        "  model claude-sonnet-4-6",
+        "  + tool read, tool write",
+        "  + system text",
+        "  + user text",
+        "  marks the request",
+        "1 continues 0",
+        "  + assistant text, user text",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "lines"),
+    [
+        ({"system": system("It is noon.")}, ["! edited system[0]: system text"]),
+        ({"tools": [tool("write")]}, ["! removed tools[0]: tool read"]),
+        ({"tools": [*map(tool, ["read", "write", "run"])]}, ["! added tools[2]: tool run"]),
+        ({"model": "claude-opus-4-6"}, ["! model claude-sonnet-4-6 becomes claude-opus-4-6"]),
+        (
+            {"tool_choice": {"type": "any"}, "tools": [tool("read"), tool("write", a={})]},
+            ["! set tool_choice", "! edited tools[1]: tool write"],
+        ),
+        (
+            {"system": system("", cache_control={"type": "ephemeral", "ttl": "1h"})},
+            ["marks system[0] (1h), the request"],
+        ),
+    ],
+)
+def test_every_change_is_listed_and_not_just_the_first(changes, lines):
+    last = wire_changes([exchange(1), exchange(2, **changes)]).partition("1 continues 0\n")[2]
+    told = [line.strip() for line in last.splitlines()]
+    told.remove("+ assistant text, user text")
+    assert told == lines
+
+
+def test_text_that_differs_between_runs_and_other_traffic_leave_no_mark():
+    def run(day, *other):
+        return wire_changes([*other, *(exchange(n, system=system(day)) for n in range(3))])
+
+    models = Exchange(method="GET", url="https://api.anthropic.com/v1/models")
+    assert run("Monday") == run("Wednesday", models)
+
+
+def test_no_calls_make_no_snapshot():
+    with pytest.raises(InputError, match="no model call"):
+        wire_changes([])
+
+
+def test_the_extension_holds_an_agent_to_its_snapshot(pytester):
+    test = """
+        from cacheproof.reports.snapshots import WireChanges
+        from tests.reports.helpers import exchange
+
+        def test_agent(snapshot):
+            assert [exchange(0), exchange(1, {})] == snapshot(extension_class=WireChanges)
+    """
+    quietly = ["--disable-plugin-autoload", "-p", "syrupy", "-vv"]
+    pytester.makepyfile(test.format(""))
+    pytester.runpytest(*quietly, "--snapshot-update").assert_outcomes(passed=1)
+    pytester.runpytest(*quietly).assert_outcomes(passed=1)
+    pytester.makepyfile(test.format("tool_choice={'type': 'any'}"))
+    changed = pytester.runpytest(*quietly)
+    changed.assert_outcomes(failed=1)
+    changed.stdout.fnmatch_lines(["*! set tool_choice*"])

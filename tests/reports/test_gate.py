@@ -1,0 +1,161 @@
+import pytest
+
+from cacheproof.conformance.gate import Accepted, Gate, conclude, excuse
+from cacheproof.reports.summary import outcome
+from tests.reports.helpers import case, expiry, finding, trace
+
+NOT_RUN = case("compaction", "agent", length=0, not_run="It cannot compact.")
+
+
+def accepting(code="system-changed", **where):
+    return Gate(accept=(Accepted(code, "Known.", **where),))
+
+
+def codes(result):
+    return [[found.code for found in judged.findings] for judged in result.traces]
+
+
+@pytest.mark.parametrize(
+    ("traces", "verdict"),
+    [
+        pytest.param([], "inconclusive", id="no trace"),
+        pytest.param([trace(length=0)], "inconclusive", id="no request"),
+        pytest.param([trace(length=1)] * 2, "inconclusive", id="nothing compared"),
+        pytest.param([trace()], "pass", id="clean"),
+        pytest.param([trace(expiry())], "pass", id="a warning"),
+        pytest.param([trace(finding()), trace()], "fail", id="an error"),
+        pytest.param([trace(finding(requests=[0]), length=1)], "fail", id="a lone refusal"),
+        pytest.param([trace(length=1), trace(length=0), trace()], "pass", id="short cassettes"),
+        pytest.param([trace(problem="Crashed."), trace()], "inconclusive", id="a problem"),
+        pytest.param([trace(finding(), problem="Crashed.")], "inconclusive", id="a failed crash"),
+        pytest.param([NOT_RUN], "inconclusive", id="nothing run"),
+        pytest.param([NOT_RUN, case("loop", "agent")], "pass", id="some not run"),
+        pytest.param(
+            [case("resume", "agent", length=1), case("loop", "agent")],
+            "inconclusive",
+            id="a scenario that compared nothing",
+        ),
+    ],
+)
+def test_verdict(traces, verdict):
+    assert conclude(traces).verdict == verdict
+
+
+def test_a_case_that_was_not_run_neither_passes_nor_fails():
+    (judged,) = conclude([case("a", "b", finding(), not_run="It has no plan mode.")]).traces
+    assert (judged.verdict, outcome(judged)) == ("inconclusive", "not-run")
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "failing"),
+    [
+        ("error", ["error"]),
+        ("warning", ["error", "warning"]),
+        ("note", ["error", "warning", "note"]),
+    ],
+)
+def test_a_severity_fails_with_all_above_it(fail_on, failing):
+    traces = [trace(finding(severity=severity)) for severity in ("error", "warning", "note")]
+    result = conclude(traces, Gate(fail_on=fail_on))
+    assert [t.findings[0].severity for t in result.traces if t.verdict == "fail"] == failing
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "covered"),
+    [
+        (None, None, True),
+        ("system[0].text", "system[0].text", True),
+        ("system", "system[0].text", True),
+        ("messages[*].content", "messages[12].content[0].text", True),
+        ("system[0]", "system0", False),
+        ("messages[1]", "messages[12]", False),
+        ("system", "systemInstruction.parts[0]", False),
+        ("system[0].text", "system[0]", False),
+        ("system", None, False),
+    ],
+)
+def test_an_accepted_path_covers_what_lies_inside_it(pattern, path, covered):
+    result = conclude([trace(finding(path=path))], accepting(path=pattern))
+    assert result.verdict == ("pass" if covered else "fail")
+    assert result.traces[0].findings[0].accepted == ("Known." if covered else None)
+
+
+def test_accepting_one_code_excuses_no_other():
+    result = conclude([trace(finding(), finding(code="cached-share-low"))], accepting())
+    assert result.verdict == "fail"
+
+
+def test_an_accepted_break_holds_in_its_scenario_only():
+    traces = [case("midnight", "agent", finding()), case("after-midnight", "agent", finding())]
+    result = conclude(traces, accepting(scenario="midnight"))
+    assert list(map(outcome, result.traces)) == ["accepted", "fail"]
+
+
+def test_a_recording_is_named_by_the_end_of_its_path():
+    sources = ["tests/plan.yaml", "tests\\plan.yaml", "plan.yaml", "tests/replan.yaml"]
+    traces = [trace(finding(), source=source) for source in sources]
+    result = conclude(traces, accepting(scenario="plan.*"))
+    assert [judged.verdict for judged in result.traces] == ["pass", "pass", "pass", "fail"]
+
+
+def test_an_accepted_break_that_is_gone_fails_where_it_was_expected():
+    traces = [case("loop", "agent", finding()), case("midnight", "agent")]
+    result = conclude(traces, accepting(scenario="midnight"))
+    assert codes(result) == [["system-changed"], ["accepted-break-missing"]]
+    assert result.traces[1].verdict == "fail"
+    assert "Known." in result.traces[1].findings[0].cause
+
+
+def test_an_accepted_break_need_occur_in_one_trace_only():
+    assert conclude([trace(), trace(finding())], accepting()).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "midnight",
+    [
+        [],
+        [case("midnight", "agent", not_run="It has no clock.")],
+        [case("midnight", "agent", length=1)],
+        [case("midnight", "agent", problem="Crashed.")],
+    ],
+)
+def test_an_accepted_break_is_not_missed_where_it_had_no_chance(midnight):
+    result = conclude([case("loop", "agent"), *midnight], accepting(scenario="midnight"))
+    assert not any(codes(result))
+
+
+def test_excusing_asks_for_no_break_to_occur():
+    accept = accepting().accept
+    assert conclude([excuse(trace(), accept), excuse(trace(finding()), accept)]).verdict == "pass"
+
+
+@pytest.mark.parametrize(("minimum", "verdict"), [(0.73, "pass"), (0.74, "fail")])
+def test_minimum_cached_share(minimum, verdict):
+    # 28,188 of 38,400 tokens are read, which is 73.4%.
+    result = conclude([trace(), trace(length=1)], Gate(min_cached_share=minimum))
+    assert result.verdict == verdict
+    assert codes(result) == [["cached-share-low"] * (verdict == "fail"), []]
+
+
+def test_the_share_is_the_reported_one_only_where_every_request_has_it():
+    missed = trace(reported=True)
+    for request in missed.requests:
+        request.reported = type(request.predicted)(request.predicted.total)
+    (low,) = conclude([missed], Gate(min_cached_share=0.5)).traces[0].findings
+    assert low.cause.startswith("0 of 38,400 prompt tokens were read from the cache (reported)")
+    missed.requests[0].reported = None
+    assert conclude([missed], Gate(min_cached_share=0.5)).verdict == "pass"
+
+
+def test_a_low_share_can_be_accepted():
+    gate = Gate(accept=accepting("cached-share-low").accept, min_cached_share=0.9)
+    assert conclude([trace()], gate).verdict == "pass"
+
+
+def test_concluding_again_changes_nothing():
+    gate = Gate(accept=accepting().accept + accepting(path="tools").accept, min_cached_share=0.9)
+    original = trace(finding())
+    once = conclude([original], gate)
+    assert codes(once) == [["system-changed", "cached-share-low", "accepted-break-missing"]]
+    assert conclude(once.traces, gate) == conclude(once.traces) == once
+    assert original == trace(finding())

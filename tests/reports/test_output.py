@@ -1,0 +1,151 @@
+"""The reporting options, through `cacheproof check`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from cacheproof.cli import main
+from cacheproof.cli.output import FORMATS
+from cacheproof.conformance.gate import conclude
+from cacheproof.reports.redaction import redact, redact_path
+from cacheproof.wire.exchange import trace_line
+from tests.reports.helpers import exchange, tool, trace
+
+
+def record(name, *exchanges):
+    Path(name).write_bytes(b"".join(map(trace_line, exchanges)))
+
+
+def check(*arguments, charset="utf-8"):
+    return CliRunner(charset).invoke(main, ["check", *arguments], catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path(".git").mkdir()
+    record("good.jsonl", exchange(0), exchange(1))
+    record("single.jsonl", exchange(0))
+    edited = exchange(1, system="Follow the rules. " * 500 + "\N{SNOWMAN}")
+    record("broken.jsonl", exchange(0), edited)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(("name", "status"), [("good", 0), ("broken", 1), ("single", 2)])
+def test_the_status_is_the_verdict_in_every_format(format, name, status):
+    assert check(f"{name}.jsonl", "--format", format).exit_code == status
+
+
+def test_a_document_has_stdout_to_itself_and_is_utf8_on_any_console():
+    done = check("broken.jsonl", "--format", "json", charset="ascii")
+    assert "\N{SNOWMAN}" in json.loads(done.stdout_bytes)["traces"][0]["findings"][0]["after"]
+    assert done.stderr.startswith("FAIL")
+    page = check("broken.jsonl", "--format", "html").stdout
+    assert page.startswith("<!doctype html>")
+    assert page.endswith("</html>\n")
+
+
+def test_a_console_without_unicode_gets_escapes():
+    assert r"\u2603" in check("broken.jsonl", charset="cp1252").stdout
+
+
+def test_one_run_writes_several_formats():
+    files = {"out/a.json": "{", "a.XML": "<?xml", "a.html": "<!doctype", "a.txt": "broken.jsonl"}
+    options = [f"--output={name}" for name in (*files, "markdown=summary")]
+    done = check("broken.jsonl", "--format", "github", *options)
+    for name, start in (files | {"summary": "## "}).items():
+        assert Path(name).read_text("utf-8").startswith(start)
+    assert "\nFAIL " in done.stdout
+    assert "\n::error title=cacheproof%3A system-changed,file=broken.jsonl::" in done.stdout
+
+
+def test_a_page_that_goes_to_a_file_is_not_printed():
+    assert "<html" not in check("good.jsonl", "--format", "html", "-o", "a.html").stdout
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [
+        ("report.pdf", "or write FORMAT=FILE"),
+        ("markdown=", "name a file"),
+        ("json=good.jsonl", "is one of the traces"),
+        pytest.param(
+            "json=/dev/full",
+            "cannot write /dev/full: No space left",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full"),
+        ),
+    ],
+)
+def test_an_output_that_cannot_be_written_gives_no_verdict(output, message):
+    done = check("good.jsonl", "-o", output)
+    assert (done.exit_code, message in done.stderr) == (2, True)
+    assert check("good.jsonl").exit_code == 0
+
+
+def test_the_projects_gate_applies_unless_another_is_named():
+    Path("cacheproof.toml").write_text('accept = [{code = "system-changed", reason = "Known."}]')
+    Path("none.toml").touch()
+    assert check("broken.jsonl").exit_code == 0
+    assert "accepted-break-missing" in check("good.jsonl").stdout
+    assert check("broken.jsonl", "--config", "none.toml").exit_code == 1
+
+
+def test_fail_on_overrides_the_configuration():
+    late = exchange(1)
+    first = exchange(0)
+    first.ts, late.ts = 1_800_000_000, 1_800_000_900
+    record("idle.jsonl", first, late)
+    Path("cacheproof.toml").write_text('fail_on = "warning"')
+    assert check("idle.jsonl").exit_code == 1
+    assert check("idle.jsonl", "--fail-on", "error").exit_code == 0
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_redaction_leaves_no_prompt_text(format):
+    base = {"tools": [tool("read", secret_a={"type": "string"}, secret_b={})]}
+    faults = {
+        "property": {"tools": [tool("read", secret_a={"type": "number"}, secret_b={})]},
+        "order": {"tools": [tool("read", secret_b={}, secret_a={"type": "string"})]},
+        "tool": {"tools": [*base["tools"], tool("secret_c")]},
+        "system": {"system": "Follow the rules. " * 500 + "secret"},
+        "choice": {"tool_choice": {"type": "tool", "name": "secret_d"}},
+        "refusal": {"cache_control": {"type": "ephemeral", "ttl": "secret"}},
+    }
+    for name, fault in faults.items():
+        record(f"{name}.jsonl", exchange(0, **base), exchange(1, **base | fault))
+    arguments = [*(f"{name}.jsonl" for name in faults), "--format", format, "--verbose"]
+    assert "secret" in check(*arguments).output
+    redacted = check(*arguments, "--redact")
+    assert (redacted.exit_code, "secret" in redacted.output) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("path", "left"),
+    [
+        ("system[0].text", None),
+        ("headers.x-session-id", None),
+        ("tool_choice", None),
+        ("messages[2].tool_calls[0].function.arguments", None),
+        ("tools[0].input_schema.properties.salary.type", "tools[0].input_schema.*"),
+        ("messages[1].content[0].input.text_of_will", "messages[1].content[0].input.*"),
+        ("contents[1].parts[0].functionCall.args.a b", "contents[1].parts[0].functionCall.args.*"),
+    ],
+)
+def test_a_redacted_path_ends_where_the_authors_names_begin(path, left):
+    assert redact_path(path) == (left or path)
+
+
+def test_redaction_drops_what_a_failed_program_printed():
+    result = redact(conclude([trace(problem="The agent exited with 1.\nsecret")]))
+    assert result.traces[0].problem == "The agent exited with 1."
+
+
+def test_the_terminal_report_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "cacheproof", "check", "good.jsonl"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert imported & {"click", "rich", "jinja2", "syrupy"} == {"click"}
