@@ -22,7 +22,7 @@ from cacheproof.wire.conversation import Reply
 from cacheproof.wire.errors import InputError, Refusal
 from cacheproof.wire.exchange import NO_BODY, Exchange, Response
 from cacheproof.wire.jsontext import Json
-from cacheproof.wire.models import write_count, write_error_frame, write_models
+from cacheproof.wire.models import counted_request, write_count, write_error_frame, write_models
 from cacheproof.wire.replies import Body, reply_events, write_error, write_reply
 from cacheproof.wire.routes import Route, route_of
 from cacheproof.wire.usage import UsageStyle
@@ -167,7 +167,8 @@ class Host:
     def _look_up(self, route: Route | None, exchange: Exchange) -> Answer | Refusal:
         """Everything that is not a model call."""
         if route and route.action == "count":
-            return _json(write_count(route.format, self._simulation.count(exchange)))
+            tokens = self._simulation.count(counted_request(exchange))
+            return _json(write_count(route.format, tokens))
         if route:
             resource = self._simulation.manage(exchange)
             if isinstance(resource, Refusal):

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 import respx
 from respx.mocks import Mocker
-from respx.models import PassThrough
+from respx.models import AllMockedAssertionError
 
 from cacheproof.fakes.host import Host
 
@@ -24,8 +24,8 @@ def transport(host: Host) -> httpx.MockTransport:
 def intercept(host: Host) -> Iterator[None]:
     """Take to `host` whatever any httpx or httpx2 client sends to a provider. The rest goes by."""
 
-    def route(request: httpx.Request) -> httpx.Response | httpx.Request:
-        return _respond(host, request) if host.rulebook.provider_at(request.url.host) else request
+    def route(request: httpx.Request) -> httpx.Response | None:
+        return _respond(host, request) if host.rulebook.provider_at(request.url.host) else None
 
     router = respx.mock(using=_mocker(), assert_all_called=False)
     router.route().mock(side_effect=route)
@@ -78,7 +78,7 @@ def _ask(handler: Callable[[httpx.Request], httpx.Response], request: Any) -> An
     )
     try:
         response = handler(same)
-    except PassThrough:
+    except AllMockedAssertionError:
         return None
     body = library.ByteStream(response.read())
     return library.Response(response.status_code, headers=response.headers.raw, stream=body)

@@ -1,10 +1,16 @@
 """The small replies around model calls: model lists, token counts and WebSocket errors."""
 
 import re
+from base64 import b64decode
 from urllib.parse import unquote, urlsplit
 
 import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
 
+from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.fields import dig
 from cacheproof.wire.jsontext import Json, parse
 from cacheproof.wire.routes import Format
 
@@ -46,6 +52,19 @@ def _model(vendor: str, name: str) -> Json:
         methods = ["generateContent", "countTokens", "createCachedContent"]
         return {"name": f"models/{name}", "supportedGenerationMethods": methods}
     return {"object": "model", "id": name, "created": 0, "owned_by": "cacheproof"}
+
+
+def counted_request(exchange: Exchange) -> Exchange:
+    """The request whose tokens are to be counted, which Bedrock and Gemini put in a wrapper."""
+    try:
+        body = parse(exchange.body)
+        if encoded := dig(body, "input", "invokeModel", "body"):
+            url = exchange.url.replace("/count-tokens", "/invoke")
+            return replace(exchange, url=url, body=Raw(b64decode(encoded)))
+    except (msgspec.DecodeError, ValueError, TypeError) as error:
+        raise MalformedRequest(f"the body cannot be read: {error}") from None
+    inner = dig(body, "input", "converse") or dig(body, "generateContentRequest")
+    return replace(exchange, body=Raw(msgspec.json.encode(inner))) if inner else exchange
 
 
 def write_count(format: Format, tokens: int) -> Json:

@@ -1,0 +1,58 @@
+"""`cacheproof serve`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from cacheproof.cli.hosting import MakeRig, hosting
+from cacheproof.cli.output import Reporter, reporting
+from cacheproof.conformance.environment import DUMMY_KEY, base_urls
+from cacheproof.conformance.process import stop_signals
+from cacheproof.fakes.host import CLOCK_PATH
+from cacheproof.fakes.server import Server
+
+_REMEMBERED_REQUESTS = 2_000
+_SHOWN = {
+    "ANTHROPIC_BASE_URL": "ANTHROPIC_API_KEY",
+    "OPENAI_BASE_URL": "OPENAI_API_KEY",
+    "GOOGLE_GEMINI_BASE_URL": "GEMINI_API_KEY",
+}
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8787,
+    show_default=True,
+    help="On loopback. 0 takes any free port.",
+)
+@hosting
+@reporting
+def command(port: int, save: Path | None, make_rig: MakeRig, report: Reporter) -> None:
+    """Keep the fake hosts up, and give a verdict when stopped."""
+    rig = make_rig("serve", keep=_REMEMBERED_REQUESTS)
+    server = Server(rig.host, port)  # A port in use must not cost an earlier trace.
+    with stop_signals() as stopped, rig.saving(save), server:
+        click.echo(_greeting(server.url), err=report.format != "terminal")
+        while not stopped():
+            time.sleep(0.05)
+    report.finish([rig.trace()])
+
+
+def _greeting(url: str) -> str:
+    urls = base_urls(url)
+    exports = [f"  export {base}={urls[base]} {key}={DUMMY_KEY}" for base, key in _SHOWN.items()]
+    return "\n".join(
+        [
+            f"The fake hosts are at {url}",
+            "",
+            *exports,
+            "",
+            f"Name a provider:  {url}/deepseek/v1",
+            f"Skip six minutes: curl -X POST '{url}{CLOCK_PATH}?advance=360'",
+            "Ctrl-C stops the hosts and gives the verdict.",
+            "",
+        ]
+    )

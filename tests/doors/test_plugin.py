@@ -1,0 +1,185 @@
+"""The plugin as an inner pytest run meets it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.fakes.helpers import ACME_RULES
+
+PRELUDE = """
+import os
+import httpx
+import pytest
+
+def converse(systems, base=None):
+    base, messages, reads = base or os.environ["OPENAI_BASE_URL"], [], []
+    for system in systems:
+        messages.append({"role": "user", "content": f"Question {len(messages)}?"})
+        head = {"role": "system", "content": system + " Be kind." * 2000}
+        body = {"model": "gpt-4.1", "messages": [head, *messages]}
+        reply = httpx.post(f"{base}/chat/completions", json=body).json()
+        messages.append(reply["choices"][0]["message"])
+        reads.append(reply["usage"]["prompt_tokens_details"]["cached_tokens"])
+    return reads
+
+STEADY, TICKING = ["It is day."] * 2, ["It is 09:15:01.", "It is 09:15:02."]
+CLOCK = {"code": "system-changed", "reason": "The clock is leaving soon."}
+"""
+
+
+def outcomes(pytester, tests, *arguments):
+    """Each test's failure message, or its outcome if it did not fail."""
+    pytester.makepyfile(PRELUDE + tests)
+    reports = pytester.inline_run(*arguments).getreports("pytest_runtest_logreport")
+    return {
+        report.nodeid.partition("::")[2]: report.longreprtext if report.failed else report.outcome
+        for report in reports
+        if report.when == "call" or not report.passed
+    }
+
+
+@pytest.fixture(autouse=True)
+def _imported_once(prompt_cache):
+    """An inner run forgets the modules that it imports, and some cannot be imported twice."""
+
+
+def test_the_fixture(pytester):
+    pytester.makefile(".toml", acme=ACME_RULES)
+    seen = outcomes(
+        pytester,
+        """
+def test_healthy(prompt_cache):
+    assert [read > 0 for read in converse(STEADY)] == [False, True]
+    prompt_cache.assert_stable()
+
+def test_empty_again_and_expiring(prompt_cache):
+    assert converse(STEADY)[0] == 0
+    prompt_cache.advance(hours=30)
+    assert converse(STEADY)[0] == 0
+
+def test_broken(prompt_cache):
+    converse(TICKING)
+    prompt_cache.assert_stable()
+
+def test_nothing_compared(prompt_cache):
+    converse(STEADY[:1])
+    prompt_cache.assert_stable()
+
+@pytest.mark.prompt_cache(rules=["acme.toml"])
+def test_hard_coded(prompt_cache):
+    converse(STEADY, "https://api.acme.test/v1")
+    assert prompt_cache.result().traces[0].requests[1].provider == "acme"
+
+def test_unreadable_request(prompt_cache):
+    converse(STEADY)
+    httpx.post(f"{prompt_cache.url}/v1/chat/completions", content=b"{")
+    prompt_cache.assert_stable()
+""",
+    )
+    assert "AssertionError" in seen["test_broken"]
+    assert "messages[0].content" in seen.pop("test_broken")
+    assert "AssertionError" in seen.pop("test_nothing_compared")
+    assert "Request 2 could not be read" in seen.pop("test_unreadable_request")
+    assert list(seen.values()) == ["passed"] * 3
+
+
+def test_the_marker(pytester):
+    seen = outcomes(
+        pytester,
+        """
+@pytest.mark.prompt_cache(accept=[CLOCK])
+def test_accepted(prompt_cache):
+    converse(TICKING)
+    prompt_cache.assert_stable()
+
+@pytest.mark.prompt_cache(accept=[CLOCK])
+def test_no_longer_occurs(prompt_cache):
+    converse(STEADY)
+
+@pytest.mark.prompt_cache(min_cached_share=0.9)
+def test_share(prompt_cache):
+    converse(STEADY)
+
+@pytest.mark.prompt_cache(fail_on="warning")
+def test_severity(prompt_cache):
+    converse(STEADY[:1])
+    prompt_cache.advance(hours=30)
+    converse(STEADY)
+
+@pytest.mark.prompt_cache(min_cache_share=0.9)
+def test_misspelt(prompt_cache): ...
+
+@pytest.mark.prompt_cache(accept=[{"code": "system-changed"}])
+def test_no_reason(prompt_cache): ...
+
+@pytest.mark.prompt_cache(fail_on="note")
+def test_no_fixture(): ...
+""",
+        "--strict-markers",
+    )
+    assert seen["test_accepted"] == "passed"
+    assert "accepted-break-missing" in seen["test_no_longer_occurs"]
+    assert "cached-share-low" in seen["test_share"]
+    assert "expired" in seen["test_severity"]
+    assert "did you mean 'min_cached_share'" in seen["test_misspelt"]
+    assert "reason" in seen["test_no_reason"]
+    assert "needs the prompt_cache fixture" in seen["test_no_fixture"]
+
+
+def test_the_marker_goes_on_top_of_the_projects_gate(pytester):
+    pytester.makepyprojecttoml("""
+        [tool.cacheproof]
+        min_cached_share = 0.4
+        accept = [{ code = "system-changed", reason = "The clock is leaving soon." }]
+    """)
+    seen = outcomes(
+        pytester,
+        """
+def test_the_break_need_not_occur_here(prompt_cache):
+    converse(STEADY)
+    prompt_cache.assert_stable()
+
+def test_the_projects_share(prompt_cache):
+    converse(TICKING)
+    prompt_cache.assert_stable()
+
+@pytest.mark.prompt_cache(min_cached_share=0)
+def test_overridden(prompt_cache):
+    converse(TICKING)
+""",
+    )
+    assert "cached-share-low" in seen.pop("test_the_projects_share")
+    assert list(seen.values()) == ["passed"] * 2
+
+
+def test_live_tests_run_only_when_asked_for_or_when_the_marker_is_the_projects_own(pytester):
+    test = "@pytest.mark.live\ndef test_live(): ..."
+    assert outcomes(pytester, test) == {"test_live": "skipped"}
+    assert outcomes(pytester, test, "--cacheproof-live") == {"test_live": "passed"}
+    pytester.makeini("[pytest]\nmarkers = live: needs the staging database")
+    assert outcomes(pytester, test) == {"test_live": "passed"}
+
+
+def test_under_xdist(pytester):
+    pytester.makepyfile(
+        PRELUDE
+        + """
+@pytest.mark.parametrize("systems", [STEADY, TICKING] * 3)
+def test_each_has_its_own_cache(prompt_cache, systems):
+    assert converse(systems)[0] == 0
+    prompt_cache.assert_stable()
+"""
+    )
+    result = pytester.runpytest_subprocess("-n", "2")
+    result.assert_outcomes(passed=3, failed=3)
+    result.stdout.fnmatch_lines(["*system-changed*"])
+
+
+def test_loading_the_plugin_imports_nothing_else():
+    code = (
+        "import sys, pytest; before = set(sys.modules); import cacheproof.pytest_plugin;"
+        "print(*sorted(set(sys.modules) - before))"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert imported == ["cacheproof", "cacheproof.pytest_plugin"]
