@@ -34,7 +34,8 @@ def judge(
         except MalformedRequest as error:
             if (exchange.status or 0) < 400:
                 cause = "the request's body was not kept" if exchange.body == NO_BODY else error
-                raise InputError(f"{source}: exchange {index}: {cause}") from None
+                place = exchange.place or f"exchange {index}"
+                raise InputError(f"{source}: {place}: {cause}") from None
             call = None
         if call:
             bench.observe(call)

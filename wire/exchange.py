@@ -38,6 +38,8 @@ class Exchange(Struct, kw_only=True):
     """JSON text, left undecoded."""
     status: int | None = None
     response: Response | None = None
+    place: str = ""
+    """Where a reader found it, such as `line 7`. It is not written to a trace."""
 
 
 def as_body(data: bytes | Raw) -> Raw:
@@ -56,6 +58,7 @@ def trace_line(exchange: Exchange) -> bytes:
         "headers": credentials.public_headers(exchange.headers),
         "body": as_body(exchange.body),
     }
+    del record["place"]
     text = msgspec.json.encode({"version": TRACE_VERSION} | record)
     # In JSON a line break can only be white space between tokens.
     line = text.replace(b"\n", b" ").replace(b"\r", b" ")

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
 
+from msgspec.structs import replace
+
 from cacheproof.conformance.traces.bodies import body_of
 from cacheproof.conformance.traces.values import (
     header_map,
@@ -51,12 +53,13 @@ def interactions_in(documents: list[Any]) -> list[Any] | None:
 def read_interactions(interactions: list[Any], remarks: list[str]) -> Iterator[Exchange]:
     damaged: list[str] = []
     for position, interaction in enumerate(interactions):
+        place = f"interaction {position}"
         try:
-            yield from _exchanges(interaction, damaged)
+            yield from (replace(each, place=place) for each in _exchanges(interaction, damaged))
         except InputError as error:
-            raise InputError(f"interaction {position}: {error}") from None
+            raise InputError(f"{place}: {error}") from None
         except RecursionError:
-            raise InputError(f"interaction {position}: it is nested too deeply") from None
+            raise InputError(f"{place}: it is nested too deeply") from None
     if damaged:
         remarks.append(f"The usage in {len(damaged)} of the replies cannot be read: {damaged[0]}.")
 

@@ -58,7 +58,7 @@ def read_trace(chunks: Iterable[bytes], remarks: list[str]) -> Iterator[Exchange
     lines = _lines(chunks)
     for position, (number, line) in enumerate(lines):
         try:
-            exchange = _read_line(line)
+            exchange = _read_line(line, f"line {number}")
         except msgspec.DecodeError as error:
             if not (position and _is_cut(line, error) and next(lines, None) is None):
                 raise InputError(f"line {number}: {_explained(line, error)}") from None
@@ -69,7 +69,7 @@ def read_trace(chunks: Iterable[bytes], remarks: list[str]) -> Iterator[Exchange
             yield exchange
 
 
-def _read_line(text: bytes) -> Exchange:
+def _read_line(text: bytes, place: str) -> Exchange:
     limits.check_values(text)
     try:
         line = decode(text, _LINE)
@@ -90,6 +90,7 @@ def _read_line(text: bytes) -> Exchange:
         body=as_body(parse(line.body).encode()) if is_string else line.body,
         status=status_code(line.status),
         response=line.response,
+        place=place,
     )
 
 

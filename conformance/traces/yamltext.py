@@ -15,6 +15,7 @@ import yaml
 from cacheproof.conformance.traces import limits
 from cacheproof.conformance.traces.values import text_of
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.jsontext import mend_surrogates
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -22,7 +23,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,30})(\.\d+(?:e[-+]\d+)?)?", re.ASCII)
 
 
 def load_documents(text: bytes) -> list[Any]:
-    events = yaml.parse(text, _PARSER)
+    events = yaml.parse(mend_surrogates(text), _PARSER)
     builder = _Builder(events)
     try:
         starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
@@ -33,6 +34,8 @@ def load_documents(text: bytes) -> list[Any]:
     except yaml.reader.ReaderError as error:
         line = text.count(b"\n", 0, error.position) + 1
         raise InputError(f"line {line}: YAML is malformed: {error.reason}") from None
+    except UnicodeDecodeError:
+        raise InputError("YAML is malformed: a tag is not UTF-8") from None
 
 
 class _Builder:

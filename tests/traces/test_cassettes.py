@@ -73,6 +73,11 @@ def test_aliases_are_followed(tmp_path):
     assert_is_the_call(second)
 
 
+def test_half_a_surrogate_pair_in_a_parsed_body(tmp_path):
+    [exchange], _ = read(tmp_path, vcr({"parsed_body": {"text": "cut \ud83d"}}))
+    assert json.loads(bytes(exchange.body)) == {"text": "cut \ufffd"}
+
+
 def test_an_unquoted_date_stays_text(tmp_path):
     text = vcr({"headers": {"anthropic-version": "DATE"}}).replace("DATE", "2023-06-01")
     assert read(tmp_path, text)[0][0].headers == {"anthropic-version": "2023-06-01"}
@@ -178,9 +183,10 @@ def test_websocket_frames_follow_their_handshake(tmp_path, text, ts):
         (vcr({"body": b"\x1f\x8b broken"}), "interaction 0: the body is not valid gzip"),
         (har()[:300], r"line \d+: .*truncated"),
         (har().replace('"POST"', "POST"), "line 8: JSON is malformed"),
+        ("interactions: !<%c0%80> []\n", "a tag is not UTF-8"),
         ("name: not a cassette\n", "no trace"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_broken_cassette_is_named_with_place_and_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=f"recording: .*{message}"):

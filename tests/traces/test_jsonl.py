@@ -56,7 +56,8 @@ SAME = {
 def test_a_trace_as_people_have_it(tmp_path, form):
     (first, second), remarks = read(tmp_path, SAME[form])
     assert_is_the_call(first)
-    assert (second, remarks) == (first, [])
+    assert_is_the_call(second)
+    assert remarks == []
 
 
 @pytest.mark.parametrize("body", [{"text": "cut \ud83d"}, json.dumps({"text": "cut \ud83d"})])
@@ -71,6 +72,11 @@ def test_a_last_line_cut_anywhere_is_reported_and_the_rest_is_read(tmp_path, asc
     for end in range(1, len(last)):
         exchanges, remarks = read(tmp_path, ONE + last[:end])
         assert (len(exchanges), remarks) == (1, ["Line 2, the last, is cut off and was left out."])
+
+
+def test_an_exchange_knows_its_line(tmp_path):
+    exchanges, _ = read(tmp_path, b"\n" + ONE + b"\n" + ONE)
+    assert [each.place for each in exchanges] == ["line 2", "line 4"]
 
 
 def test_a_cut_gzip_file(tmp_path):

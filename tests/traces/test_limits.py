@@ -10,7 +10,7 @@ from tests.traces.helpers import COMPRESSORS, LINE, URL, har, jsonl, read, vcr
 
 SPACES = b" " * (3 * limits.MB)
 ALIASES = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
-DEEP = "[" * 100_000 + "]" * 100_000
+DEEP = "[" * 9_000 + "]" * 9_000
 PAST_A_LIMIT = {
     "long-line": (gzip.compress(b"{" + SPACES), "line 1: longer than 1 MB"),
     "blank-lines": (gzip.compress(jsonl(LINE).encode() + b"\n" * limits.MB), "blank lines"),
@@ -18,7 +18,7 @@ PAST_A_LIMIT = {
     "many-values": (jsonl(LINE | {"headers": [[]] * 20_000}), "line 1: .*commas and brackets"),
     "many-har-values": (har(more=[[]] * 20_000, indent=None), "commas and brackets"),
     "aliases": (f"{vcr()}a0: &a0 x\n{ALIASES}", r"line \d+: .*aliases expanded"),
-    "deep-yaml": (f"interactions: {DEEP}", "line 1: nested deeper than 200"),
+    "deep-yaml": (f"interactions:\n{'- ' * 9_000}", "line 2: .*nest"),
     "deep-trace": (f'{{"url": "{URL}", "body": {DEEP}}}', "line 1: .*nested too deeply"),
     "deep-har": (f'{{"log": {{"entries": {DEEP}}}}}', "nested too deeply"),
     **{

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec import Raw
+from msgspec.structs import replace
 
 from cacheproof.conformance.traces import Recordings, TraceWriter, read_exchanges
 from cacheproof.wire.errors import InputError
@@ -35,7 +36,8 @@ def test_concurrent_exchanges_are_read_back_whole(tmp_path):
     ]
     with TraceWriter(tmp_path / "t") as writer, ThreadPoolExecutor(8) as pool:
         list(pool.map(writer.write, exchanges))
-    assert sorted(read_exchanges(tmp_path / "t"), key=lambda each: each.ts) == exchanges
+    found = [replace(each, place="") for each in read_exchanges(tmp_path / "t")]
+    assert sorted(found, key=lambda each: each.ts) == exchanges
 
 
 def test_an_older_file_is_replaced_and_made_private(tmp_path):
