@@ -110,7 +110,7 @@ class Engine:
             events = []
             usage = read_usage(mutation.draft.route.format, response.usage or {})
             if usage and usage.total:
-                watch.ledger.passed(Entry(response.id or "unnamed", self._now_ms()))
+                watch.ledger.passed(response.id or "unnamed", self._now_ms())
                 events.append(self._count(watch, [usage], mutation.resolution))
             if context.compaction and response.error is None:
                 events.append(watch.compacted())

@@ -14,7 +14,7 @@ from msgspec import Raw, Struct
 
 from cacheproof.wire.conversation import Tool
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.jsontext import Json, decode, parse
+from cacheproof.wire.jsontext import Json, T, decode
 from cacheproof.wire.routes import Route
 
 CACHE_KEY: Final = "prompt_cache_key"
@@ -34,6 +34,10 @@ class _Message(Struct, gc=False):
     tools: Raw = _ABSENT
     reasoning_content: Any = None
     reasoning: Any = None
+
+    @property
+    def opens_prompt(self) -> bool:
+        return self.role in ("system", "developer") or self.type == "additional_tools"
 
 
 class _Body(Struct):
@@ -63,6 +67,7 @@ class _Part(Struct, gc=False):
     cache_control: Any = None
 
 
+_ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 _BODY = msgspec.json.Decoder(_Body)
 _PARTS = msgspec.json.Decoder(list[_Part])
 _PART = msgspec.json.Decoder(_Part)
@@ -72,10 +77,7 @@ class Draft:
     """A request on its way out. Readers see it as it came; `body` has the edits."""
 
     def __init__(self, route: Route, body: bytes) -> None:
-        try:
-            self._fields = fields = decode(body, _BODY)
-        except msgspec.DecodeError as error:
-            raise MalformedRequest(str(error)) from None
+        self._fields = fields = _read(body, _BODY)
         self._messages = fields.input if isinstance(fields.input, list) else fields.messages
         self.route = route
         self.body = body
@@ -85,7 +87,7 @@ class Draft:
         return bool(getattr(self._fields, field))
 
     def get(self, field: Field) -> Any:
-        return parse(getattr(self._fields, field)) if self.has(field) else None
+        return _value(getattr(self._fields, field)) if self.has(field) else None
 
     def put(self, field: Field, value: Any) -> None:
         new = msgspec.json.encode(value)
@@ -96,17 +98,21 @@ class Draft:
             return
         old = re.escape(bytes(getattr(self._fields, field)))
         found = re.finditer(rb'"%s"\s*:\s*(%s)' % (field.encode(), old), self.body)
-        self._replace((f.span(1) for f in found), new, lambda draft: draft.get(field) == value)
+        spans = (match.span(1) for match in found)
+        if not self._replace(spans, new, lambda draft: draft.get(field) == value):
+            raise MalformedRequest(f"{field} cannot be told from its lookalikes")
 
     def system(self) -> list[str]:
         """The texts that open the prompt. A system message appended later is history."""
-        return [parse(literal) for literal in self._system_literals()]
+        return [_value(literal) for literal in self._system_literals()]
 
-    def replace_system(self, text: str) -> None:
-        """Put `text` in place of the only system text."""
+    def replace_system(self, text: str) -> bool:
+        """Put `text` in place of the only system text. False if its bytes cannot be found."""
         [literal] = self._system_literals()
         spans = _occurrences(bytes(literal), self.body)
-        self._replace(spans, msgspec.json.encode(text), lambda draft: draft.system() == [text])
+        return self._replace(
+            spans, msgspec.json.encode(text), lambda draft: draft.system() == [text]
+        )
 
     def tool_lists(self) -> tuple[bytes, ...]:
         """The tool definitions, undecoded, for `tools_in`."""
@@ -128,7 +134,7 @@ class Draft:
             texts = [message.reasoning_content or message.reasoning for message in self._messages]
         elif self.route.format == "openai-responses":
             texts = [
-                "\n\n".join(map(parse, _literals(item.summary) or _literals(item.content)))
+                "\n\n".join(map(_value, _literals(item.summary) or _literals(item.content)))
                 for item in self._messages
                 if item.type == "reasoning"
             ]
@@ -154,7 +160,7 @@ class Draft:
 
     def _system_literals(self) -> list[Raw]:
         fields = self._fields
-        opening = takewhile(lambda item: item.role in ("system", "developer"), self._messages)
+        opening = takewhile(lambda item: item.opens_prompt, self._messages)
         places = [fields.system, fields.instructions]
         places += [fields.systemInstruction, fields.system_instruction]
         places += [message.content for message in opening]
@@ -162,15 +168,15 @@ class Draft:
 
     def _replace(
         self, spans: Iterator[tuple[int, int]], new: bytes, took: Callable[["Draft"], bool]
-    ) -> None:
+    ) -> bool:
         """The same bytes may stand elsewhere too, in a message or a schema. Try each place."""
         body, places = self.body, list(islice(spans, _MOST_LOOKALIKES))
         for start, end in places:
             self._splice(start, end, new)
             if len(places) == 1 or took(Draft(self.route, self.body)):
-                return
+                return True
             self.body = body
-        raise MalformedRequest("the field to edit cannot be told from its lookalikes")
+        return False
 
     def _splice(self, start: int, end: int, new: bytes) -> None:
         view = memoryview(self.body)
@@ -179,7 +185,7 @@ class Draft:
 
 def tools_in(lists: tuple[bytes, ...]) -> list[Tool]:
     """What the model sees of each tool, without markers or a runtime's own fields."""
-    return [tool for text in lists for tool in _tools(parse(text))]
+    return [tool for text in lists for tool in _tools(_value(text))]
 
 
 _TOOL_WRAPPERS = (
@@ -206,24 +212,33 @@ def _tools(value: Any) -> list[Tool]:
     return [Tool(str(value.get("name", "")), str(value.get("description", "")), schema)]
 
 
+def _read(text: bytes | Raw, decoder: msgspec.json.Decoder[T]) -> T:
+    try:
+        return decode(text, decoder)
+    except msgspec.DecodeError as error:
+        raise MalformedRequest(str(error)) from None
+
+
+def _value(text: bytes | Raw) -> Any:
+    return _read(text, _ANY)
+
+
 def _opens_with(raw: Raw, mark: bytes) -> bool:
     return memoryview(raw)[:1] == mark
 
 
 def _parts(content: Raw) -> list[_Part]:
-    try:
-        if _opens_with(content, b"{"):
-            return [_PART.decode(content)]
-        return _PARTS.decode(content) if _opens_with(content, b"[") else []
-    except msgspec.ValidationError as error:
-        raise MalformedRequest(str(error)) from None
+    if _opens_with(content, b"{"):
+        return [_read(content, _PART)]
+    return _read(content, _PARTS) if _opens_with(content, b"[") else []
 
 
 def _literals(content: Raw) -> list[Raw]:
     """The JSON strings that hold the text of a string, a list of parts, or Gemini's object."""
     if _opens_with(content, b'"'):
         return [content]
-    return [literal for part in _parts(content) for literal in _literals(part.text or part.parts)]
+    parts = [inner for part in _parts(content) for inner in _parts(part.parts) or [part]]
+    return [part.text for part in parts if _opens_with(part.text, b'"')]
 
 
 def _occurrences(literal: bytes, body: bytes) -> Iterator[tuple[int, int]]:

@@ -11,12 +11,13 @@ from cacheproof.engine.diagnostics import records
 from cacheproof.engine.policy.context import header
 from cacheproof.engine.policy.mutations import Mutation
 from cacheproof.engine.recent import Recent
+from cacheproof.wire.diagnostics import ANTHROPIC_BETA, betas
 from cacheproof.wire.editing import DIAGNOSTICS
 from cacheproof.wire.exchange import Response
 from cacheproof.wire.jsontext import Json
 
-BETA = "cache-diagnosis-2026-04-07"
 SHORT_GAP_MS = 5 * 60_000
+_BETAS = "anthropic-beta"
 
 Line = tuple[int, str]
 """A logging level and a message."""
@@ -50,21 +51,22 @@ class Chain:
             last = self._last.get(context.session)
             asked = {"previous_message_id": last and last.message_id}
             draft.put(DIAGNOSTICS, asked)
-        sent = header(mutation.request, "anthropic-beta")
-        if self._settings.beta_header and BETA not in records.betas_in(sent):
-            sent = mutation.headers["anthropic-beta"] = f"{sent},{BETA}" if sent else BETA
-        betas = records.betas_in(sent)
+        given = header(mutation.request, _BETAS) or ""
+        sent = betas({_BETAS: given})
+        if self._settings.beta_header and ANTHROPIC_BETA not in sent:
+            sent.add(ANTHROPIC_BETA)
+            mutation.headers[_BETAS] = f"{given},{ANTHROPIC_BETA}".removeprefix(",")
         fields = {
             "source": context.source,
             "synthetic": records.SYNTHETIC.get(context.source, False),
             "account_id": self._settings.account_id,
-            "betas_hash": records.betas_hash(betas),
+            "betas_hash": records.betas_hash(sent),
             "session_id": context.sid,
             "is_subagent": context.parent is not None,
             "ttl_sent": draft.last_ttl(),
             "previous_message_id": asked.get("previous_message_id"),
         }
-        return Question(context.session, draft.model, betas, fields)
+        return Question(context.session, draft.model, sorted(sent), fields)
 
     def answered(
         self, question: Question, response: Response, diagnostics: Any, now_ms: int

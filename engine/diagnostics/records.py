@@ -66,11 +66,6 @@ class Record(Struct, kw_only=True):
         return PREFIX + msgspec.json.encode(self).decode()
 
 
-def betas_in(header: str | None) -> list[str]:
-    """A beta that is named twice is switched on once, so it is listed once."""
-    return sorted({beta.strip() for beta in (header or "").split(",")} - {""})
-
-
 def betas_hash(betas: Iterable[str]) -> str:
     """xxHash64 of the sorted list, as 16 hex digits."""
     in_order = sorted(betas, key=lambda beta: beta.encode("utf-16-be"))  # as JavaScript sorts

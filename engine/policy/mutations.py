@@ -119,8 +119,7 @@ class Mutation:
             added.append(key_name)
         # Chat Completions refuses the twelve hours that Responses offers.
         ttl = "30m" if (options.ttl, draft.route.format) == ("12h", "openai-chat") else options.ttl
-        # The ChatGPT backend refuses the options altogether.
-        if draft.get(CACHE_OPTIONS) is None and self.resolution.provider != "chatgpt":
+        if draft.get(CACHE_OPTIONS) is None and self.resolution.takes_options:
             draft.put(CACHE_OPTIONS, {"mode": options.mode, "ttl": ttl})
             added.append(options_name)
         strategy = "cache-root" if options.cache_root_key else "session"
@@ -150,8 +149,7 @@ class Mutation:
         if not (self.options.stabilize_system and len(self.system) == 1):
             return
         moved = relocate_env(self.system[0])
-        if moved != self.system[0]:
-            self.draft.replace_system(moved)
+        if moved != self.system[0] and self.draft.replace_system(moved):
             self.system = [moved]
             self.events += family_events("system_env_relocated", self.resolution)
 

@@ -56,6 +56,11 @@ class Resolution(Struct, frozen=True, kw_only=True):
         return self.active.affinity and self.transport == "openrouter"
 
     @property
+    def takes_options(self) -> bool:
+        """The ChatGPT backend takes GPT's key, but refuses its options."""
+        return self.provider != "chatgpt"
+
+    @property
     def sdk_names(self) -> tuple[str, str]:
         """The GPT key and options as AI SDK provider options. OpenRouter's go out as typed."""
         if self.transport == "openrouter" or self.package == "@openrouter/ai-sdk-provider":

@@ -30,13 +30,17 @@ class Change(Struct):
     reasons: list[str]
 
 
-_REASONS = {
-    "stable_system_prefix_hash": "system_stable_prefix_changed",
-    "volatile_system_suffix_hash": "system_volatile_suffix_changed",
-    "semantic_tools_hash": "tools_semantic_changed",
-    "wire_tools_hash": "tools_wire_changed",
+_DIMENSIONS = {
+    ("system", "full_system_hash"): {
+        "stable_system_prefix_hash": "system_stable_prefix_changed",
+        "volatile_system_suffix_hash": "system_volatile_suffix_changed",
+    },
+    ("tools", "wire_tools_hash"): {
+        "semantic_tools_hash": "tools_semantic_changed",
+        "wire_tools_hash": "tools_wire_changed",
+    },
 }
-_DIMENSIONS = {"full_system_hash": "system", "wire_tools_hash": "tools"}
+"""Each dimension with the hash of all of it, and the reasons that its finer hashes stand for."""
 
 
 class Baseline:
@@ -78,10 +82,14 @@ def tool_shape(lists: tuple[bytes, ...]) -> Shape:
 
 def change_between(before: Shape, after: Shape) -> Change | None:
     """A part that either side lacks is no change: chained requests leave parts out."""
-
-    def changed(names: dict[str, str]) -> list[str]:
-        pairs = ((getattr(before, field), getattr(after, field), field) for field in names)
-        return [names[field] for old, new, field in pairs if old and new and old != new]
-
-    dimensions = changed(_DIMENSIONS)
-    return Change(dimensions, changed(_REASONS) or ["unknown"]) if dimensions else None
+    change = Change([], [])
+    for (dimension, whole), reasons in _DIMENSIONS.items():
+        old, new = getattr(before, whole), getattr(after, whole)
+        if old and new and old != new:
+            change.dimensions.append(dimension)
+            change.reasons += [
+                reason
+                for name, reason in reasons.items()
+                if getattr(before, name) != getattr(after, name)
+            ]
+    return change if change.dimensions else None

@@ -34,15 +34,17 @@ class Ledger(Struct):
         lost = self.cursor is not None and self.cursor not in ids
         start = ids.index(self.cursor) + 1 if self.cursor and not lost else 0
         new = [entry for entry in history[start:] if self._is_new(entry, lost)]
-        # The cursor never moves back, so undoing a revert brings nothing back to be counted.
-        for entry in new:
-            self.passed(entry)
+        times = [
+            time for time in (self.watermark, *(e.created for e in history)) if time is not None
+        ]
+        self.watermark = max(times, default=None)
+        # A revert alone does not move the cursor back, so undoing it brings nothing up again.
+        self.cursor = ids[-1] if new else self.cursor
         return new
 
-    def passed(self, entry: Entry) -> None:
-        self.cursor = entry.id
-        if entry.created is not None:
-            self.watermark = max(entry.created, self.watermark or 0)
+    def passed(self, reply_id: str, now_ms: int) -> None:
+        """A reply has been counted as it arrived, so no stored history may count it again."""
+        self.cursor, self.watermark = reply_id, max(now_ms, self.watermark or 0)
 
     def add(self, usages: Sequence[Usage], ratio: str) -> Json:
         """Count one model's replies, and return the figures of their `usage` record."""

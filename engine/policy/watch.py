@@ -19,8 +19,8 @@ _REMEMBERED_RESOLUTIONS = 16
 _LONGEST_EFFORT = 16
 
 
-class Lane:
-    """Requests that are held against one another."""
+class Turns:
+    """What the next turn of a conversation is held against."""
 
     def __init__(self) -> None:
         self.baseline = Baseline()
@@ -37,13 +37,13 @@ class Watch:
         self._resolutions: list[Resolution] = []
         self._routes: dict[str, str] = {}
         self._options_noted = False
-        # Title and router calls carry the session's id, but another prompt and no tools.
-        self._lanes = {True: Lane(), False: Lane()}
+        self._turns = Turns()
+        self._has_tools = False
 
     def repeats_prefix(self, mutation: Mutation) -> bool:
         """Whether the request has the system text and the tools of the session's turns."""
         tools = tool_shape(mutation.draft.tool_lists())
-        live = self._lanes[True].shape or self._lanes[False].shape
+        live = self._turns.shape
         shape = Baseline().shape(mutation.system, tools)
         return (
             live is not None
@@ -66,15 +66,20 @@ class Watch:
             return events, None
 
         tools = tool_shape(mutation.draft.tool_lists())
-        lane = self._lanes[tools.tool_count > 0]
-        events += _reshaped(lane, lane.baseline.shape(mutation.system, tools), resolution)
+        # Title and summary calls carry the session's id, but another prompt and no tools.
+        if self._has_tools and not tools.tool_count:
+            return events, None
+        if tools.tool_count and not self._has_tools:
+            self._turns, self._has_tools = Turns(), True
+        turns = self._turns
+        events += _reshaped(turns, turns.baseline.shape(mutation.system, tools), resolution)
         if _watches("reasoningEffortDiagnostics", resolution, mutation.options):
-            events += _effort_changed(lane, mutation.draft.effort(), resolution)
+            events += _effort_changed(turns, mutation.draft.effort(), resolution)
         if not _watches("preserveThinkingIntegrity", resolution, mutation.options):
             return events, None
-        if reasons := lane.reasoning.check(mutation.draft.reasoning()):
+        if reasons := turns.reasoning.check(mutation.draft.reasoning()):
             events.append(event("reasoning-integrity", resolution, reasons=reasons))
-        return events, lane.reasoning
+        return events, turns.reasoning
 
     def count(self, usages: Sequence[Usage], resolution: Resolution, options: Options) -> Json:
         figures = self.ledger.add(usages, resolution.active.ratio)
@@ -114,11 +119,11 @@ def _watches(option: str, resolution: Resolution, options: Options) -> bool:
     return option in resolution.active.options and bool(msgspec.to_builtins(options)[option])
 
 
-def _reshaped(lane: Lane, shape: Shape, resolution: Resolution) -> list[Json]:
-    before = lane.shape
+def _reshaped(turns: Turns, shape: Shape, resolution: Resolution) -> list[Json]:
+    before = turns.shape
     if before and not shape.full_system_hash and shape.wire_tools_hash == before.wire_tools_hash:
         return []  # Keep the system hashes for the next request that has a system text.
-    lane.shape = shape
+    turns.shape = shape
     if before is None:
         return [event("prefix-observation", resolution, **msgspec.to_builtins(shape))]
     if not (change := change_between(before, shape)):
@@ -130,11 +135,11 @@ def _reshaped(lane: Lane, shape: Shape, resolution: Resolution) -> list[Json]:
     return events
 
 
-def _effort_changed(lane: Lane, effort: str | None, resolution: Resolution) -> list[Json]:
-    before, effort = lane.effort, effort and effort[:_LONGEST_EFFORT]
+def _effort_changed(turns: Turns, effort: str | None, resolution: Resolution) -> list[Json]:
+    before, effort = turns.effort, effort and effort[:_LONGEST_EFFORT]
     if before is msgspec.UNSET or effort is not None:
-        lane.effort = effort
-    if before is msgspec.UNSET or before == lane.effort:
+        turns.effort = effort
+    if before is msgspec.UNSET or before == turns.effort:
         return []
     reason = "gpt_reasoning_effort_changed"
     return [event("boundary", resolution, reason=reason, before=before, after=effort)]

@@ -1,0 +1,19 @@
+"""What the policy changes on the wire. `nox -s snapshots` accepts a change after review."""
+
+import pytest
+
+from cacheproof.conformance.mutations import SAMPLES, diffs
+from cacheproof.engine import resolve
+from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL
+
+
+@pytest.mark.parametrize("policy", [family.policy for family in (*FAMILIES, NEUTRAL)])
+def test_wire_mutations(policy, snapshot):
+    assert SAMPLES.get(policy), f"give {policy} its routes in conformance/mutations.py"
+    lines = []
+    for sample in SAMPLES[policy]:
+        assert resolve(sample.provider, sample.model).policy == policy
+        lines.append(f"{sample.route} ({sample.format}, {sample.model})")
+        for turns, change in diffs(sample).items():
+            lines += [f"  {turns}:", *(f"    {line}" for line in change.splitlines())]
+    assert "\n".join(lines) == snapshot
