@@ -172,7 +172,8 @@ def _is_side_call(node: Node, relatives: list[Node]) -> bool:
     if agent is None or same_system(agent.prompt, node.prompt):
         return False
     borrowed = set(agent.meanings).intersection(node.meanings)
-    return len(borrowed) >= _ENOUGH_KEPT * len(node.meanings)
+    mostly_borrowed = len(borrowed) >= _ENOUGH_KEPT * len(node.meanings)
+    return mostly_borrowed or likeness.is_labelling_call(node.prompt)
 
 
 def _carries_on(old: Node, node: Node) -> bool:
