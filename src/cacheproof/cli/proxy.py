@@ -1,0 +1,123 @@
+"""`cacheproof proxy`."""
+
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import click
+
+from cacheproof.cli.options import simulation_options
+from cacheproof.cli.output import Reporter, reporting, screen_of
+from cacheproof.conformance.gate import excuse
+from cacheproof.conformance.process import stop_signals
+from cacheproof.conformance.proxy import Proxy, listen
+from cacheproof.conformance.recorder import Recorder
+from cacheproof.conformance.result import Finding, Trace
+from cacheproof.conformance.traces import TraceWriter
+from cacheproof.conformance.upstream import Upstream
+from cacheproof.engine import Context, Engine, load_config
+from cacheproof.fakes.call import Call
+from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.simulation import Simulation
+from cacheproof.reports import terminal
+from cacheproof.reports.redaction import redact_finding
+from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.usage import Usage
+
+_WAITING_LINES = 10_000
+
+
+@click.command()
+@click.option("--upstream", "url", required=True, metavar="URL", help="The provider's base URL.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8788,
+    show_default=True,
+    help="On loopback. 0 takes any free port.",
+)
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default=lambda: time.strftime("cacheproof-%Y%m%d-%H%M%S.jsonl"),
+    help="The trace to write, a new file.  [default: cacheproof-DATE-TIME.jsonl]",
+)
+@click.option("--engine", is_flag=True, help="Apply the engine's policy layer to the requests.")
+@click.option(
+    "--engine-config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The engine's configuration, in place of the default one. Implies --engine.",
+)
+@simulation_options
+@reporting
+def command(
+    url: str,
+    port: int,
+    save: Path,
+    engine: bool,
+    engine_config: Path | None,
+    rulebook: Rulebook,
+    provider: str | None,
+    report: Reporter,
+) -> None:
+    """Record and judge real traffic on its way to one provider."""
+    upstream, log, prepare = Upstream(url), LiveLog(report), None
+    if engine or engine_config:
+        policy = Engine(load_config(engine_config))
+        prepare = partial(policy.prepare, context=Context(provider=provider))
+    with listen(port, upstream) as listener, TraceWriter(save, overwrite=False) as writer:
+        recorder = Recorder(writer, Simulation(rulebook, provider), log.add_call, log.add)
+        with (
+            stop_signals() as stopped,
+            Proxy(upstream, listener, recorder.record, prepare) as proxy,
+        ):
+            log.lines += [
+                f"Forwarding {proxy.url} to {upstream.url}{', with the engine' if prepare else ''}",
+                f"Make that the client's base URL. The trace is {save}",
+                "Ctrl-C stops the proxy and gives the verdict.\n",
+            ]
+            while not stopped():
+                log.print()
+                time.sleep(0.05)
+    log.lines.append("")
+    log.print()
+    report.finish([recorder.trace()])
+
+
+class LiveLog:
+    """Lines wait here for the main thread, so that a stalled console holds up no request."""
+
+    def __init__(self, report: Reporter) -> None:
+        self.lines: deque[str] = deque(maxlen=_WAITING_LINES)
+        self._report = report
+        self._stream = sys.stdout if report.format == "terminal" else sys.stderr
+        self._screen = screen_of(self._stream)
+        self._latest: set[tuple[str, str | None]] = set()
+
+    def add(self, text: str) -> None:
+        self.lines += self._screen.wrap(text)
+
+    def add_call(self, call: Call, exchange: Exchange, findings: list[Finding]) -> None:
+        failed = f"failed with status {exchange.status}"
+        usage = f"predicted {_usage(call.predicted)}; reported {_usage(call.reported)}"
+        self.lines += self._screen.wrap(failed if call.failed else usage, f"{call.index:>4}  ")
+        for finding in excuse(
+            Trace(source="", findings=findings), self._report.gate.accept
+        ).findings:
+            shown = redact_finding(finding) if self._report.redact else finding
+            lines = terminal.finding_lines(shown, self._screen)
+            # A cause that strikes every request is spelt out only once.
+            self.lines += lines[:1] if (finding.code, finding.path) in self._latest else lines
+        self._latest = {(finding.code, finding.path) for finding in findings}
+
+    def print(self) -> None:
+        with suppress(OSError):  # Nor does a closed one end the proxy.
+            while self.lines:
+                click.echo(self.lines.popleft(), self._stream, color=self._screen.colour)
+
+
+def _usage(usage: Usage | None) -> str:
+    return f"{usage.read:,} of {usage.total:,} read" if usage else "nothing"
