@@ -85,10 +85,14 @@ def _timeline(trace: Trace, verbose: bool) -> Timeline:
 
 def _word_diff(before: str, after: str) -> list[tuple[bool, str, str]]:
     """Both texts, cut into stretches that are the same and stretches that are not."""
-    old, new = (re.findall(r"\d+|[^\W\d]+|\W", text) for text in (before, after))
-    return [
-        (action == "equal", "".join(old[old_start:old_end]), "".join(new[new_start:new_end]))
-        for action, old_start, old_end, new_start, new_end in SequenceMatcher(
-            None, old, new
-        ).get_opcodes()
+    dots = "..." if before.endswith("...") and after.endswith("...") else ""
+    old, new = (re.findall(r"\d+|[^\W\d]+|\W", t.removesuffix(dots)) for t in (before, after))
+    opcodes = SequenceMatcher(None, old, new).get_opcodes()
+    stretches = [
+        (op == "equal", "".join(old[a:b]), "".join(new[c:d])) for op, a, b, c, d in opcodes
     ]
+    # A change of length makes the excerpts stop at different places, which is no second change.
+    if dots and sum(not same for same, _, _ in stretches) > 1:
+        _, was, now = stretches[-1]
+        stretches[-1] = (was.startswith(now) or now.startswith(was), was, now)
+    return [*stretches, (True, dots, dots)]

@@ -4,14 +4,16 @@ import re
 
 from msgspec.structs import replace
 
+from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.result import Finding, Result, Trace
 
 # Below these, a path goes on with names that the prompt's author chose: schema properties, tool
 # arguments, keys of a result. Listing what may stay means that a new format cannot leak.
 _STRUCTURE = (
-    "args|arguments|content|description|effort|function|functionCall|functionDeclarations"
-    "|functionResponse|input|inputSchema|input_schema|name|output|parameters|parametersJsonSchema"
-    "|parts|reasoning_content|signature|text|thinking|toolResult|toolSpec|toolUse|tool_calls|tools"
+    "args|arguments|budget_tokens|cache_control|content|description|effort|function|functionCall"
+    "|functionDeclarations|functionResponse|input|inputSchema|input_schema|name|output|parameters"
+    "|parametersJsonSchema|parts|reasoning_content|signature|text|thinking|thoughtSignature"
+    "|toolResult|toolSpec|toolUse|tool_calls|tools"
 )
 _PUBLIC_START = re.compile(
     rf"headers\.[\w-]+$|\w*(?:\[(?:\d+|\*)\]|\.(?:{_STRUCTURE})(?=[.\[]|$))*"
@@ -24,7 +26,9 @@ def redact(result: Result) -> Result:
 
 def redact_finding(finding: Finding) -> Finding:
     path = finding.path and redact_path(finding.path)
-    return replace(finding, before=None, after=None, path=path)
+    # A provider's error message may quote the request that it refuses.
+    cause = CODES[finding.code].meaning if finding.code == "request-refused" else finding.cause
+    return replace(finding, before=None, after=None, path=path, cause=cause)
 
 
 def redact_path(path: str) -> str:

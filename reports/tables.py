@@ -9,6 +9,7 @@ from cacheproof.conformance.result import Finding, Request, Trace
 from cacheproof.reports import summary
 from cacheproof.reports.screen import Screen, align, clip, clip_start, columns
 from cacheproof.reports.summary import Matrix, Outcome
+from cacheproof.wire.difference import shared_length
 from cacheproof.wire.usage import Usage
 
 MAX_ROWS = 24
@@ -120,11 +121,19 @@ def overview(traces: Sequence[Trace], screen: Screen, verbose: bool) -> Iterator
 
 def _listing(traces: Sequence[Trace], screen: Screen, verbose: bool) -> list[str]:
     listed = traces if verbose else summary.most_eventful(traces, MAX_LISTED)
-    heading = ["scenario" if traces[0].scenario else "trace", "outcome", "requests", "cached"]
+    names = [trace.scenario or trace.source for trace in listed]
+    folder = _common_folder(names)
+    where = clip_start(screen.safe(folder), screen.width - 43)
+    heading = [
+        f"in {where}" if where else "scenario" if traces[0].scenario else "trace",
+        "outcome",
+        "requests",
+        "cached",
+    ]
     rows = [["", "", "", "predicted"], heading]
-    for trace in listed:
+    for trace, name in zip(listed, names, strict=True):
         outcome = summary.outcome(trace)
-        name = clip_start(screen.safe(trace.scenario or trace.source), screen.width - 40)
+        name = clip_start(screen.safe(name.removeprefix(folder)), screen.width - 40)
         word = screen.paint(summary.OUTCOMES[outcome], outcome)
         share = summary.cached_share(summary.predicted(trace.requests))
         rows.append([name, word, f"{len(trace.requests):,}", share])
@@ -139,6 +148,11 @@ def _listing(traces: Sequence[Trace], screen: Screen, verbose: bool) -> list[str
     if hidden := len(traces) - len(listed):
         lines += screen.wrap(f"--verbose lists {summary.count(hidden, 'more trace')}.")
     return lines
+
+
+def _common_folder(paths: Sequence[str]) -> str:
+    first, last = min(paths, default=""), max(paths, default="")
+    return first[: first.rfind("/", 0, shared_length(first, last)) + 1]
 
 
 def _grid(matrix: Matrix, screen: Screen) -> Iterator[list[str]]:

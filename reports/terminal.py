@@ -50,8 +50,8 @@ def finding_lines(finding: Finding, screen: Screen = PLAIN, number: int | None =
 def _trace(trace: Trace, screen: Screen, verbose: bool) -> Iterator[list[str]]:
     findings = folded(trace.findings, verbose=verbose)
     shown = findings if verbose else findings[:MAX_FINDINGS]
-    heading = [screen.paint(line, "strong") for line in screen.wrap(summary.title(trace))]
-    yield heading + _models(trace, screen)
+    # Not wrapped, so that a long file name can be copied.
+    yield [screen.paint(screen.safe(summary.title(trace)), "strong"), *_models(trace, screen)]
     yield tables.requests(trace.requests, shown, screen, verbose)
     for number, finding in enumerate(shown, 1):
         yield finding_lines(finding, screen, number)

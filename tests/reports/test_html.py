@@ -89,6 +89,15 @@ def test_a_click_on_a_break_opens_its_diff_cause_cost_and_fix(show):
     expect(page.locator(".readout")).to_contain_text("Predicted: 0 read, 11,796 written")
 
 
+def test_where_the_excerpts_are_cut_is_no_difference(show):
+    cut = finding(
+        before="Today is Wednesday. Parcels lea...", after="Today is Friday. Parcels leave ..."
+    )
+    page = show(conclude([trace(cut)]))
+    assert page.locator("del, ins").all_inner_texts() == ["Wednesday", "Friday"]
+    assert page.locator(".excerpt").all_inner_texts() == [cut.before, cut.after]
+
+
 def test_the_keyboard_reaches_every_request_and_finding(show):
     page = show(eventful())
     for _ in ("the theme switch", "the trace", "its first thread"):

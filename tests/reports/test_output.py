@@ -12,7 +12,7 @@ from cacheproof.cli import main
 from cacheproof.cli.output import FORMATS
 from cacheproof.conformance.gate import conclude
 from cacheproof.reports.redaction import redact, redact_path
-from cacheproof.wire.exchange import trace_line
+from cacheproof.wire.exchange import Response, trace_line
 from tests.reports.helpers import exchange, tool, trace
 
 
@@ -117,7 +117,10 @@ def test_redaction_leaves_no_prompt_text(format):
     }
     for name, fault in faults.items():
         record(f"{name}.jsonl", exchange(0, **base), exchange(1, **base | fault))
-    arguments = [*(f"{name}.jsonl" for name in faults), "--format", format, "--verbose"]
+    refused = exchange(1)
+    refused.status, refused.response = 400, Response(error={"message": "Bad schema: secret_e"})
+    record("quoted.jsonl", exchange(0), refused)
+    arguments = [".", "--format", format, "--verbose"]
     assert "secret" in check(*arguments).output
     redacted = check(*arguments, "--redact")
     assert (redacted.exit_code, "secret" in redacted.output) == (1, False)

@@ -19,7 +19,10 @@ def crowded():
 
 def folder(size):
     passing = [trace(source=f"cassettes/{n}.yaml", remarks=["Unknown model."]) for n in range(size)]
-    others = [trace(length=1, source="one.yaml"), trace(expiry(), source="idle.yaml")]
+    others = [
+        trace(length=1, source="cassettes/one.yaml"),
+        trace(expiry(), source="cassettes/idle.yaml"),
+    ]
     return conclude([*passing, *others, trace(finding(), source="cassettes/clock.yaml")])
 
 
@@ -55,7 +58,7 @@ def test_colour_adds_no_information(name):
 
 def test_verbose_leaves_nothing_out():
     assert terminal.render(crowded(), verbose=True).count("\n") > 2000
-    assert terminal.render(folder(200), verbose=True).count("cassettes/199.yaml") == 2
+    assert terminal.render(folder(200), verbose=True).count("199.yaml") == 2
     many = conclude([trace(*(finding(path=f"field_{n}") for n in range(12)))])
     assert "which --verbose shows: system-changed (4)" in terminal.render(many)
     assert "field_11" in terminal.render(many, verbose=True)
