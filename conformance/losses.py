@@ -72,7 +72,7 @@ def _unread_entry(earlier: Call, call: Call) -> Loss | None:
     if call.ts is not None and call.ts >= left.expires:
         assumed = " The lifetime is assumed." * (rules.basis("lifetime_s") == "assumed")
         idle = (call.ts - (earlier.ts or call.ts)) / 60
-        return Loss("cache-expired", detail=f"The wait was {idle:.3g} min.{assumed}")
+        return Loss("cache-expired", detail=f"The wait was {idle:,.1f} min.{assumed}")
     if left.unlucky or found.unlucky or rules.entries == "prefix":
         return Loss("provider-miss")
     blocks = call.prompt.blocks

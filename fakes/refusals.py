@@ -55,6 +55,9 @@ def _markers(prompt: Prompt, rules: Rules, marks: dict[int, Mark]) -> Iterator[R
         return rules.ttls.get(mark.ttl or "", rules.lifetime_s)
 
     ordered = list(marks.values())
+    for mark in (*ordered, prompt.mark):
+        if mark and mark.flaw:
+            yield Refusal(400, mark.flaw, param=mark.path)
     if prompt.mark:
         last = marks.get(last_markable(prompt))
         if last and lifetime(last) != lifetime(prompt.mark):
@@ -64,7 +67,6 @@ def _markers(prompt: Prompt, rules: Rules, marks: dict[int, Mark]) -> Iterator[R
             yield Refusal(400, message, param=last.path)
         if not last or len(ordered) >= rules.max_markers:
             ordered.append(prompt.mark)
-    yield from (Refusal(400, mark.flaw, param=mark.path) for mark in ordered if mark.flaw)
     if len(ordered) > rules.max_markers:
         message = (
             f"A maximum of {rules.max_markers} blocks with cache_control may be provided. "

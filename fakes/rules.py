@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from cacheproof.wire.prompt import SettingName
 from cacheproof.wire.usage import UsageStyle
 
 Count = Annotated[int, Meta(ge=0)]
@@ -61,7 +62,7 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Fields and `headers.*` that steer a request to its replica, the strongest first."""
     sticky: bool = False
     """Without one of those, a conversation is still routed by its opening messages."""
-    settings: dict[str, Literal["tools", "system", "history"]] = {}
+    settings: dict[SettingName, Literal["tools", "system", "history"]] = {}
     """The first section that is lost when a setting changes."""
     strips_reasoning: bool = False
     """The host drops earlier turns' reasoning once a new user turn begins."""

@@ -17,12 +17,12 @@ from cacheproof.wire import jsontext
 from cacheproof.wire.blocks import canonical
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.jsontext import Json
-from cacheproof.wire.prompt import Block, Located
+from cacheproof.wire.prompt import Block, Located, SettingName
 
 T = TypeVar("T")
 Reader = Callable[[Any, str], list[Block]]
 """Turns an array's element, at a path, into blocks."""
-Setting = tuple[str, str, *tuple[Any, ...]]
+Setting = tuple[SettingName, str, *tuple[Any, ...]]
 """A setting's name, one of its paths, and the values that mean the same as leaving it out."""
 
 _SLICER = msgspec.json.Decoder(dict[str, list[Raw] | Json | str | int | float | bool | None])

@@ -15,6 +15,20 @@ from cacheproof.wire.jsontext import Json
 
 Kind = Literal["tool", "text", "media", "reasoning", "call", "result", "other"]
 Role = Literal["system", "user", "assistant"]
+SettingName = Literal[
+    "cache_key",
+    "context_management",
+    "effort",
+    "media",
+    "output_format",
+    "parallel_tools",
+    "service_tier",
+    "speed",
+    "thinking",
+    "thinking_budget",
+    "tool_choice",
+    "verbosity",
+]
 
 
 class Section(IntEnum):
@@ -93,10 +107,7 @@ class Prompt(Struct, kw_only=True):
     system: list[Block] = []
     history: list[Block] = []
     settings: dict[str, Located] = {}
-    """By format-free name: `tool_choice`, `effort`, `thinking`, `cache_key` and so on.
-
-    A setting at its default is left out.
-    """
+    """By `SettingName`. A setting at its default is left out."""
     mark: Mark | None = None
     """A request-level marker, which the host places on the last block that can take one."""
     ttl: str | None = None
