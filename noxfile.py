@@ -1,5 +1,7 @@
 """`nox` runs what CI runs. `nox --list` shows the other sessions."""
 
+import shutil
+
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
@@ -74,4 +76,7 @@ def llama(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Measure speed beside the floor and the best peers."""
     session.install(".", *nox.project.dependency_groups(PYPROJECT, "bench"))
-    session.run("python", "-m", "benchmarks", *session.posargs)
+    if shutil.which("npm"):
+        prefix = ("--global", "--prefix", session.virtualenv.location)
+        session.run_install("npm", "install", *prefix, "@copilotkit/aimock@1.44.0", external=True)
+    session.run("python", "-m", "tests.bench", *session.posargs)

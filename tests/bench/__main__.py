@@ -1,0 +1,145 @@
+"""cacheproof beside the floor and the best peers: `nox -s bench [-- ROW...]`.
+
+It fails if a verdict is wrong, and never because something is slow.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+import timeit
+from itertools import islice
+from pathlib import Path
+
+from cacheproof import engine
+from tests.bench import measure, workload
+
+PYTHON = sys.executable
+CACHEPROOF = Path(PYTHON).with_name("cacheproof")
+FLOORS = Path(__file__).with_name("floors.py")
+
+
+def show(work, ours, floor, target=None):
+    ratio = ours / floor
+    verdict = f"{'meets' if ratio <= target else 'MISSES'} {target}x" if target else ""
+    print(f"{work:<42}{ours * 1000:>10.2f} ms{floor * 1000:>10.2f} ms{ratio:>7.2f}x  {verdict}")
+
+
+def check(trace):
+    return [CACHEPROOF, "check", trace, "--format", "json"]
+
+
+def assert_healthy(run, conversations, requests):
+    result = json.loads(run.output)
+    rows = result["traces"][0]["requests"]
+    assert (result["verdict"], result["traces"][0]["findings"]) == ("pass", [])
+    assert len({row["thread"] for row in rows}) == conversations
+    assert sum(row["predicted"]["read"] > 0 for row in rows) == conversations * (requests - 1)
+
+
+def large(folder):
+    trace = workload.write_trace(folder / "large.jsonl", 10, 200)
+    ours, floor = measure.best([check(trace), [PYTHON, FLOORS, "parse", trace]], folder, 5)
+    assert_healthy(ours, 10, 200)
+    size = f"{trace.stat().st_size / 1e6:.0f} MB"
+    show(f"check, {size}, peak {ours.megabytes:.0f} MB", ours.seconds, floor.seconds, 1.0)
+    peer = measure.run([PYTHON, FLOORS, "cacheeconomics", trace], folder)
+    assert int(peer.output) == 10 * 199
+    show(f"  cacheeconomics, peak {peer.megabytes:.0f} MB", peer.seconds, floor.seconds)
+
+
+def served(folder):
+    (folder / "fakellm.yaml").write_text("{version: 1, defaults: {fallback: deterministic_echo}}")
+    (folder / "fx.json").write_text('{"fixtures": [{"match": {}, "response": {"content": "ok"}}]}')
+    servers = {
+        "floor": [PYTHON, FLOORS, "serve"],
+        "serve": [CACHEPROOF, "serve", "--port"],
+        "  fakellm": [
+            PYTHON,
+            "-m",
+            "uvicorn",
+            "fakellm.server:app",
+            "--log-level=warning",
+            "--port",
+        ],
+    }
+    if aimock := shutil.which("llmock"):
+        servers["  aimock"] = [
+            aimock,
+            "-h",
+            "127.0.0.1",
+            "-f",
+            "fx.json",
+            "--log-level",
+            "silent",
+            "-p",
+        ]
+    bodies = [body.encode() for body in islice(workload.conversation(0, 190), 70, None)]
+    (floor, *others), replies = measure.latencies(list(servers.values()), bodies, folder, 20)
+    usage = json.loads(replies[1])["usage"]
+    assert usage["cache_read_input_tokens"] > 50 * usage["cache_creation_input_tokens"] > 0
+    size = f"{len(bodies[70]) / 1000:.0f} KB"
+    for name, seconds in zip(list(servers)[1:], others, strict=True):
+        show(f"{name}, a request of {size}", seconds, floor, 1.25 if name == "serve" else None)
+
+
+def scaling(folder):
+    """Ten times the requests are ten times the bytes here: each conversation ends at 20."""
+    shapes = [(100, 2), (100, 20), (1000, 20)]
+    traces = [workload.write_trace(folder / f"{c}x{r}.jsonl", c, r, 40) for c, r in shapes]
+    runs = measure.best(list(map(check, traces)), folder, 3)
+    for run, shape in zip(runs, shapes, strict=True):
+        assert_healthy(run, *shape)
+    show("check, ten times the requests", runs[1].seconds, runs[0].seconds, 12)
+    show("check, ten times the conversations", runs[2].seconds, runs[1].seconds, 12)
+
+
+def policy(folder):
+    layer = engine.Engine(engine.Config(metrics_file=str(folder / "metrics.jsonl")))
+    for model in ("openai/gpt-5.6", "z-ai/glm-5.3"):
+        body = json.dumps(workload.chat_body(400_000) | {"model": model}).encode()
+        request = engine.Request("https://openrouter.ai/api/v1/chat/completions", {}, body)
+
+        def prepare(request=request, model=model):
+            return layer.prepare(request, engine.Context(session=model)).request
+
+        assert prepare().body != body
+        jobs = (prepare, lambda body=body: json.loads(body))
+        ours, floor = (min(timeit.repeat(job, number=20, repeat=20)) / 20 for job in jobs)
+        show(f"policy layer, {model}", ours, floor, 1.0)
+
+
+def start_up(folder):
+    trace = workload.write_trace(folder / "small.jsonl", 1, 5)
+    commands = [[CACHEPROOF, "check", trace], [PYTHON, "-c", "pass"]]
+    ours, floor = measure.best(commands, folder, 20)
+    assert b"PASS" in ours.output
+    show("check, 5 requests", ours.seconds, floor.seconds, 15)
+    broken = folder / "broken.jsonl"
+    *lines, last = trace.read_text().splitlines(keepends=True)
+    broken.write_text("".join(lines) + last.replace("tool_9", "tool_x"))
+    ours, floor = measure.best([[CACHEPROOF, "check", broken], commands[1]], folder, 20)
+    assert b"FAIL" in ours.output
+    show("check, 5 requests and a priced finding", ours.seconds, floor.seconds, 15)
+
+
+def plugin(folder):
+    (folder / "test_nothing.py").write_text("def test_nothing(): pass")
+    pytest = [PYTHON, "-m", "pytest", "-q", "test_nothing.py"]
+    # The floor lacks the plugins of our dependencies too, since installing us brings them.
+    off = [
+        f"-pno:{name}" for name in ("cacheproof", "respx", "syrupy", "hypothesispytest", "anyio")
+    ]
+    ours, alone, floor = measure.best([pytest, [*pytest, off[0]], [*pytest, *off]], folder, 15)
+    assert b"1 passed" in ours.output
+    show("pytest, with and without our plugin", ours.seconds, alone.seconds, 1.1)
+    show("  and without our dependencies' plugins", ours.seconds, floor.seconds)
+
+
+ROWS = {row.__name__: row for row in (large, served, scaling, policy, start_up, plugin)}
+
+if __name__ == "__main__":
+    print(f"{'work':<42}{'time':>13}{'floor':>13}{'ratio':>8}")
+    for name in sys.argv[1:] or ROWS:
+        with tempfile.TemporaryDirectory() as scratch:
+            ROWS[name](Path(scratch))
