@@ -20,7 +20,7 @@ def body_of(message: Json, content_encoding: str | None = None) -> bytes:
     # Recorders drop or scrub the header, or keep it over a body that they have decompressed.
     encoding = compression_of(data) or (None if _is_text(data) else content_encoding)
     plain = decompress(data, encoding, limits.BODY_BYTES)
-    limits.check_values(plain)
+    limits.check_values(plain, limits.BODY_VALUES)
     return plain
 
 

@@ -36,7 +36,7 @@ def interactions_in(documents: list[Any]) -> list[Any] | None:
                 {"log": {"entries": list(listed)}}  # HAR
                 | {"interactions": list(listed)}  # vcrpy, go-vcr, OpenCode
                 | {"http_interactions": list(listed)}  # VCR for Ruby and for R, Betamax
-            ):
+            ) if not listed or any(map(_is_interaction, listed)):
                 found += listed
             case {"requests": [{"uri": _}, *_] as requests}:  # LangChain
                 for n, request in enumerate(requests):
@@ -48,6 +48,10 @@ def interactions_in(documents: list[Any]) -> list[Any] | None:
             case _:
                 return None
     return found
+
+
+def _is_interaction(value: Any) -> bool:
+    return isinstance(value, dict) and ("request" in value or "transport" in value)
 
 
 def read_interactions(interactions: list[Any], remarks: list[str]) -> Iterator[Exchange]:

@@ -31,7 +31,7 @@ class _Line(_Essentials):
     ts: float | str | None = None
     method: str | None = None
     headers: Any = None
-    status: int | str | None = None
+    status: float | str | None = None
     response: Response | None = None
 
 
@@ -70,7 +70,7 @@ def read_trace(chunks: Iterable[bytes], remarks: list[str]) -> Iterator[Exchange
 
 
 def _read_line(text: bytes, place: str) -> Exchange:
-    limits.check_values(text)
+    limits.check_values(text, limits.JSON_VALUES)
     try:
         line = decode(text, _LINE)
     except msgspec.ValidationError:

@@ -22,7 +22,8 @@ _YAML_CASSETTE = re.compile(
 _JSON_START = re.compile(rb"\s*(?:\{|\Z)")
 _JSON_CASSETTE = rb'"(?:log"\s*:\s*\{|(?:http_)?interactions"\s*:\s*\[)'
 _INDENTED_CASSETTE = re.compile(rb"^[ \t]*" + _JSON_CASSETTE, re.MULTILINE)
-_FIRST_KEY = re.compile(rb'(?P<cassette>%s)|"(?:url|body)"\s*:' % _JSON_CASSETTE)
+# A prompt may have any key, but only after the `body` that holds it.
+_FIRST_KEY = re.compile(rb'(?P<cassette>%s)|"body"\s*:' % _JSON_CASSETTE)
 
 
 class NoRecording(InputError):
@@ -60,7 +61,7 @@ def _whole(chunks: Iterator[bytes]) -> bytes:
 
 
 def _json_document(text: bytes) -> Any:
-    limits.check_values(text)
+    limits.check_values(text, limits.JSON_VALUES)
     try:
         return parse(text)
     except msgspec.DecodeError as error:

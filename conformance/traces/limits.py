@@ -8,11 +8,14 @@ DOCUMENT_BYTES = 256 * MB
 BODY_BYTES = 64 * MB
 BLANK_LINES = 100_000
 JSON_VALUES = 15_000_000
+BODY_VALUES = 4_000_000
 YAML_VALUES = 2_000_000
 YAML_DEPTH = 200
 
 
-def check_values(text: bytes) -> None:
+def check_values(text: bytes, limit: int) -> None:
     """Refuse JSON that would swell in memory, where `[],` takes twenty times its three bytes."""
-    if len(text) > JSON_VALUES and sum(map(text.count, (b",", b"[", b"{"))) > JSON_VALUES:
-        raise InputError(f"more than {JSON_VALUES:,} commas and brackets, which is the limit")
+    if len(text) > limit and sum(map(text.count, b",[{\r\n")) > limit:
+        raise InputError(
+            f"more than {limit:,} commas, brackets and line breaks, which is the limit"
+        )

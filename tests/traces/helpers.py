@@ -145,6 +145,7 @@ def _cassettes():
         "r": dump({"http_interactions": [r_language]}),
         "go-vcr": "---\n" + dump({"version": 2, "interactions": [go]}),
         "opencode": json.dumps({"metadata": {"url": ""}, "interactions": [opencode]}, indent=2),
+        "opencode-minified": json.dumps({"metadata": {"url": ""}, "interactions": [opencode]}),
         "har": har(),
         "har-minified": har(indent=None),
         "har-base64": har({"text": base64(STREAM.encode()), "encoding": "base64"}),

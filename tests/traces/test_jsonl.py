@@ -38,6 +38,7 @@ SAME = {
             "milliseconds": {"ts": int(TS * 1000)},
             "nanoseconds": {"ts": int(TS) * 10**9},
             "quoted-numbers": {"ts": str(TS), "status": "200"},
+            "status-with-point": {"status": 200.0},
             "iso": {"ts": ISO},
             "iso-offset": {"ts": "2026-12-31T06:44:45+01:00"},
             "iso-naive": {"ts": "2026-12-31 05:44:45"},

@@ -22,6 +22,7 @@ OTHERS = {
     "empty.json": "",
     "events.jsonl": jsonl({"body": "text", "kind": "usage"}),
     "fixture.json": json.dumps({"url": URL, "body": {}}, indent=2),
+    "game.yaml": "interactions: [talk, trade]",
     "list.json": "[1, 2]",
     "logging.json": json.dumps({"log": {"level": "info"}}),
 }
