@@ -1,0 +1,5 @@
+"""Puts anyone's agent through the scenarios that can be provoked from outside."""
+
+from cacheproof.conformance.agents.driver import play
+
+__all__ = ["play"]

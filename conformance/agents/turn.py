@@ -1,0 +1,53 @@
+"""One turn as the host sees it: the replies that it gives, and the prompts that it gets."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from cacheproof.conformance import likeness
+from cacheproof.conformance.scenarios.steps import Say
+from cacheproof.fakes.script import Script, Step
+from cacheproof.wire.conversation import ToolCall
+from cacheproof.wire.prompt import Prompt
+
+_SUMMARY = "Summary of the conversation so far: the user asked about a test, and notes were read."
+
+
+class Turn(Script):
+    """`calls` holds those of each tool step. `index` gives the position of the current request."""
+
+    def __init__(
+        self, say: Say, calls: Sequence[Sequence[ToolCall]], index: Callable[[], int]
+    ) -> None:
+        reasoning = "The notes should tell." if say.reasoning else None
+        steps = [Step(calls=some, reasoning=reasoning) for some in (*calls, ())]
+        # The window is full from the last tool step on: some agents forget usage when they exit.
+        steps[-2:] = [replace(step, input_tokens=say.input_tokens) for step in steps[-2:]]
+        super().__init__(steps)
+        self._words, self._index = say.text, index
+        self._longest = 0
+        self.prompts: dict[int, Prompt] = {}
+
+    def next_for(self, prompt: Prompt) -> Step | None:
+        self.prompts[self._index()] = prompt
+        # A call for a summary that shares the prefix has tools, but must not be given a tool call.
+        last_words = likeness.joined(prompt.history[-1:])
+        if likeness.asks_for_summary(prompt) and self._words not in last_words:
+            return Step(text=None if prompt.wishes.schema is not None else _SUMMARY)
+        if (step := super().next_for(prompt)) is None:
+            return None
+        compacted = len(prompt.history) <= self._longest
+        self._longest = max(self._longest, len(prompt.history))
+        return replace(step, input_tokens=None) if compacted else step
+
+    def main_requests(self) -> list[int]:
+        """All but the side calls, as far as tools tell them apart."""
+        with_tools = [index for index, prompt in self.prompts.items() if prompt.tools]
+        return with_tools or list(self.prompts)
+
+    def has_sent(self, text: str) -> bool:
+        return any(text in likeness.joined(prompt.history) for prompt in self.prompts.values())
+
+    def text(self) -> str:
+        """All that the main requests held."""
+        return "\n".join(likeness.joined(self.prompts[at].blocks) for at in self.main_requests())
