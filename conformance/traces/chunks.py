@@ -1,13 +1,13 @@
-"""A file as chunks of UTF-8, however it was compressed or encoded."""
+"""A file as chunks or lines of UTF-8, however it was compressed or encoded."""
 
 import codecs
 import json
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
 
-from cacheproof.conformance.traces.limits import MB
+from cacheproof.conformance.traces import limits
 from cacheproof.wire.errors import InputError
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -33,8 +33,39 @@ def read_chunks(
         raise InputError(f"it starts as {encoding} text, but: {error}") from None
 
 
+def numbered_lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank, with their numbers."""
+    latest = 0
+    for number, line in enumerate(_split(chunks), 1):
+        if len(line) > limits.LINE_BYTES:
+            limit = limits.LINE_BYTES // limits.MB
+            raise InputError(f"line {number}: longer than {limit} MB, which is the limit")
+        # Joined files have a BOM in the middle, and a power cut can leave zeros at the end.
+        if text := line.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\0"):
+            latest = number
+            yield number, text
+        elif number - latest > limits.BLANK_LINES:
+            raise InputError(
+                f"line {number}: more than {limits.BLANK_LINES:,} blank lines in a row"
+            )
+
+
+def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Several times as fast as `readline` on long lines. It ends at a line that is too long."""
+    pieces: list[memoryview] = []
+    for chunk in chunks:
+        view, start = memoryview(chunk), 0
+        while (end := chunk.find(b"\n", start)) >= 0:
+            yield b"".join([*pieces, view[start:end]])
+            pieces, start = [], end + 1
+        pieces.append(view[start:])
+        if sum(map(len, pieces)) > limits.LINE_BYTES:
+            break
+    yield b"".join(pieces)
+
+
 def _stored(file: BinaryIO, progress: Callable[[int], None]) -> Iterator[bytes]:
-    while chunk := file.read(MB):
+    while chunk := file.read(limits.MB):
         progress(len(chunk))
         yield chunk
 
@@ -52,7 +83,7 @@ def _inflated(chunks: Iterator[bytes], remarks: list[str]) -> Iterator[bytes]:
             while rest:
                 if inflater.eof:  # Appending to a gzip file starts another member.
                     inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-                yield inflater.decompress(rest, MB)
+                yield inflater.decompress(rest, limits.MB)
                 rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
         yield inflater.flush()
     except zlib.error as error:

@@ -1,6 +1,5 @@
 """Reads cacheproof's own trace: one exchange a line, in constant memory, with bodies undecoded."""
 
-from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -9,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from cacheproof.conformance.traces import limits
+from cacheproof.conformance.traces.chunks import numbered_lines
 from cacheproof.conformance.traces.values import header_map, seconds, status_code, usable_url
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import TRACE_VERSION, Exchange, Response, as_body
@@ -55,7 +55,7 @@ def looks_like_trace(opening: bytes) -> bool:
 
 
 def read_trace(chunks: Iterable[bytes], remarks: list[str]) -> Iterator[Exchange]:
-    lines = _lines(chunks)
+    lines = numbered_lines(chunks)
     for position, (number, line) in enumerate(lines):
         try:
             exchange = _read_line(line, f"line {number}")
@@ -100,37 +100,6 @@ def _check_version(version: int) -> None:
             f"the trace has version {version}, and this cacheproof reads up to version "
             f"{TRACE_VERSION}; upgrade cacheproof"
         )
-
-
-def _lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    """The lines that are not blank, with their numbers."""
-    latest = 0
-    for number, line in enumerate(_split(chunks), 1):
-        if len(line) > limits.LINE_BYTES:
-            limit = limits.LINE_BYTES // limits.MB
-            raise InputError(f"line {number}: longer than {limit} MB, which is the limit")
-        # Joined files have a BOM in the middle, and a power cut can leave zeros at the end.
-        if text := line.removeprefix(BOM_UTF8).strip(b" \t\r\0"):
-            latest = number
-            yield number, text
-        elif number - latest > limits.BLANK_LINES:
-            raise InputError(
-                f"line {number}: more than {limits.BLANK_LINES:,} blank lines in a row"
-            )
-
-
-def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Several times as fast as `readline` on long lines. It ends at a line that is too long."""
-    pieces: list[memoryview] = []
-    for chunk in chunks:
-        view, start = memoryview(chunk), 0
-        while (end := chunk.find(b"\n", start)) >= 0:
-            yield b"".join([*pieces, view[start:end]])
-            pieces, start = [], end + 1
-        pieces.append(view[start:])
-        if sum(map(len, pieces)) > limits.LINE_BYTES:
-            break
-    yield b"".join(pieces)
 
 
 def _is_cut(line: bytes, error: msgspec.DecodeError) -> bool:
