@@ -3,34 +3,88 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
+from cacheproof.conformance.gate import Accepted
 from cacheproof.conformance.scenarios.steps import OutsideStep, Step, Words
+from cacheproof.engine.session import Settings
+from cacheproof.engine.session.scoped import Policy
 from cacheproof.wire.errors import InputError
 
 FOLDER = Path(__file__).parent
+MAX_BYTES = 1_000_000
 
 
-class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class _ForSome(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """`only` and `skip` are globs over the reference engine's subjects, such as `claude smart`."""
+
+    only: tuple[str, ...] = ("*",)
+    skip: tuple[str, ...] = ()
+
+    def applies_to(self, subject: str) -> bool:
+        only, skip = (any(fnmatchcase(subject, g) for g in by) for by in (self.only, self.skip))
+        return only and not skip
+
+
+class Break(_ForSome, frozen=True, kw_only=True):
+    """A loss that the reference engine accepts, and the limit on it."""
+
+    code: str
+    reason: Words
+    steps: Annotated[tuple[int, ...], Meta(min_length=1)]
+    """Counted from 1. In each of them, exactly one request has this break."""
+    still_hits: Literal["nothing", "tools", "system", "unchanged"]
+    """How far that request must still read. `unchanged` is all before the first difference."""
+
+    def __post_init__(self) -> None:
+        Accepted(self.code, self.reason)
+
+
+class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How the reference engine and its host start."""
+
+    settings: Settings = Settings()
+    policy: Policy = field(default_factory=Policy)
+    effort: str | None = None
+    result_tokens: Annotated[int, Meta(ge=1, le=100_000)] = 200
+    """The size of each tool result."""
+    host_refuses_ttl: bool = False
+
+
+class Scenario(_ForSome, frozen=True, kw_only=True):
     name: str
     about: Words
     steps: Annotated[tuple[Step, ...], Meta(min_length=1, max_length=1_000)]
     any_agent: bool = False
     """Any agent can be put through it, and not only the reference engine."""
+    setup: Setup = Setup()
+    breaks: tuple[Break, ...] = ()
+    """Of two with one code for a subject and a step, the first counts."""
 
     def __post_init__(self) -> None:
         if self.any_agent and not all(isinstance(step, OutsideStep) for step in self.steps):
             raise ValueError("`any_agent` is set, but a step reaches into the reference engine")
+        for number in (number for declared in self.breaks for number in declared.steps):
+            if not 1 <= number <= len(self.steps):
+                raise ValueError(f"a break names step {number}, of {len(self.steps)} steps")
 
 
 def load_scenario(path: Path) -> Scenario:
     try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
         table = msgspec.toml.decode(path.read_text("utf-8-sig"))
+        if "name" in table:
+            raise InputError("a scenario is named by its file, and has no `name`")
         return msgspec.convert({"name": path.stem} | table, Scenario)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: it is not UTF-8, as TOML must be") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply") from None
+    except (msgspec.DecodeError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
 
 

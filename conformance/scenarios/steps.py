@@ -1,8 +1,10 @@
 """What can happen in a scenario. In a file, `do` names the step and other keys are its fields."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+
+from cacheproof.engine.session import Settings
 
 Words = Annotated[str, Meta(pattern=r"\S")]
 
@@ -61,4 +63,57 @@ class Wait(_Step, frozen=True, tag="wait"):
 OutsideStep = Say | Restart | NextDay | EditInstructions | AddFile | SwitchMode | Wait
 """What can be done to any agent, without reaching into it."""
 
-Step = OutsideStep
+
+class FindTool(_Step, frozen=True, tag="find-tool"):
+    """A turn in which the model searches for a tool that is not listed, and calls it."""
+
+    text: Words
+
+
+class Delegate(_Step, frozen=True, tag="delegate"):
+    """A turn in which the model hands a task to a sub-agent."""
+
+    text: Words
+    task: Words
+    tool_steps: Annotated[int, Meta(ge=0, le=100)] = 1
+    """The sub-agent's."""
+
+
+class Title(_Step, frozen=True, tag="title"):
+    """A side call asks for the session's title."""
+
+
+class Recall(_Step, frozen=True, tag="recall"):
+    """These memories, the best first, are ranked for the turns that follow."""
+
+    memories: tuple[Words, ...]
+
+
+class Compact(_Step, frozen=True, tag="compact"):
+    """The user asks for a compaction."""
+
+    own_model: bool = False
+
+
+class EditHistory(_Step, frozen=True, tag="edit-history"):
+    """The user rewords their first message in the stored history."""
+
+    text: Words
+
+
+class Configure(_Step, frozen=True, tag="configure"):
+    settings: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        Settings().patched(self.settings)
+
+
+class Switch(_Step, frozen=True, tag="switch"):
+    """The session goes on with another model, or with the same one at another provider."""
+
+    to: Literal["model", "provider"]
+
+
+Step = (
+    OutsideStep | FindTool | Delegate | Title | Recall | Compact | EditHistory | Configure | Switch
+)

@@ -1,0 +1,1 @@
+"""Puts the reference engine, or a broken variant of it, through the scenarios."""

@@ -1,0 +1,72 @@
+"""One cell of the matrix: a scenario, played by a subject, and its verdict."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.conformance.reference.expectations import held_to
+from cacheproof.conformance.reference.player import FAITHFUL, Move, Player, Variant
+from cacheproof.conformance.reference.subjects import Subject
+from cacheproof.conformance.result import Trace
+from cacheproof.conformance.scenarios import Scenario
+from cacheproof.conformance.traces import TraceWriter
+from cacheproof.engine.session import CallFailed
+from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.prices import Prices, price_of
+
+
+class Played(Struct):
+    trace: Trace
+    moves: list[Move]
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return [move.exchange for move in self.moves]
+
+
+def play(
+    scenario: Scenario,
+    subject: Subject,
+    rulebook: Rulebook,
+    variant: Variant = FAITHFUL,
+    prices: Prices = price_of,
+) -> Played:
+    player, problem = Player(subject, scenario.setup, rulebook, variant, prices), None
+    try:
+        for step in scenario.steps:
+            player.play(step)
+    except CallFailed as failure:
+        # A refusal is a finding, and so has a verdict. Any other failure leaves none.
+        if not (player.moves and player.moves[-1].call.refusal):
+            problem = f"A call failed, so the scenario was not finished.\n{failure}"
+    trace = replace(
+        player.judge.trace(),
+        source=f"{subject.name}: {scenario.name}",
+        scenario=scenario.name,
+        subject=subject.name,
+        problem=problem,
+    )
+    unmarked = subject.mode == "off" and subject.endpoint.takes_markers
+    return Played(held_to(scenario, trace, player.moves, unmarked), player.moves)
+
+
+def play_all(
+    pairs: Sequence[tuple[Scenario, Subject]],
+    rulebook: Rulebook,
+    variant: Variant = FAITHFUL,
+    save: Path | None = None,
+    prices: Prices = price_of,
+) -> Iterator[Trace]:
+    """With `save`, each case's requests are also written to a trace in that folder."""
+    for scenario, subject in pairs:
+        played = play(scenario, subject, rulebook, variant, prices)
+        if save:
+            save.mkdir(parents=True, exist_ok=True)
+            name = f"{scenario.name}.{subject.route}.{subject.mode}.jsonl"
+            with TraceWriter(save / name) as writer:
+                for exchange in played.exchanges:
+                    writer.write(exchange)
+        yield played.trace

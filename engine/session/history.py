@@ -1,0 +1,79 @@
+"""The few things that may be done to a history. All but `appended` end the shared prefix."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from cacheproof.wire.conversation import Message, Part, Reasoning, Text, ToolCall, ToolResult
+
+History = tuple[Message, ...]
+
+PRUNED = "[This old result was removed. Call the tool again if you need it.]"
+_SPARED_TURNS = 2
+_SPARED_TOKENS = 40_000
+_WORTH_PRUNING = 20_000
+_CHARS_PER_TOKEN = 4
+
+
+def appended(history: History, message: Message) -> History:
+    """Neighbours of one role become one message, as Anthropic sees them."""
+    if not message.parts:
+        return history
+    if history and history[-1].role == message.role:
+        return (*history[:-1], Message(message.role, history[-1].parts + message.parts))
+    return (*history, message)
+
+
+def said(*texts: str) -> Message:
+    return Message("user", tuple(Text(text) for text in texts))
+
+
+def text_in(parts: Iterable[Part]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))
+
+
+def estimate(parts: Iterable[Part]) -> int:
+    """Tokens, until a reply reports them."""
+    texts = (part.arguments_text if isinstance(part, ToolCall) else part.text for part in parts)
+    return sum(map(len, texts)) // _CHARS_PER_TOKEN
+
+
+def without_signed_reasoning(history: History) -> History:
+    """A bare signature stays: it is how Gemini seals a call, and holds no reasoning to save."""
+    return _without(history, lambda thought: bool(thought.signature and thought.text))
+
+
+def without_reasoning(history: History) -> History:
+    return _without(history, lambda _: True)
+
+
+def _without(history: History, unwanted: Callable[[Reasoning], bool]) -> History:
+    kept: History = ()
+    for message in history:
+        parts = (p for p in message.parts if not (isinstance(p, Reasoning) and unwanted(p)))
+        kept = appended(kept, Message(message.role, tuple(parts)))
+    return kept
+
+
+def pruned(history: History) -> tuple[History, int]:
+    """Without its old tool results, and the tokens saved. As it was, if too few would be."""
+    turns = [at for at, m in enumerate(history) if m.role == "user" and text_in(m.parts)]
+    older = history[: min(turns[-_SPARED_TURNS:], default=0)]
+    seen = saved = 0
+    doomed = set()
+    for at, message in reversed(list(enumerate(older))):
+        for place, part in reversed(list(enumerate(message.parts))):
+            if isinstance(part, ToolResult) and len(part.text) > len(PRUNED):
+                seen += (size := estimate([part]))
+                if seen > _SPARED_TOKENS:
+                    doomed.add((at, place))
+                    saved += size
+    if saved <= _WORTH_PRUNING:
+        return history, 0
+
+    def cut(at: int, message: Message) -> Message:
+        parts = enumerate(message.parts)
+        new = (replace(p, text=PRUNED) if (at, place) in doomed else p for place, p in parts)
+        return Message(message.role, tuple(new))
+
+    return tuple(cut(*each) for each in enumerate(history)), saved

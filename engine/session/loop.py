@@ -1,0 +1,216 @@
+"""The conversation loop.
+
+Each request is the one before with something appended. These are the only exceptions, and each
+costs one call: a memory that enters or leaves, a found tool, the signed reasoning of earlier turns,
+pruning near the compaction point, a compaction, and a change of model.
+"""
+
+from collections.abc import Iterable
+
+from cacheproof.engine.policy.digest import DigestGuard
+from cacheproof.engine.session import compaction, history, prompt
+from cacheproof.engine.session.dispatch import CallFailed, Dispatcher, Receipt
+from cacheproof.engine.session.endpoint import Endpoint
+from cacheproof.engine.session.idle import Idleness
+from cacheproof.engine.session.keys import Caller, Purpose
+from cacheproof.engine.session.lifetimes import lifetime_s
+from cacheproof.engine.session.prompt import Situation
+from cacheproof.engine.session.tools import DELEGATE, SEARCH, Function, Toolbox
+from cacheproof.engine.session.transcript import Transcript
+from cacheproof.wire.conversation import Conversation, Message, ToolCall, ToolResult
+
+_DROP_REASONING = ("anthropic-messages", "gemini")
+"""The other formats' hosts want all reasoning back, and some refuse a history without it."""
+
+
+class Session:
+    """To resume after a restart, make a new one from the stored `transcript`."""
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        endpoint: Endpoint,
+        transcript: Transcript,
+        functions: Iterable[Function] = (),
+        parent: "Session | None" = None,
+    ) -> None:
+        self.dispatcher = dispatcher
+        self.endpoint = endpoint
+        self.transcript = transcript
+        self.summarizer: Endpoint | None = None
+        """A model of its own for compactions."""
+        self._toolbox = Toolbox(functions, delegates=parent is None)
+        self._parent = parent
+        self._digest = DigestGuard(dispatcher.engine.config.compact_template)
+        self._last_request: Conversation | None = None
+        """The last main request, which a compaction repeats."""
+        self._last_turn: Receipt | None = None
+        """The call that ended the last turn, from which the idle timer runs."""
+        self._busy = False
+
+    def say(self, text: str, situation: Situation | None = None, *, plan: bool = False) -> str:
+        """One turn: the user's words, as many tool steps as the model takes, and its answer."""
+        self._last_turn, self._busy = None, True
+        try:
+            self._compact_if_full()
+            self._begin_turn(text, situation or self.transcript.latest, plan)
+            receipt = self._step()
+            while calls := receipt.reply.calls:
+                tools = self.transcript.found_tools
+                self._append(Message("user", tuple(map(self._run, calls))))
+                self._compact_if_full()
+                receipt = self._step(tools_grew=self.transcript.found_tools != tools)
+        finally:
+            self._busy = False
+        self._last_turn = None if plan else receipt
+        return history.text_in(receipt.reply.parts)
+
+    def switch(self, endpoint: Endpoint) -> None:
+        """Go on with another model or provider, which cannot read this one's reasoning."""
+        self.endpoint, self._last_request, self._last_turn = endpoint, None, None
+        self.transcript.messages = history.without_reasoning(self.transcript.messages)
+
+    def compact(self) -> None:
+        """Replace the history with a summary. If none can be had, the history stays as it is."""
+        transcript = self.transcript
+        if transcript.opening is None:
+            return
+        try:
+            summary = compaction.OPENING + self._summary()
+        finally:
+            self._digest.reopen()
+        notes = [*prompt.notes(prompt.known_at_start(transcript.opening), transcript.latest)]
+        transcript.messages, transcript.context_tokens, self._last_request = (), 0, None
+        transcript.generation += 1
+        self._append(history.said(summary, *notes, *[prompt.PLANNING] * transcript.planning))
+
+    def idle_due(self) -> float | None:
+        """When to call `compact_idle`, if the session stays as it is. None: set no timer."""
+        idleness = self._idleness()
+        return None if idleness.refusal(self.dispatcher.settings) else idleness.due()
+
+    def compact_idle(self) -> str | None:
+        """The timer has fired: compact, or return the reason not to."""
+        refusal = self._idleness().refusal(self.dispatcher.settings)
+        if refusal is None:
+            self.compact()
+        return refusal
+
+    def _begin_turn(self, text: str, situation: Situation, plan: bool) -> None:
+        transcript, settings = self.transcript, self.dispatcher.settings
+        known = transcript.latest if transcript.opening else prompt.known_at_start(situation)
+        notes = [*prompt.notes(known, situation)]
+        if plan != transcript.planning:
+            notes.append(prompt.PLANNING if plan else prompt.BUILDING)
+        transcript.opening = transcript.opening or situation
+        transcript.latest, transcript.planning = situation, plan
+        seen = dict.fromkeys(transcript.memories_seen + situation.memories)
+        transcript.memories_seen = tuple(seen)
+
+        if self.endpoint.format in _DROP_REASONING:
+            transcript.messages = history.without_signed_reasoning(transcript.messages)
+        self._append(history.said(*notes, text))
+        near = compaction.PRUNE_FROM * compaction.point(self.endpoint, settings)
+        if transcript.context_tokens >= near:
+            transcript.messages, saved = history.pruned(transcript.messages)
+            transcript.context_tokens -= saved
+
+    def _step(self, tools_grew: bool = False) -> Receipt:
+        transcript, before = self.transcript, self.transcript.messages
+        if tools_grew and self.endpoint.format == "anthropic-messages":
+            # Newer models bind a signature to its prefix, and refuse it after another tool list.
+            transcript.messages = history.without_reasoning(before)
+        request = Conversation(
+            model=self.endpoint.model,
+            effort=self.endpoint.effort,
+            tools=self._toolbox.listed(transcript.found_tools),
+            system=self._system_prompt(),
+            messages=transcript.messages,
+        )
+        caller = self._caller("plan" if transcript.planning else "turn")
+        dropped = transcript.messages != before
+        receipt = self.dispatcher.call(self.endpoint, request, caller, dropped)
+        self._last_request = None if transcript.planning else request
+        self._append(Message("assistant", receipt.reply.parts))
+        if usage := receipt.reply.usage:
+            transcript.context_tokens = usage.total + usage.output
+        return receipt
+
+    def _system_prompt(self) -> str:
+        transcript = self.transcript
+        opening = transcript.opening or transcript.latest
+        if self._parent:
+            return prompt.sub_agent_prompt(opening)
+        memories = [each for each in transcript.memories_seen if each in transcript.latest.memories]
+        return prompt.system_prompt(self.dispatcher.settings.prompt, opening, memories)
+
+    def _run(self, call: ToolCall) -> ToolResult:
+        transcript, arguments = self.transcript, call.arguments_object
+        function = self._toolbox.functions.get(call.name)
+        if call.name == SEARCH.name:
+            found = self._toolbox.search(str(arguments.get("query", "")))
+            names = tuple(tool.name for tool in found)
+            transcript.found_tools = tuple(dict.fromkeys(transcript.found_tools + names))
+            return ToolResult(call.id, call.name, f"Found: {', '.join(names) or 'nothing'}.", found)
+        # Every call gets a result, even a failed one: no host accepts a history that lacks one.
+        try:
+            if call.name == DELEGATE.name and not self._parent:
+                text = self._delegate(str(arguments["task"]))
+            elif function is None:
+                text = f"There is no tool called {call.name}."
+            elif function.writes and transcript.planning:
+                text = prompt.PLANNING  # To take the tool off the list would cost the whole cache.
+            else:
+                text = function.run(arguments)
+        except Exception as error:
+            text = f"The tool failed: {error!r}"
+        return ToolResult(call.id, call.name, text)
+
+    def _delegate(self, task: str) -> str:
+        functions = (each for each in self._toolbox.functions.values() if not each.writes)
+        child = Session(self.dispatcher, self.endpoint, Transcript(""), functions, parent=self)
+        return child.say(task, self.transcript.latest)
+
+    def _compact_if_full(self) -> None:
+        settings = self.dispatcher.settings
+        full = self.transcript.context_tokens >= compaction.point(self.endpoint, settings)
+        if full and settings.auto_compact and settings.compacted_by == "session":
+            self.compact()
+
+    def _summary(self) -> str:
+        transcript, last = self.transcript, self._last_request
+        ask = f"{compaction.ASK}\n\n{self._digest.take()}".strip()
+        endpoint = self.summarizer or self.endpoint
+        requests: list[tuple[Purpose, Conversation]] = []
+        size = transcript.context_tokens + history.estimate(history.said(ask).parts)
+        repeated = last and compaction.repeating(last, transcript.messages, ask)
+        if repeated and endpoint == self.endpoint and compaction.fits(endpoint, size):
+            requests.append(("summary", repeated))
+        # It is also the second try, for a model that sees its tools and calls one.
+        separate = compaction.separate(endpoint.model, transcript.messages, ask)
+        for purpose, request in (*requests, ("separate-summary", separate)):
+            reply = self.dispatcher.call(endpoint, request, self._caller(purpose)).reply
+            summary = history.text_in(reply.parts).strip()
+            if summary and not (reply.calls or reply.cut_short):
+                return summary
+        raise CallFailed(200, "the model wrote no whole summary")
+
+    def _idleness(self) -> Idleness:
+        turn, messages = self._last_turn, self.transcript.messages
+        ttl = turn.cache_ttl if turn else None
+        return Idleness(
+            now=self.dispatcher.clock(),
+            last_start=turn.started if turn else None,
+            lifetime_s=lifetime_s(self.endpoint, self.dispatcher.settings, ttl),
+            context_tokens=self.transcript.context_tokens,
+            sub_agent=self._parent is not None,
+            compacted=len(messages) == 1 and compaction.summary_in(messages) is not None,
+            busy=self._busy,
+        )
+
+    def _caller(self, purpose: Purpose) -> Caller:
+        return Caller((self._parent or self).transcript, purpose, self._parent is not None)
+
+    def _append(self, message: Message) -> None:
+        self.transcript.messages = history.appended(self.transcript.messages, message)
+        self.transcript.context_tokens += history.estimate(message.parts)

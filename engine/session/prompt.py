@@ -1,0 +1,74 @@
+"""The system prompt, and the notes that carry all that would otherwise change it.
+
+The system prompt holds nothing that moves by itself: no date, file list or id. Instructions stay as
+they were at the first turn. Only the memories follow the user's words, and so they come last.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from cacheproof.engine.session.settings import Style
+
+_ROLE = "You are a coding agent. Use the tools to look before you answer."
+_METHOD = (
+    "Change as little as the task needs, follow the conventions of the code around the change, and"
+    " run the tests that cover it."
+)
+_MANNER = (
+    "Say what you found before what you did. Ask before anything that cannot be undone. Hand a"
+    " search that needs many files to a sub-agent, and keep its conclusion."
+)
+_GUIDANCE: dict[Style, tuple[str, ...]] = {
+    "minimal": (_ROLE,),
+    "focus": (_ROLE, _METHOD),
+    "full": (_ROLE, _METHOD, _MANNER),
+}
+_SUB_AGENT = "You work for another agent, on one task. Read what you need, and report back briefly."
+
+PLANNING = "Plan mode is on: read and think, but change nothing."
+BUILDING = "Plan mode is off: you may change files."
+
+
+class Situation(Struct, frozen=True, kw_only=True):
+    """The world around a session, as the host program finds it when a turn starts."""
+
+    date: str = ""
+    instructions: str = ""
+    skills: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    memories: tuple[str, ...] = ()
+    """Those that bear on the user's words, the best first."""
+
+
+def system_prompt(style: Style, opening: Situation, memories: Sequence[str]) -> str:
+    skills = () if style == "minimal" else opening.skills
+    parts = (opening.instructions, _listed("Skills", sorted(skills)), _listed("Memories", memories))
+    return "\n\n".join(filter(None, (*_GUIDANCE[style], *parts)))
+
+
+def sub_agent_prompt(opening: Situation) -> str:
+    return "\n\n".join(filter(None, (_SUB_AGENT, opening.instructions)))
+
+
+def known_at_start(opening: Situation) -> Situation:
+    """What the system prompt tells a model that has no history."""
+    return Situation(instructions=opening.instructions, skills=opening.skills)
+
+
+def notes(known: Situation, now: Situation) -> Iterator[str]:
+    """What the model has yet to be told. It is appended to the history, which costs no cache."""
+    if now.date != known.date:
+        yield f"Today's date is {now.date}."
+    if now.instructions != known.instructions:
+        yield f"The project's instructions now read:\n{now.instructions}"
+    for title, old, new in (
+        ("Skills", known.skills, now.skills),
+        ("Files", known.files, now.files),
+    ):
+        if set(old) != set(new):
+            yield _listed(title, sorted(new) or ["none"])
+
+
+def _listed(title: str, entries: Sequence[str]) -> str:
+    return "\n- ".join([f"{title}:", *entries]) if entries else ""

@@ -1,0 +1,173 @@
+"""The scoped policy: caching switched by project, session, provider and model.
+
+Whatever switches it off wins over whatever switches it on. Where the policy says nothing, the
+`promptCache` setting applies.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from cacheproof.engine.session.settings import Mode
+
+Switch = Literal["off", "smart"]
+Scope = Literal["session", "project"]
+Rule = Literal["policy", "project", "sessions", "session", "provider", "model", "setting"]
+
+
+class _Table(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """In each of these, None stands for a field that was not given."""
+
+
+class Project(_Table, frozen=True):
+    mode: Switch | None = None
+    scope: Scope | None = None
+
+
+class Sessions(_Table, frozen=True):
+    mode: Literal["all", "selected", "none"] | None = None
+    include: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] | None = None
+
+
+class Provider(Project, frozen=True):
+    models: tuple[str, ...] | None = None
+    """These are switched on. The provider's other models are left as they are."""
+    exclude_models: tuple[str, ...] | None = None
+
+
+class Policy(Project, frozen=True):
+    projects: dict[str, Project] = {}
+    sessions: Sessions | None = None
+    providers: dict[str, Provider] = {}
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    """A call to decide on, or the part of a policy to edit."""
+
+    project: str | None = None
+    session: str | None = None
+    provider: str | None = None
+    model: str | None = None
+
+
+class Decision(Struct, frozen=True):
+    mode: Mode
+    rule: Rule = "setting"
+    scope: Scope = "session"
+    managed: bool = False
+    """Keys are managed: shared as `scope` says, and sent to verified hosts only."""
+
+
+def project_key(path: str | os.PathLike[str]) -> str:
+    return os.path.normcase(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+
+
+def names_model(entry: str, model: str) -> bool:
+    """Exact ids only: either side may leave off the provider or the vendor, but nothing else."""
+    return entry in _spellings(model) or model in _spellings(entry)
+
+
+def _spellings(model: str) -> set[str]:
+    return {model, model.split(":", 1)[-1], model.rsplit("/", 1)[-1]}
+
+
+def decide(policy: Policy, target: Target, setting: Mode = "legacy") -> Decision:
+    if policy == Policy():
+        return Decision(setting)
+    projects = {project_key(path): entry for path, entry in policy.projects.items()}
+    project = projects.get(project_key(target.project), Project()) if target.project else Project()
+    sessions = policy.sessions or Sessions()
+    provider = policy.providers.get(target.provider or "", Provider())
+    included = target.session in (sessions.include or ())
+
+    def lists(models: Sequence[str] | None) -> bool:
+        return any(names_model(entry, target.model) for entry in models or () if target.model)
+
+    off: dict[Rule, bool] = {
+        "policy": policy.mode == "off",
+        "project": project.mode == "off",
+        "sessions": sessions.mode == "none" or (sessions.mode == "selected" and not included),
+        "session": target.session in (sessions.exclude or ()),
+        "provider": provider.mode == "off",
+        "model": lists(provider.exclude_models),
+    }
+    on: dict[Rule, tuple[bool, Scope]] = {
+        "policy": (policy.mode == "smart", policy.scope or "session"),
+        "project": (project.mode == "smart", project.scope or "project"),
+        "provider": (provider.mode == "smart", provider.scope or "session"),
+        "model": (lists(provider.models), provider.scope or "session"),
+        "session": (included, "session"),
+    }
+    for rule, holds in off.items():
+        if holds:
+            return Decision("off", rule)
+    for rule, (holds, scope) in on.items():
+        if holds:
+            return Decision("smart", rule, scope, managed=True)
+    return Decision(setting, managed=setting == "smart")
+
+
+def overlaid(base: Policy, layer: Policy) -> Policy:
+    """Sessions and providers merge field by field. A list or a project's entry is replaced."""
+    providers = {
+        name: _merged(base.providers.get(name, Provider()), entry)
+        for name, entry in layer.providers.items()
+    }
+    return Policy(
+        mode=layer.mode or base.mode,
+        scope=layer.scope or base.scope,
+        projects=base.projects | layer.projects,
+        sessions=_merged(base.sessions, layer.sessions)
+        if base.sessions and layer.sessions
+        else layer.sessions or base.sessions,
+        providers=base.providers | providers,
+    )
+
+
+T = TypeVar("T", bound=_Table)
+
+
+def _merged(base: T, layer: T) -> T:
+    return replace(base, **{name: new for name, new in asdict(layer).items() if new is not None})
+
+
+def switched(
+    layer: Policy, base: Policy, target: Target, mode: Switch, scope: Scope | None = None
+) -> Policy:
+    """`layer`, which lies over `base`, with the target switched and nothing else changed."""
+    effective = overlaid(base, layer)
+    if target.project:
+        key = project_key(target.project)
+        project = _merged(layer.projects.get(key, Project()), Project(mode, scope))
+        return replace(layer, projects=layer.projects | {key: project})
+    if session := target.session:
+        now = effective.sessions or Sessions()
+        include = _relisted(now.include, session, [session], mode == "smart")
+        exclude = _relisted(now.exclude, session, [session], mode == "off")
+        sessions = _merged(layer.sessions or Sessions(), Sessions(None, include, exclude))
+        return replace(layer, sessions=sessions)
+    if not target.provider:
+        return replace(layer, mode=mode, scope=scope or layer.scope)
+    change = Provider(mode, scope)
+    if model := target.model:
+        had = effective.providers.get(target.provider, Provider())
+        listed = (*(had.models or ()), *(had.exclude_models or ()))
+        same = [entry for entry in listed if names_model(entry, model)]
+        models = _relisted(had.models, model, same, mode == "smart")
+        excluded = _relisted(had.exclude_models, model, same, mode == "off")
+        change = Provider(None, scope, models, excluded)
+    provider = _merged(layer.providers.get(target.provider, Provider()), change)
+    return replace(layer, providers=layer.providers | {target.provider: provider})
+
+
+def _relisted(
+    entries: tuple[str, ...] | None, name: str, spellings: Sequence[str], wanted: bool
+) -> tuple[str, ...] | None:
+    """The list with or without `name`. None if it is so already, since a copy hides the base's."""
+    old = entries or ()
+    new = (*old, name) if wanted else tuple(entry for entry in old if entry not in spellings)
+    return None if new == old or (wanted and name in old) else new

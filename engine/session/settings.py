@@ -1,0 +1,39 @@
+"""What a user can set. It is read at every call, so a change applies to the next one."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cacheproof.wire.errors import InputError
+
+Mode = Literal["off", "legacy", "smart"]
+Ttl = Literal["5m", "1h"]
+Style = Literal["minimal", "focus", "full"]
+
+
+class Settings(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    prompt: Style = "focus"
+    prompt_cache: Mode = "legacy"
+    prompt_cache_ttl: Ttl = "5m"
+    wait_cache: bool = False
+    """Ask for an hour once the session has shown that it waits."""
+    cache_lifetime_minutes: dict[str, float] = {}
+    """By provider, in place of what the engine knows."""
+    auto_compact: bool = True
+    compact_at: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """A share of the window, in place of the default compaction point."""
+    compacted_by: Literal["session", "provider", "engine"] = "session"
+    """Where the provider or another program compacts, the session never does so unasked."""
+    idle_compact: bool = False
+    idle_compact_at_tokens: Annotated[int, Meta(ge=0)] = 100_000
+
+    def patched(self, patch: Mapping[str, object]) -> "Settings":
+        """With these changes, by their camelCase names. None resets a setting."""
+        defaults = msgspec.to_builtins(Settings())
+        changes = {name: defaults.get(name) if new is None else new for name, new in patch.items()}
+        try:
+            return msgspec.convert(msgspec.to_builtins(self) | changes, Settings)
+        except msgspec.ValidationError as error:
+            raise InputError(f"bad setting: {error}") from None

@@ -1,0 +1,60 @@
+"""The tool list, which keeps one order, and the search that finds the tools left out of it."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.wire.conversation import Conversation, Tool
+from cacheproof.wire.jsontext import Json
+
+
+def _taking(name: str) -> Json:
+    return {"type": "object", "properties": {name: {"type": "string"}}, "required": [name]}
+
+
+SEARCH = Tool("tool_search", "Find further tools by a word of their name.", _taking("query"))
+DELEGATE = Tool("task", "Have a sub-agent look into something, and report.", _taking("task"))
+
+
+class Function(Struct, frozen=True):
+    """A tool, and the code behind it."""
+
+    tool: Tool
+    run: Callable[[Json], str]
+    writes: bool = False
+    """Refused in plan mode, and withheld from sub-agents."""
+    deferred: bool = False
+    """Unlisted until a search finds it."""
+
+
+class Toolbox:
+    def __init__(self, functions: Iterable[Function], delegates: bool) -> None:
+        self.functions = {function.tool.name: function for function in functions}
+        listed = [each.tool for each in self.functions.values() if not each.deferred]
+        self._deferred = [each.tool for each in self.functions.values() if each.deferred]
+        # Servers list their tools in any order, and not in the same one after a restart.
+        self._standing = sorted(listed + [DELEGATE] * delegates, key=lambda tool: tool.name)
+
+    def listed(self, found: Sequence[str]) -> tuple[Tool, ...]:
+        """The standing tools, the search, and what it has found in the order of finding."""
+        later = [self.functions[name].tool for name in found if name in self.functions]
+        return (*self._standing, *([SEARCH, *later] if self._deferred else []))
+
+    def search(self, query: str) -> tuple[Tool, ...]:
+        words = query.lower().split()
+        hits = (tool for tool in self._deferred if any(w in tool.name.lower() for w in words))
+        return tuple(sorted(hits, key=lambda tool: tool.name))
+
+
+def up_to_search(tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
+    """The part of a list that a find does not change."""
+    return tools[: tools.index(SEARCH) + 1] if SEARCH in tools else tools
+
+
+def searching_in_history(conversation: Conversation) -> Conversation:
+    """With the client-executed search of Responses, where a result defines the tools it found."""
+    if SEARCH not in conversation.tools:
+        return conversation
+    standing = up_to_search(conversation.tools)[:-1]
+    return replace(conversation, tools=(*standing, replace(SEARCH, search=True)))

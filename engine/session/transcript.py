@@ -1,0 +1,42 @@
+"""All of a session that outlives its process. The next request follows from this alone."""
+
+import msgspec
+from msgspec import Struct
+
+from cacheproof.engine.session.prompt import Situation
+from cacheproof.wire.conversation import Message
+from cacheproof.wire.errors import InputError
+
+VERSION = 1
+
+
+class _Versioned(Struct, kw_only=True):
+    version: int = VERSION
+
+
+class Transcript(_Versioned):
+    id: str
+    project: str = ""
+    messages: tuple[Message, ...] = ()
+    generation: int = 0
+    """How often it has been compacted."""
+    context_tokens: int = 0
+    """As the last reply reported them, and an estimate of what came after."""
+    opening: Situation | None = None
+    """As of the first turn. The system prompt keeps to it."""
+    latest: Situation = Situation()
+    planning: bool = False
+    memories_seen: tuple[str, ...] = ()
+    found_tools: tuple[str, ...] = ()
+
+    def dump(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @classmethod
+    def load(cls, stored: bytes) -> "Transcript":
+        try:
+            if (version := msgspec.json.decode(stored, type=_Versioned).version) > VERSION:
+                raise InputError(f"the transcript has version {version}: upgrade cacheproof")
+            return msgspec.json.decode(stored, type=cls)
+        except msgspec.DecodeError as error:
+            raise InputError(f"the transcript cannot be read: {error}") from None
