@@ -1,6 +1,7 @@
 """What a request changed in the one that it continues, and the code for that."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -153,26 +154,32 @@ def code_of(difference: Difference, earlier: Call, call: Call) -> str:
 
 
 def _history_code(difference: Difference, earlier: Call, call: Call) -> str:
-    rest = earlier.prompt.blocks[difference.position :]
-    old, removed = difference.old or rest[0], difference.change == "removed"
-    if old.kind == "reasoning":
-        return "reasoning-dropped" if removed else "history-edited"
-    shrank = removed or len(difference.now or "") < len(difference.was or "")
-    if old.kind in ("result", "media") and shrank:
-        return "history-pruned"
-    kept = {block.meaning for block in call.prompt.history}
-    lost_reply = any(b.role == "assistant" and b.meaning not in kept for b in rest[:3])
-    if removed and (
-        lost_reply
-        or (old.closes and difference.position == _opening(earlier) and rest[-1].meaning in kept)
-    ):
+    rest = difference.rest
+    old, removed = rest[0], difference.change == "removed"
+    if removed and _lost_whole_messages(rest, call, difference.position == _opening(earlier)):
         return "history-windowed"
+    if removed and old.kind == "reasoning":
+        return "reasoning-dropped"
+    shrank = removed or len(difference.now or "") < len(difference.was or "")
+    if shrank and old.kind in ("result", "media"):
+        return "history-pruned"
     if earlier.rules.entries == "markers" and all(block.role != "assistant" for block in rest):
         if earlier.lookup.marked_to == difference.position > _opening(earlier):
             return "volatile-tail"
         if earlier.lookup.marked_to > difference.position > call.lookup.read_to:
             return "breakpoint-volatile"
     return "history-edited"
+
+
+def _lost_whole_messages(rest: list[Block], call: Call, from_the_start: bool) -> bool:
+    """The first message or a reply is gone, and the end of the history is still there."""
+    kept = {block.meaning for block in call.prompt.history}
+    gone = list(takewhile(lambda block: block.meaning not in kept, rest))
+    lost_reply = any(block.role == "assistant" and block.kind != "reasoning" for block in gone)
+    whole_first = from_the_start and [block.role for block in rest[len(gone) :][:1]] == [
+        "assistant"
+    ]
+    return rest[-1].meaning in kept and (lost_reply or whole_first)
 
 
 def _opening(call: Call) -> int:

@@ -162,6 +162,11 @@ CODES = {
         "The prompt is smaller than the least that this model caches.",
         "None needed. Test with a prompt of real size to see reads.",
     ),
+    "read-missing": Code(
+        "error",
+        "The agent did not see the read that the scenario expects.",
+        "Keep the part that must still hit unchanged, and read the counters in the reply's usage.",
+    ),
     "accepted-break-missing": Code(
         "error",
         "A break that is accepted no longer occurs.",

@@ -58,8 +58,11 @@ def _new_opening(old: Node, node: Node) -> str:
         if block.meaning not in known and block.kind in ("text", "other"):
             found.append(text_of(block.value))
     was, now = likeness.joined(old.prompt.system), likeness.joined(node.prompt.system)
-    added = now[max(shared_length(was, now) - 100, 0) :] if was != now else ""
-    return "\n".join([added, *found] if likeness.is_summary(added) else found)
+    return "\n".join(
+        [now[max(shared_length(was, now) - 100, 0) :], *found]
+        if likeness.gained_summary(was, now)
+        else found
+    )
 
 
 def _reads_whole(call: Node, old: Node) -> bool:

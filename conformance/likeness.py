@@ -89,6 +89,12 @@ def is_summary(text: str) -> bool:
     return bool(_IS_SUMMARY.search(text[:_OPENING]))
 
 
+def gained_summary(old: str, new: str) -> bool:
+    """What differs in `new` is a summary, or comes just after the heading of one."""
+    shared = shared_length(old, new)
+    return shared < len(new) and is_summary(new[max(shared - 100, 0) :])
+
+
 def is_labelling_call(prompt: Prompt) -> bool:
     """A title or a routing decision: it reads a conversation without being part of it."""
     return not prompt.tools and (

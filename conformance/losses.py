@@ -9,7 +9,7 @@ from cacheproof.conformance.changes import Loss, loss_at
 from cacheproof.conformance.threads import Node
 from cacheproof.fakes.call import Call
 from cacheproof.fakes.tokens import Sizes
-from cacheproof.wire.difference import first_difference
+from cacheproof.wire.difference import Difference, first_difference
 from cacheproof.wire.prompt import Section
 
 _WORTH_CACHING = 1024
@@ -114,18 +114,21 @@ def _of_summary_call(earlier: Call, call: Call) -> Loss:
 def _of_restart(earlier: Call, call: Call) -> Iterator[Loss]:
     """The history is rebuilt, but the tools and the system prompt must still be read."""
     difference = first_difference(earlier.prompt, call.prompt)
-    if difference is None:
-        return
-    new_text = (difference.now or "")[max((difference.offset or 0) - 100, 0) :]
-    holds_summary = difference.section == Section.SYSTEM and likeness.is_summary(new_text)
-    is_clock = likeness.without_clocks(difference.was or "") == likeness.without_clocks(
-        difference.now or ""
-    )
-    if difference.section == Section.HISTORY or (holds_summary and not is_clock):
-        rebuilt = min(earlier.lookup.kept_tokens, call.predicted.total) - call.predicted.read
-        yield replace(loss_at("compaction", difference), tokens=max(rebuilt, 0), detail="")
-    else:
+    if difference and _is_rebuild(difference, call):
+        yield replace(loss_at("compaction", difference), detail="")
+    elif difference:
         yield loss_at(changes.code_of(difference, earlier, call), difference)
+        yield Loss("compaction")
+
+
+def _is_rebuild(difference: Difference, call: Call) -> bool:
+    """Some agents put the summary in the system prompt, or move context behind a kept message."""
+    if difference.section != Section.SYSTEM:
+        return difference.section == Section.HISTORY
+    if difference.old and difference.old.meaning in (b.meaning for b in call.prompt.history):
+        return True
+    was, now = (likeness.without_clocks(text or "") for text in (difference.was, difference.now))
+    return likeness.gained_summary(was, now)
 
 
 def _of_another_question(earlier: Call, call: Call) -> Iterator[Loss]:

@@ -19,11 +19,7 @@ class Plan(Struct, frozen=True):
 
 
 def block_marks(prompt: Prompt, rules: Rules) -> dict[int, Mark]:
-    return {
-        position: block.mark
-        for position, block in enumerate(prompt.blocks, 1)
-        if block.mark and block.mark.field in rules.marker_fields
-    }
+    return {n: mark for n, mark in prompt.marks().items() if mark.field in rules.marker_fields}
 
 
 def last_markable(prompt: Prompt) -> int:

@@ -1,6 +1,6 @@
 """The cache. It does no I/O and reads no clock: a call brings its own time.
 
-An entry's key is a running hash of all that came before it: the scope (provider, model, replica and
+An entry's key is a hash of all that came before it: the scope (provider, model, replica and
 partition), each block, and each setting at the place where it takes effect.
 """
 
@@ -46,7 +46,7 @@ class Cache:
             newest = sorted(self._entries.items(), key=lambda item: item[1].expires)
             self._entries = dict(islice(newest, len(newest) // 2, None))
         use = self._everywhere if call.rules.entries == "prefix" else self._at_breakpoints
-        return use(call, _keys(call, luck.replica), sizes, now, luck)
+        return use(call, _digests(call, luck.replica), sizes, now, luck)
 
     def add_reply(self, tokens: int) -> None:
         """The reply to the call that last used the cache has been generated."""
@@ -67,19 +67,22 @@ class Cache:
         return entry
 
     def _at_breakpoints(
-        self, call: Call, keys: list[int], sizes: Sizes, now: float, luck: Luck
+        self, call: Call, digests: tuple[int, ...], sizes: Sizes, now: float, luck: Luck
     ) -> tuple[Usage, Lookup]:
         rules = call.rules
         plan = _PLANS[rules.entries](call.prompt, rules)
-        found = {n: entry for n in plan.lookups if (entry := self._live(keys[n], now))}
-        read_to = 0 if luck.miss else max(found, default=0)
-        kept = {read_to: found[read_to]} if read_to else {}
-        sizes.anchor(read_to, found[read_to].tokens if read_to else 0)
+        read_to, kept = 0, {}
+        for position in [] if luck.miss else sorted(plan.lookups, reverse=True):
+            if entry := self._live(hash(digests[: position + 1]), now):
+                read_to, kept = position, {position: entry}
+                sizes.anchor(position, entry.tokens)
+                break
         read = long = sizes.up_to(read_to)
         for position, ttl in plan.writes.items():
             if (tokens := sizes.up_to(position)) >= rules.minimum:
                 lifetime_s = rules.ttls.get(ttl or "", rules.lifetime_s)
-                kept[position] = self._keep(keys[position], tokens, lifetime_s, now, luck)
+                key = hash(digests[: position + 1])
+                kept[position] = self._keep(key, tokens, lifetime_s, now, luck)
                 long = max(long, tokens) if lifetime_s > rules.lifetime_s else long
         if rules.renews:
             for entry in kept.values():
@@ -96,11 +99,12 @@ class Cache:
         )
 
     def _everywhere(
-        self, call: Call, keys: list[int], sizes: Sizes, now: float, luck: Luck
+        self, call: Call, digests: tuple[int, ...], sizes: Sizes, now: float, luck: Luck
     ) -> tuple[Usage, Lookup]:
         rules, prompt, blocks = call.rules, call.prompt, call.prompt.blocks
         ttl = prompt.mark.ttl if prompt.mark else prompt.ttl
         lifetime_s = rules.ttls.get(ttl or "", rules.lifetime_s)
+        keys = list(accumulate(digests, lambda before, digest: hash((before, digest))))
         last = self._keep(keys[0], 0, lifetime_s, now, FAIR)
         last.expires, read_to = max(last.expires, now + lifetime_s), 0
         while read_to < len(blocks) and (entry := self._live(keys[read_to + 1], now)):
@@ -160,7 +164,8 @@ def _readable(shared: int, call: Call, added: int) -> int:
     return tokens - tokens % rules.step if shared >= rules.minimum else 0
 
 
-def _keys(call: Call, replica: int) -> list[int]:
+def _digests(call: Call, replica: int) -> tuple[int, ...]:
+    """The scope, then each block. A setting is mixed into the first block that it affects."""
     prompt, rules = call.prompt, call.rules
     partition = prompt.settings.get("cache_key") if rules.key_partitions else None
     scope = hash((rules.provider, prompt.model, replica, partition and text_of(partition.value)))
@@ -170,4 +175,4 @@ def _keys(call: Call, replica: int) -> list[int]:
             start = prompt.start_of(Section[rules.settings[name].upper()])
             if start < len(digests):
                 digests[start] ^= hash((name, text_of(setting.value)))
-    return list(accumulate(digests, lambda before, digest: hash((before, digest)), initial=scope))
+    return (scope, *digests)

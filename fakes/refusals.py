@@ -25,7 +25,7 @@ def _fields(prompt: Prompt, rules: Rules, over_websocket: bool) -> Iterator[Refu
         field for field, value in prompt.fields.items() if value is not None and value is not False
     }
     if rules.refuses:
-        sent |= {block.mark.field for block in prompt.blocks if block.mark}
+        sent |= {mark.field for mark in prompt.marks().values()}
     if over_websocket:
         sent.discard("previous_response_id")  # The connection holds the chain, not the store.
     for field, message in rules.refuses.items():

@@ -1,9 +1,10 @@
 """Token counts without a tokenizer: an estimate by family, corrected by reported sizes."""
 
 from itertools import accumulate
+from operator import attrgetter
 
 from cacheproof.fakes.rules import Rules
-from cacheproof.wire.prompt import Prompt
+from cacheproof.wire.prompt import Prompt, Section
 from cacheproof.wire.usage import Usage
 
 BLOCK_FRAMING = 4
@@ -15,15 +16,11 @@ class Sizes:
     """Tokens from the start of a prompt to the end of each block."""
 
     def __init__(self, prompt: Prompt, rules: Rules, reported: Usage | None = None) -> None:
-        costs = [int(tool.size / rules.json_chars) + BLOCK_FRAMING for tool in prompt.tools]
-        chars = rules.text_chars
-        costs += [int(b.size / chars) + BLOCK_FRAMING for b in prompt.system + prompt.history]
-        if prompt.tools and prompt.history:
-            # Recordings put a provider's own words on tools after the system prompt's marker.
-            costs[-len(prompt.history)] += rules.tools_overhead
-        self._estimates = list(accumulate(costs, initial=0))
+        self._prompt, self._rules = prompt, rules
+        self._chars = list(accumulate(map(attrgetter("size"), prompt.blocks), initial=0))
+        self._whole = self._estimate(len(self._chars) - 1)
         self._anchor = (0, 0)
-        self.total = (reported.total if reported else 0) or self._estimates[-1] + REPLY_PRIMER
+        self.total = (reported.total if reported else 0) or self._whole + REPLY_PRIMER
 
     def anchor(self, position: int, tokens: int) -> None:
         """Take the size of a prefix as known, from the request that wrote it."""
@@ -32,10 +29,18 @@ class Sizes:
     def up_to(self, position: int) -> int:
         anchor, known = self._anchor
         if position <= anchor:
-            return known * self._estimates[position] // max(self._estimates[anchor], 1)
-        covered = self._estimates[position] - self._estimates[anchor]
-        rest = self._estimates[-1] - self._estimates[anchor]
+            return known * self._estimate(position) // max(self._estimate(anchor), 1)
+        covered = self._estimate(position) - self._estimate(anchor)
+        rest = self._whole - self._estimate(anchor)
         return known + max(self.total - REPLY_PRIMER - known, 0) * covered // rest
 
     def estimate_from(self, position: int) -> int:
-        return self._estimates[-1] - self._estimates[position]
+        return self._whole - self._estimate(position)
+
+    def _estimate(self, position: int) -> int:
+        prompt, rules = self._prompt, self._rules
+        in_tools = self._chars[min(position, len(prompt.tools))]
+        tokens = in_tools / rules.json_chars + (self._chars[position] - in_tools) / rules.text_chars
+        # Recordings put a provider's own words on tools after the system prompt's marker.
+        past_head = prompt.tools and position > prompt.start_of(Section.HISTORY)
+        return int(tokens) + BLOCK_FRAMING * position + (rules.tools_overhead if past_head else 0)

@@ -5,7 +5,7 @@ are remembered under the hash of its bytes.
 """
 
 from collections.abc import Callable, Iterable
-from itertools import chain, count
+from itertools import count
 from typing import Any, TypeVar
 
 import msgspec
@@ -44,10 +44,13 @@ class Memory:
         seen = self._seen.setdefault((read, field), {})
         # Blocks know their paths, so the index seeds the hash.
         keys = list(map(xxh3_64_intdigest, elements, count()))
-        for index in [index for index, key in enumerate(keys) if key not in seen]:
-            blocks = read(jsontext.parse(elements[index]), f"{field}[{index}]")
-            seen[keys[index]] = [self._shared(block) for block in blocks]
-        return list(chain.from_iterable(map(seen.__getitem__, keys)))
+        blocks: list[Block] = []
+        for index, known in enumerate(map(seen.get, keys)):
+            if known is None:
+                fresh = read(jsontext.parse(elements[index]), f"{field}[{index}]")
+                known = seen[keys[index]] = [self._shared(block) for block in fresh]
+            blocks += known
+        return blocks
 
     def _shared(self, block: Block) -> Block:
         """Content that has only moved, or lost its marker, is kept once."""

@@ -25,6 +25,8 @@ class Difference(Struct, frozen=True, kw_only=True):
     path: str
     old: Block | None
     new: Block | None
+    rest: list[Block]
+    """The old section, from `old` on."""
     offset: int | None = None
     was: str | None = None
     now: str | None = None
@@ -85,6 +87,7 @@ def _explain(section: Section, position: int, was: list[Block], now: list[Block]
             path=path,
             old=old,
             new=new,
+            rest=was,
             offset=shared_length(str(texts[0]), str(texts[1])) if both else None,
             was=texts[0],
             now=texts[1],

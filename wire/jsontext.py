@@ -10,12 +10,16 @@ Json = dict[str, Any]
 
 _ANYTHING: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
-_ESCAPES = re.compile(rb"(\\\\|%s%s)|%s|%s" % (_HIGH, _LOW, _HIGH, _LOW))
+_LONE = re.compile(rb"%s(?!%s)|%s(?<!%s%s)" % (_HIGH, _LOW, _LOW, _HIGH, _LOW))
+_BACKSLASH, _STAND_IN = rb"\\", b"\x01\x02"
+"""An escaped backslash is hidden meanwhile, behind bytes that JSON may not hold."""
 
 
 def mend_surrogates(text: bytes) -> bytes:
     """JavaScript clients that cut an emoji in two send half a surrogate pair. It becomes U+FFFD."""
-    return _ESCAPES.sub(lambda found: found[1] or rb"\ufffd", text)
+    return _LONE.sub(rb"\\ufffd", text.replace(_BACKSLASH, _STAND_IN)).replace(
+        _STAND_IN, _BACKSLASH
+    )
 
 
 def decode(text: bytes | memoryview | msgspec.Raw, decoder: msgspec.json.Decoder[T]) -> T:

@@ -5,7 +5,8 @@ for as long as their blocks' digests agree.
 """
 
 from enum import IntEnum
-from itertools import takewhile
+from itertools import compress, count, takewhile
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -128,11 +129,13 @@ class Prompt(Struct, kw_only=True):
     def blocks(self) -> list[Block]:
         return self.tools + self.system + self.history
 
+    def marks(self) -> dict[int, Mark]:
+        """By the number of blocks up to and including the marked one."""
+        marks = list(map(attrgetter("mark"), self.blocks))
+        return {position: marks[position - 1] for position in compress(count(1), marks)}
+
     def start_of(self, section: Section) -> int:
         return (0, len(self.tools), len(self.tools) + len(self.system))[section]
-
-    def section_at(self, position: int) -> Section:
-        return max(section for section in Section if self.start_of(section) <= position)
 
     def settle(self) -> "Prompt":
         """Move the tools and system text that open the history to their own sections."""

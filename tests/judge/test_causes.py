@@ -394,3 +394,11 @@ def test_a_reported_read_outranks_a_predicted_miss():
         found(ANTHROPIC, sent(ANTHROPIC, first, usage=wrote), sent(ANTHROPIC, second, usage=read))
         == []
     )
+
+
+def test_a_window_over_replies_that_open_with_reasoning():
+    def step(name):
+        return [assistant(THINKING | {"thinking": name}, call(name)), user(result(name))]
+
+    first, later = ([user("Go."), *(m for n in names for m in step(n))] for names in ("ab", "bc"))
+    assert found(ANTHROPIC, messages(first), messages(later))[0][0] == "history-windowed"

@@ -162,7 +162,10 @@ def test_a_compaction_excuses_a_new_key_but_not_new_tools():
     )
     asking = messages([*tool_loop(3), assistant("Done."), user("Summarise.")])
     after = messages([SUMMARY, *tool_loop(3)[-2:]], tools=[tool("read"), tool("write")])
-    assert found(ANTHROPIC, asking, after) == [("tools-removed", [1], "tools[1]")]
+    assert found(ANTHROPIC, asking, after) == [
+        ("tools-removed", [1], "tools[1]"),
+        ("compaction", [1], None),
+    ]
 
 
 def test_a_summary_that_is_rewritten_at_every_step_is_an_edit():

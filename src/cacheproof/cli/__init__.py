@@ -31,6 +31,12 @@ class Commands(click.Group):
             raise NoVerdict(str(error)) from None
         except KeyboardInterrupt:
             raise NoVerdict("interrupted") from None
+        except MemoryError:
+            raise NoVerdict("out of memory") from None
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except Exception as error:
+            raise NoVerdict(f"a fault in cacheproof: {error!r}") from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

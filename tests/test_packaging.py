@@ -1,0 +1,41 @@
+"""A wheel built from the source archive does the main job, away from the checkout."""
+
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def build(target, source, folder):
+    command = [sys.executable, "-m", "hatchling", "build", "-t", target, "-d", folder / target]
+    subprocess.run(command, cwd=source, check=True, capture_output=True)
+    return next((folder / target).iterdir())
+
+
+def test_the_wheel_is_whole(tmp_path):
+    with tarfile.open(build("sdist", ROOT, tmp_path)) as archive:
+        archive.extractall(tmp_path / "source", filter="data")
+    wheel = build("wheel", next((tmp_path / "source").iterdir()), tmp_path)
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(site := tmp_path / "site")
+    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["cacheproof"]
+
+    def python(*arguments):
+        command, environment = (
+            [sys.executable, *arguments],
+            {"PYTHONPATH": str(site), "HOME": str(tmp_path)},
+        )
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    assert python("-c", "import cacheproof.wire as w; print(w.__file__)").stdout.startswith(
+        str(site)
+    )
+    agent = [sys.executable, ROOT / "examples/agent.py", "--clock"]
+    broken = python("-m", "cacheproof", "run", "-o", "report.html", "--", *agent)
+    assert (broken.returncode, "system-changed" in broken.stdout) == (1, True), broken.stderr
+    assert python("-m", "cacheproof", "conform", "--scenario", "tool-loop").returncode == 0
