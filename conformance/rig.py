@@ -39,6 +39,8 @@ class Rig:
         listener: Callable[[Exchange], None] | None = None,
     ) -> None:
         self.host = Host(rulebook, clock, script, faults, provider, self._observe, max_requests)
+        self.called = False
+        """A model call has arrived, whatever came of it."""
         self._judge = Judge(source, keep)
         self._writer: TraceWriter | None = None
         self._listener = listener
@@ -88,6 +90,7 @@ class Rig:
 
     def _observe(self, exchange: Exchange, call: Call | None) -> None:
         if call:
+            self.called = True
             self._judge.observe(call)
         else:
             self._judge.pass_over()
@@ -106,8 +109,8 @@ class Rig:
         if route is None:
             if exchange.status == 404 and len(self._unrouted) < _MAX_UNROUTED:
                 self._unrouted[f"{exchange.method} {urlsplit(exchange.url).path}"] = None
-        elif route.action == "generate" and exchange.status in (400, 413) and exchange.response:
-            self._malformed = self._malformed or (
-                f"Request {self.host.requests - 1} could not be read, and got a {exchange.status}."
-                f"\n{exchange.response.error['message']}"
-            )
+        elif route.action == "generate":
+            self.called = True
+            if exchange.status in (400, 413) and exchange.response and not self._malformed:
+                index, cause = self.host.requests - 1, exchange.response.error["message"]
+                self._malformed = f"Request {index} could not be read, and was refused.\n{cause}"

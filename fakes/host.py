@@ -30,6 +30,8 @@ from cacheproof.wire.usage import UsageStyle
 MAX_BODY = 64 << 20
 """Bytes in a request, compressed or not. Anthropic's own limit is half of this."""
 CLOCK_PATH = "/_clock"
+SIMULATED_HEADER = "x-cacheproof"
+"""On every answer, so that a client can tell its usage from a real provider's."""
 
 Observer = Callable[[Exchange, Call | None], None]
 
@@ -94,6 +96,7 @@ class Host:
             except Exception as error:
                 self.crash = error
                 raise
+        answer.headers[SIMULATED_HEADER] = "simulated"
         if method == "WS" and answer.status != 200:
             return replace(answer, chunks=[write_error_frame(answer.status, answer.chunks[0])])
         return answer

@@ -53,7 +53,7 @@ class _Sampler:
                 fields = schema.get("properties", {})
                 # Optional fields are filled near the top only, or a recursive type would never end.
                 names = [*(fields if depth == 1 else ()), *schema.get("required", ())]
-                return {name: self.value(fields.get(name, True), depth) for name in names}
+                return {str(name): self.value(fields.get(name, True), depth) for name in names}
             case "array":
                 items = list(schema.get("prefixItems", ()))
                 missing = self._spend(int(schema.get("minItems", 0)) - len(items))

@@ -88,6 +88,6 @@ class _File(Struct, forbid_unknown_fields=True):
 def load_script(path: Path) -> Script:
     try:
         entries = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=_File).reply
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
     return Script(msgspec.convert(entries, list[Step], from_attributes=True))

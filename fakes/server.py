@@ -13,6 +13,7 @@ from cacheproof.fakes.host import MAX_BODY, Answer, Host
 from cacheproof.wire.routes import route_of
 
 _LOOPBACK = "127.0.0.1"
+_MAX_HEADER = 64 << 10  # Some agents put a JSON document in one.
 
 
 class Server:
@@ -38,7 +39,9 @@ class Server:
 
     async def _serve(self) -> None:
         # The host undoes content encodings itself, so that every door has the same limit.
-        server = web.Server(self._handle, access_log=None, auto_decompress=False)
+        server = web.Server(
+            self._handle, access_log=None, auto_decompress=False, max_field_size=_MAX_HEADER
+        )
         runner = web.ServerRunner(server, shutdown_timeout=0.05)
         await runner.setup()
         await web.SockSite(runner, self._socket, backlog=512).start()

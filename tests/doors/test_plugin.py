@@ -161,7 +161,8 @@ def test_live_tests_run_only_when_asked_for_or_when_the_marker_is_the_projects_o
     assert outcomes(pytester, test) == {"test_live": "passed"}
 
 
-def test_under_xdist(pytester):
+def test_under_xdist(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     pytester.makepyfile(
         PRELUDE
         + """
@@ -171,7 +172,7 @@ def test_each_has_its_own_cache(prompt_cache, systems):
     prompt_cache.assert_stable()
 """
     )
-    result = pytester.runpytest_subprocess("-n", "2")
+    result = pytester.runpytest_subprocess("-p", "cacheproof", "-p", "xdist", "-n", "2")
     result.assert_outcomes(passed=3, failed=3)
     result.stdout.fnmatch_lines(["*system-changed*"])
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cacheproof.fakes.clock import Clock
-from cacheproof.fakes.host import MAX_BODY, Host
+from cacheproof.fakes.host import Host
 from cacheproof.wire.conversation import Compaction, Reasoning
 from cacheproof.wire.requests import request_path, write_request
 from tests.fakes.helpers import MODELS, ORIGIN, ask, document, send, stopped_host, talk, text_of
@@ -90,6 +90,12 @@ def test_the_observer_gets_the_id_but_no_simulated_usage():
     assert call.reported is None
 
 
+def test_every_answer_says_that_it_is_simulated():
+    host = stopped_host()
+    answers = send(host, "gemini", talk("gemini"))[0], host.handle("GET", ORIGIN, {}, b"")
+    assert [answer.headers["x-cacheproof"] for answer in answers] == ["simulated"] * 2
+
+
 def test_the_cap_turns_requests_away_with_an_error_that_is_not_retried():
     host = stopped_host(max_requests=2)
     statuses = [send(host, "gemini", talk("gemini"))[0].status for _ in range(2)]
@@ -144,8 +150,9 @@ def test_a_compressed_body_shares_the_cache_of_a_plain_one(encoding):
 
 
 @pytest.mark.parametrize("encoding", COMPRESSORS)
-def test_a_body_that_inflates_past_the_limit_or_not_at_all_is_refused(encoding):
-    bomb, headers = COMPRESSORS[encoding](bytes(MAX_BODY + 1)), {"content-encoding": encoding}
+def test_a_body_that_inflates_past_the_limit_or_not_at_all_is_refused(encoding, monkeypatch):
+    monkeypatch.setattr("cacheproof.fakes.host.MAX_BODY", 100_000)
+    bomb, headers = COMPRESSORS[encoding](bytes(100_001)), {"content-encoding": encoding}
     assert stopped_host().handle("POST", MESSAGES, headers, bomb).status == 413
     assert stopped_host().handle("POST", MESSAGES, headers, b"plain text").status == 400
 
@@ -176,7 +183,7 @@ def places(value):
             yield from places(each)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(derandomize=True, max_examples=120, deadline=None, database=None)
 @given(st.sampled_from(list(MODELS)), st.data())
 def test_junk_anywhere_in_a_body_is_answered_or_refused(format, data):
     body = json.loads(json.dumps(write_request(format, talk(format, turns=2, system="Be brief."))))

@@ -142,6 +142,10 @@ def test_geminis_schema_dialect():
     assert sample(schema) == {"score": 1, "why": "text"}
 
 
+def test_a_required_name_that_is_no_string_still_gives_json():
+    assert sample({"type": "object", "required": [False]}) == {"False": "text"}
+
+
 def test_json_mode_without_a_schema_gets_an_object():
     reply = ask(stopped_host(), "openai-chat", response_format={"type": "json_object"})
     assert json.loads(text_of(reply)) == {}

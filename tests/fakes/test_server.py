@@ -82,9 +82,9 @@ def test_an_idle_connection_does_not_hold_up_the_end(rig):
         assert idle.recv(100) == b""
 
 
-def test_chunked_compressed_and_announced_bodies(url):
+def test_a_chunked_compressed_and_announced_body_with_a_long_header(url):
     payload = gzip.compress(json.dumps(body()).encode())
-    headers = {"content-encoding": "gzip", "expect": "100-continue"}
+    headers = {"content-encoding": "gzip", "expect": "100-continue", "x-long": "x" * 20_000}
     chunks = iter([payload[:50], payload[50:]])
     assert httpx.post(f"{url}/v1/messages", content=chunks, headers=headers).status_code == 200
 

@@ -77,10 +77,8 @@ def command(
             )
         except KeyboardInterrupt:
             failure = "The run was interrupted."
-    trace = rig.trace([guard.problem(), failure], guard.remarks())
-    if not trace.requests:
-        trace.problem = trace.problem or _NO_REQUEST
-    report.finish([trace])
+    problems = [guard.problem(), failure, None if rig.called else _NO_REQUEST]
+    report.finish([rig.trace(problems, guard.remarks())])
 
 
 def _title(program: Sequence[str]) -> str:
