@@ -33,7 +33,7 @@ def _stored(message: Json) -> bytes:
         case (
             {"body": str(text), "bodyEncoding": "base64"}  # OpenCode
             | {"body": str(text), "body_encoding": "base64"}  # httpmock, as Rig writes it
-            | {"body_base64": str(text)}
+            | {"body_base64": str(text)}  # httpmock's own spelling, assumed
         ):
             return b64decode(text)
         case {"body": body} | {"content": str() | bytes() as body}:  # vcrpy's older httpx stub
@@ -47,7 +47,7 @@ def _unwrapped(body: Any) -> bytes:
             return body or b""
         case str():
             return body.encode()
-        case {"base64_string": str(text)} | {"raw_gzip": str(text)}:
+        case {"base64_string": str(text)} | {"raw_gzip": str(text)}:  # The latter is R's, assumed.
             return b64decode(text)
         case {"type": "none" | "text" | "json" | "binary" as kind}:  # Cassetter
             content = body.get("content")
