@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -68,7 +68,17 @@ class Stats(Struct, kw_only=True):
 
 
 class _Telemetry(Struct, rename="camel"):
-    kind: str
+    kind: Literal[
+        "usage",
+        "prefix-observation",
+        "prefix-change",
+        "reasoning-integrity",
+        "cache-options",
+        "boundary",
+        "policy-resolution",
+        "compaction",
+        "telemetry-error",
+    ]
     sid: str | None = None
     provider: str | None = None
     model: str | None = None
@@ -100,8 +110,8 @@ class Tally:
         """Take a file's lines with their numbers. A bad line is a warning, and the rest counts."""
         for number, line in lines:
             try:
-                if remark := self._line(line.decode(errors="replace")):
-                    self.warnings.append(f"{name}:{number}: {remark}")
+                remarks = (self._line(text.decode(errors="replace")) for text in line.splitlines())
+                self.warnings += [f"{name}:{number}: {remark}" for remark in remarks if remark]
             except InputError as error:
                 raise InputError(f"line {number}: {error}") from None
             except (ValueError, RecursionError) as error:
@@ -128,9 +138,9 @@ class Tally:
     def _line(self, line: str) -> str | None:
         if line.startswith("{") and f'{records.PREFIX}{{"' not in line:
             value = json.loads(line)
-            if "kind" in value:
+            if "kind" in value or "sid" in value:
                 _refuse_newer(value, TELEMETRY_VERSION)
-                self._add_telemetry(msgspec.convert(value, _Telemetry), hash(line))
+                self._add_telemetry(msgspec.convert(value, _Telemetry, strict=False), hash(line))
                 return None
             line = str(value.get("message") or value.get("msg"))  # a logger that writes JSON
         if (payload := records.payload_in(line)) is None:

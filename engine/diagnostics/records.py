@@ -17,7 +17,7 @@ VERSION = 2
 SYNTHETIC = {"turn": False, "start": True, "prewarm_cachekeep": True}
 
 Name = Annotated[str, Meta(min_length=1)]
-Counter = Annotated[int, Meta(ge=0)] | Annotated[float, Meta(ge=0, le=2**53)]
+Counter = Annotated[int, Meta(ge=0, le=2**53)] | Annotated[float, Meta(ge=0, le=2**53)]
 State = Literal["absent", "server_null", "pending", "populated"]
 
 
