@@ -1,0 +1,62 @@
+"""What calls cost, and the limit that no run passes."""
+
+import math
+
+from msgspec import Struct
+
+from cacheproof.canaries.records import Plan, Sample, Spend
+from cacheproof.canaries.target import Target
+
+MARGIN = 1.2
+"""On a prompt's size, which is an estimate until the host has counted it."""
+TOKENS_PER_USD = 4_000_000
+"""The default token cap, for each dollar of a budget that cannot be held in dollars."""
+
+
+class Budget(Struct, frozen=True):
+    max_usd: float
+    max_tokens: int | None
+
+    def shortfall(self, total: Spend) -> str | None:
+        """The options that `total` would need, if it does not fit."""
+        needs = []
+        if total.usd > self.max_usd:
+            needs.append(f"--max-usd {math.ceil(total.usd * 100) / 100:.2f}")
+        if self.max_tokens is not None and total.tokens > self.max_tokens:
+            needs.append(f"--max-tokens {total.tokens}")
+        return " and ".join(needs) or None
+
+
+def budget_for(target: Target, max_usd: float, max_tokens: int | None) -> Budget:
+    """Another host need not charge the list price, so its tokens are capped too."""
+    if max_tokens is None and (target.price is None or target.options.base_url):
+        max_tokens = int(max_usd * TOKENS_PER_USD)
+    return Budget(max_usd, max_tokens)
+
+
+def plan_for(target: Target, calls: int, waiting_s: float, ttl: str | None = None) -> Plan:
+    # An unknown host may have a higher minimum, so its prompts get room to grow.
+    size = target.prefix_tokens * MARGIN * (2 if target.options.base_url else 1)
+    worst = _cost(target, ttl, int(calls * size), 0, calls * target.endpoint.max_output)
+    usd = worst.usd if target.price else None
+    return Plan(calls=calls, tokens=worst.tokens, usd=usd, seconds=waiting_s + calls)
+
+
+def worst_cost(target: Target, tokens: int, ttl: str | None) -> Spend:
+    return _cost(target, ttl, tokens, 0, target.endpoint.max_output)
+
+
+def cost_of(target: Target, sample: Sample) -> Spend:
+    read = min(sample.read, sample.total)
+    return _cost(target, sample.ttl, sample.total - read, read, sample.output)
+
+
+def _cost(target: Target, ttl: str | None, unread: int, read: int, output: int) -> Spend:
+    """All that is not read is priced as written, since not every host counts its writes."""
+    usd = 0.0
+    if price := target.price:
+        rules = target.rules
+        multiple = max(1, rules.write_price, rules.long_write_price if ttl else 1)
+        usd = unread * max(price.write, price.input * multiple)
+        usd += read * price.read + output * price.output
+    return Spend(1, unread + read + output, usd)

@@ -1,0 +1,134 @@
+"""What samples prove.
+
+A hit proves that an entry was there. A miss proves nothing, since hosts miss at random: only a
+run of misses that chance cannot explain shows that there was none.
+"""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from cacheproof.canaries.records import Sample
+
+DOUBT = 1 / 5000
+"""A run of misses counts once chance would produce it less often than this."""
+USUAL_MISS_RATE = 0.25
+"""No host is trusted to miss less: one backend was seen to miss so often after a cold call."""
+JITTER = 8
+"""Tokens by which framing, and salts that start alike, move a count."""
+_MOST_CHARS_PER_TOKEN = 32
+_Z_95 = 1.96
+
+
+class Trial(Struct, frozen=True):
+    """A call on a prefix that had been sent before."""
+
+    first: Sample
+    previous: Sample
+    sample: Sample
+    shared: int
+    """Tokens that the host reads of any prompt, such as a preamble of its own."""
+
+    @property
+    def read_any(self) -> bool:
+        # A host that claims to read a prompt when it is new says nothing by reading it again.
+        was_new = self.first.total - self.shared > self.first.chars / _MOST_CHARS_PER_TOKEN
+        return was_new and self.sample.read > self.shared + JITTER
+
+    @property
+    def hit(self) -> bool:
+        return (
+            self.read_any and 4 * (self.sample.read - self.shared) > self.first.total - self.shared
+        )
+
+    @property
+    def idle_s(self) -> float:
+        """The host touches its cache at some time during a call, so the gap has two bounds.
+
+        This is the one that the trial is sure of: the shorter for a hit, the longer for a miss.
+        """
+        if self.hit:
+            return self.sample.sent - self.previous.received
+        return self.sample.received - self.previous.sent
+
+
+def trials(samples: Sequence[Sample], *labels: str) -> list[Trial]:
+    """Those with one of the labels, on prefixes whose every call is accounted for."""
+    first: dict[str, Sample] = {}
+    latest: dict[str, Sample] = {}
+    spoilt: set[str] = set()
+    found = []
+    for sample in samples:
+        if sample.disturbed or sample.refusal:
+            spoilt.add(sample.prefix)
+        if sample.prefix in spoilt:
+            continue
+        if sample.prefix in first and sample.label in labels:
+            found.append((first[sample.prefix], latest[sample.prefix], sample))
+        first.setdefault(sample.prefix, sample)
+        latest[sample.prefix] = sample
+    # Not the highest, which may be a call that a gateway sent twice.
+    shared = sorted([0, 0, *(sample.read for sample in first.values())])[-2]
+    return [Trial(*each, max(shared, each[0].read)) for each in found]
+
+
+class Odds(Struct, frozen=True):
+    """How the host has done on entries that were known to be there."""
+
+    tried: int
+    missed: int
+
+    @classmethod
+    def of(cls, hits: Sequence[bool]) -> "Odds":
+        return cls(len(hits), hits.count(False))
+
+    def chance(self, misses: int) -> float:
+        """Of so many random misses in a row, by Laplace's rule of succession."""
+        seen = math.prod((self.missed + 1 + n) / (self.tried + 2 + n) for n in range(misses))
+        return max(seen, USUAL_MISS_RATE**misses)
+
+    @property
+    def needed(self) -> int:
+        """Misses in a row that rule chance out, or more than any plan has room for."""
+        return next((misses for misses in range(1, 60) if self.chance(misses) <= DOUBT), 1000)
+
+
+class Edge(Struct, frozen=True):
+    """Where hits end, along a scale on which they get harder, such as idle time."""
+
+    last_hit: float | None
+    misses: list[float]
+    """Those past the last hit, the nearest first."""
+    odds: Odds
+
+    @classmethod
+    def of(cls, points: Sequence[tuple[float, bool]]) -> "Edge":
+        last = max((place for place, hit in points if hit), default=None)
+        if last is None:
+            return cls(None, [], Odds(0, 0))
+        misses = sorted(place for place, _ in points if place > last)
+        return cls(last, misses, Odds.of([hit for place, hit in points if place <= last]))
+
+    @property
+    def gone_by(self) -> float | None:
+        """The nearest place that has enough misses at or before it."""
+        needed = self.odds.needed
+        return self.misses[needed - 1] if len(self.misses) >= needed else None
+
+    @property
+    def chance(self) -> float | None:
+        return None if self.gone_by is None else self.odds.chance(self.odds.needed)
+
+    @property
+    def wants_controls(self) -> bool:
+        """Knowing the miss rate better would now help more than another miss."""
+        return len(self.misses) >= 8 and self.odds.tried < 2 * len(self.misses) + 4
+
+
+def wilson(count: int, total: int) -> tuple[float, float]:
+    """The 95% interval of a proportion."""
+    middle = count + _Z_95**2 / 2
+    half = _Z_95 * math.sqrt(count * (total - count) / total + _Z_95**2 / 4)
+    low, high = ((middle + side) / (total + _Z_95**2) for side in (-half, half))
+    return round(max(low, 0), 4), round(min(high, 1), 4)

@@ -1,0 +1,40 @@
+"""A run against a real host: real time, a journal on disk, and a record that is kept."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import httpx
+
+from cacheproof.canaries.budget import Budget
+from cacheproof.canaries.client import Client
+from cacheproof.canaries.journal import Journal
+from cacheproof.canaries.keys import Access
+from cacheproof.canaries.lab import Lab, Progress, Time
+from cacheproof.canaries.records import Record, write_records
+from cacheproof.canaries.run import carry_out
+from cacheproof.canaries.target import Target, is_local
+
+# In short naps, since a long sleep does not count the time for which a laptop was shut.
+_WALL = Time(time.time, lambda seconds: time.sleep(min(seconds, 1)))
+
+
+def measure(
+    records: Sequence[Record],
+    target: Target,
+    access: Access,
+    budget: Budget,
+    journal: Journal,
+    progress: Progress,
+) -> Path | None:
+    """Fill in the records. Once they are complete they take the journal's place, at this path."""
+    # A proxy that the environment names must not be handed a local server's key.
+    with httpx.Client(trust_env=not is_local(access.url)) as http:
+        lab = Lab(target, Client(target, access, http, _WALL.now), _WALL, budget, journal, progress)
+        finished = carry_out(records, target, lab, journal.seed)
+    if not (finished and journal.path):
+        return None
+    kept = journal.path.with_suffix(".json")
+    kept.write_text(write_records(records), "utf-8")
+    journal.path.unlink()
+    return kept

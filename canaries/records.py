@@ -1,0 +1,191 @@
+"""What a canary leaves behind: a dated record of its findings and of the samples behind them."""
+
+import datetime
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from cacheproof.fakes.rules import Basis
+from cacheproof.wire.errors import InputError
+from cacheproof.wire.jsontext import Json
+
+SCHEMA = 1
+
+Outcome = Literal["measured", "inconclusive", "not-run"]
+Source = Literal["live", "local", "simulated"]
+"""A host on the network, a real server on this machine, or the fake hosts."""
+Standing = Literal["confirmed", "drifted", "newly-known"]
+
+
+class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="sample"):
+    """One answered call. The token counts are the host's own."""
+
+    label: str
+    """What the call was for."""
+    prefix: str
+    """The salt that its prompt starts with."""
+    chars: int
+    ttl: str | None = None
+    sent: float
+    received: float
+    total: int = 0
+    read: int = 0
+    write: int = 0
+    write_long: int = 0
+    output: int = 0
+    disturbed: bool = False
+    """An earlier attempt at this call may have reached the cache."""
+    refusal: str | None = None
+    """The host's words, where a 400 is one of the answers that the canary asks for."""
+    reply_id: str | None = None
+    diagnosis: str | None = None
+    simulated: bool = False
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """Calls, tokens and dollars are limits that a canary keeps to. Retries come on top."""
+
+    calls: int
+    tokens: int
+    usd: float | None
+    seconds: float
+    """An estimate."""
+
+
+class Spend(Struct, frozen=True):
+    calls: int = 0
+    tokens: int = 0
+    usd: float = 0
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.calls + other.calls, self.tokens + other.tokens, self.usd + other.usd)
+
+    def __sub__(self, other: "Spend") -> "Spend":
+        return self + Spend(-other.calls, -other.tokens, -other.usd)
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    """A finding beside the rule that the fake hosts run."""
+
+    rule: str
+    expected: str
+    basis: Basis
+    found: str
+    standing: Standing
+    facts: Json = {}
+    """The rules that make the fake hosts behave as was found."""
+
+
+class Record(Struct, kw_only=True, tag_field="canary"):
+    """In every kind of record, a finding of None is one that was not established."""
+
+    schema: int = SCHEMA
+    outcome: Outcome = "not-run"
+    reason: str = ""
+    """Why it was not measured, or what cut a measurement short."""
+    source: Source
+    date: datetime.date
+    provider: str
+    model: str
+    url: str
+    note: str = ""
+    ttl: str | None = None
+    plan: Plan
+    spent: Spend = Spend()
+    checks: list[Check] = []
+    samples: list[Sample] = []
+
+    @property
+    def canary(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def drifted(self) -> bool:
+        return any(check.standing == "drifted" for check in self.checks)
+
+
+class Bracketed(Record, kw_only=True):
+    alive_s: float | None = None
+    """The longest idle time after which an entry was read."""
+    expired_s: float | None = None
+    """The idle time by which entries were gone."""
+    chance: float | None = None
+    """That random misses alone would have looked like this expiry."""
+
+
+class Lifetime(Bracketed, kw_only=True, tag="lifetime"):
+    renews: bool | None = None
+
+
+class Hour(Bracketed, kw_only=True, tag="ttl-1h"):
+    accepted: bool | None = None
+    counted: bool | None = None
+    """The usage has the write under the hour's own counter."""
+    control_expired: bool | None = None
+    """An entry without the ttl was gone at the first wait."""
+    dropped: bool | None = None
+    """The host took the ttl, and kept the entry no longer for it."""
+    warm_resend: Literal["read", "rewritten"] | None = None
+
+
+class Granularity(Record, kw_only=True, tag="granularity"):
+    step_tokens: int | None = None
+    """1 where reads are exact to the token or the marker."""
+    tail_tokens: tuple[int, int] | None = None
+    """Bounds on the end of a prompt that the next turn never reads, framing included."""
+    minimum_tokens: int | None = None
+    """The smallest prompt that the next turn read from."""
+    uncached_tokens: int | None = None
+    """A prompt that is too small for that."""
+    smallest_read_tokens: int | None = None
+    chance: float | None = None
+    """That random misses alone would have looked like this minimum."""
+
+
+class Rate(Struct, frozen=True, kw_only=True):
+    keyed: bool
+    after: Literal["cold", "warm"]
+    misses: int
+    calls: int
+    interval: tuple[float, float]
+    """Wilson's, at 95%."""
+
+
+class MissRate(Record, kw_only=True, tag="miss-rate"):
+    rates: list[Rate] = []
+
+
+class Diagnostics(Record, kw_only=True, tag="diagnostics"):
+    answers: dict[str, str] = {}
+    """What the host said of each change."""
+    alarm: bool | None = None
+    """It did not find a message that it had sent less than five minutes before."""
+
+
+AnyRecord = Lifetime | Hour | Granularity | MissRate | Diagnostics
+
+
+def outcome_of(records: Sequence[Record]) -> Outcome:
+    outcomes = {record.outcome for record in records}
+    return outcomes.pop() if len(outcomes) == 1 else "inconclusive"
+
+
+def write_records(records: Sequence[Record]) -> str:
+    """One canary's record as it is, and several under `records`."""
+    several = {"schema": SCHEMA, "outcome": outcome_of(records), "records": records}
+    document = msgspec.json.encode(several if len(records) > 1 else records[0])
+    return msgspec.json.format(document).decode() + "\n"
+
+
+def read_records(path: Path) -> list[Record]:
+    try:
+        document = msgspec.json.decode(path.read_text("utf-8-sig"), type=Json)
+        if document.get("schema") != SCHEMA:
+            found = document.get("schema")
+            raise ValueError(f"its schema is {found!r}, and this cacheproof reads {SCHEMA}")
+        return list(msgspec.convert(document.get("records", [document]), list[AnyRecord]))
+    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise InputError(f"{path} cannot be read as a canary record: {error}") from None

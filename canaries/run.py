@@ -1,0 +1,119 @@
+"""A run: one or more canaries on one target, under one budget."""
+
+import datetime
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import httpx
+
+from cacheproof.canaries import diagnostics, granularity, hour, lifetime, misses
+from cacheproof.canaries.bench import Bench
+from cacheproof.canaries.budget import Budget
+from cacheproof.canaries.client import Client
+from cacheproof.canaries.journal import Journal
+from cacheproof.canaries.keys import Access
+from cacheproof.canaries.lab import GiveUp, Halt, Lab, Progress, Time
+from cacheproof.canaries.records import Plan, Record, Spend
+from cacheproof.canaries.target import Target, is_local
+from cacheproof.fakes.host import Host
+from cacheproof.fakes.interception import transport
+from cacheproof.wire.errors import InputError
+
+ALL = "all"
+
+
+class Canary(Protocol):
+    """A module that holds one experiment."""
+
+    @property
+    def RECORD(self) -> type[Record]: ...
+
+    def obstacle(self, target: Target, /) -> str | None:
+        """Why it cannot run on this target."""
+
+    def plan(self, target: Target, /) -> Plan: ...
+
+    def conduct(self, bench: Bench, /) -> None:
+        """Make the calls."""
+
+    def conclude(self, record: Any, target: Target, /) -> bool:
+        """Fill in what the record's samples prove, and say whether that is a measurement."""
+
+
+CANARIES: dict[str, Canary] = {
+    "granularity": granularity,
+    "miss-rate": misses,
+    "diagnostics": diagnostics,
+    "lifetime": lifetime,
+    "ttl-1h": hour,
+}
+"""The quick ones come first."""
+
+
+def draft(name: str, target: Target, simulated: bool, note: str = "") -> list[Record]:
+    """A record with a plan for each canary that `name` stands for."""
+    chosen = list(CANARIES.values()) if name == ALL else [CANARIES[name]]
+    # Under `all`, a canary that the provider has no use for is left out. A bad option is not.
+    for canary in [lifetime] if name == ALL else chosen:
+        if obstacle := canary.obstacle(target):
+            raise InputError(obstacle)
+    url = target.endpoint.url
+    return [
+        canary.RECORD(
+            source="simulated" if simulated else "local" if is_local(url) else "live",
+            date=datetime.datetime.now(datetime.UTC).date(),
+            provider=target.options.provider,
+            model=target.model,
+            url=url,
+            note=note,
+            plan=canary.plan(target),
+        )
+        for canary in chosen
+        if not canary.obstacle(target)
+    ]
+
+
+def overrun(records: Sequence[Record], budget: Budget) -> str | None:
+    """Why the plans may not start, if they could pass the budget."""
+    worst = sum((Spend(r.plan.calls, r.plan.tokens, r.plan.usd or 0) for r in records), Spend())
+    needs = budget.shortfall(worst)
+    return needs and f"the plan does not fit the budget: it needs {needs}"
+
+
+def carry_out(records: Sequence[Record], target: Target, lab: Lab, seed: int) -> bool:
+    """Fill in the records. False if the run was halted, and so can be resumed."""
+    halt = ""
+    for record in records:
+        canary, cause = CANARIES[record.canary], halt
+        try:
+            if not halt:
+                canary.conduct(Bench(lab, target, record, seed))
+        except GiveUp as reason:
+            cause = str(reason)
+        except (Halt, OSError, KeyboardInterrupt) as reason:
+            cause = halt = str(reason) or "interrupted"
+        if any(sample.simulated for sample in record.samples):
+            record.source = "simulated"
+        if canary.conclude(record, target) and not halt:
+            record.outcome, record.reason = "measured", record.reason or cause
+        else:
+            record.outcome = "inconclusive" if record.spent.calls else "not-run"
+            record.reason = cause or record.reason or "chance could not be ruled out"
+            record.checks = []
+    return not halt
+
+
+def simulate(
+    records: Sequence[Record],
+    target: Target,
+    budget: Budget,
+    host: Host,
+    journal: Journal | None = None,
+    progress: Progress = lambda record, wait_s: None,
+) -> bool:
+    """Carry the run out on a fake host, whose clock does the waiting."""
+    time, journal = Time(host.clock.now, host.clock.advance), journal or Journal()
+    with httpx.Client(transport=transport(host)) as http:
+        client = Client(target, Access(target, None), http, time.now)
+        lab = Lab(target, client, time, budget, journal, progress)
+        return carry_out(records, target, lab, journal.seed)

@@ -1,0 +1,11 @@
+"""Canary records as a page, with plots in SVG."""
+
+from collections.abc import Sequence
+
+from cacheproof.canaries.records import Record
+from cacheproof.reports.canaries import content
+from cacheproof.reports.page import render_page
+
+
+def render(records: Sequence[Record]) -> str:
+    return render_page("canaries.html", records=records, content=content)

@@ -1,0 +1,37 @@
+"""Canary records in Markdown, and the page of those that the project keeps."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cacheproof.canaries.records import Record, read_records
+from cacheproof.reports.canaries import content, terminal
+from cacheproof.reports.markdown import code, prose, table
+from cacheproof.wire.errors import InputError
+
+_KEPT = Path(__file__).parents[1] / "measured"
+
+
+def render(records: Sequence[Record]) -> str:
+    return "\n\n".join(part for record in records for part in _parts(record)) + "\n"
+
+
+def measured_page(folder: Path = _KEPT) -> str:
+    records: list[Record] = []
+    for path in sorted(folder.glob("*.json")):
+        records += read_records(path)
+        if any(record.source == "simulated" for record in records):
+            raise InputError(f"{path} is simulated, and only measurements are kept in {folder}")
+    about = "The canary records in `reports/measured/`, which also hold the raw samples."
+    if not any(record.source == "live" for record in records):
+        about += " **No hosted provider has been measured yet.**"
+    return f"# Measured caches\n\n{about}\n\n{render(records)}"
+
+
+def _parts(record: Record) -> Iterator[str]:
+    yield f"## {record.canary} of {code(record.model)}: {content.verdict(record)}"
+    yield f"{code(record.provider)} at {code(record.url)}. {prose(content.origin(record))}."
+    yield table(["Finding", "Value"], [list(map(prose, row)) for row in content.rows(record)])
+    for plot in filter(None, (terminal.wait_plot(record), terminal.read_plot(record))):
+        yield "\n".join(["```text", *plot, "```"])
+    if checks := content.check_rows(record):
+        yield table(content.CHECK_HEADING, [list(map(prose, row)) for row in checks])

@@ -1,0 +1,114 @@
+"""Hosts to measure: the fakes under rules that the canaries are not told, and a stranger."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from itertools import takewhile
+from random import Random
+
+from cacheproof.canaries import run
+from cacheproof.canaries.budget import budget_for
+from cacheproof.canaries.target import Options, aim
+from cacheproof.fakes.clock import Clock
+from cacheproof.fakes.faults import Faults
+from cacheproof.fakes.host import Answer, Host
+from cacheproof.fakes.rulebook import GENERIC, Provider, Rulebook, Table
+
+START = 1_800_000_000
+ELSEWHERE = "https://host.invalid/v1"
+TOKENIZERS = {
+    "bytes": list,
+    "fours": lambda text: re.findall(r".{1,4}", text),
+    "words": str.split,
+    "pieces": lambda text: re.findall(r"\d{1,3}| ?[a-zA-Z]{1,6}|\S", text),
+}
+
+
+def fake(provider=GENERIC, faults=None, **facts):
+    rulebook = Rulebook()
+    rulebook.add(Provider(name=provider, rules=[Table(facts=facts)]))
+    return Host(rulebook, Clock(START), faults=faults or Faults(), provider=provider)
+
+
+def measure(name, host, provider=None, budget=None, journal=None, rulebook=None, **options):
+    """The record of one canary. Without a provider, the host is an unknown one."""
+    if provider is None:
+        options = {"model": "mystery", "base_url": ELSEWHERE} | options
+    target = aim(Options(provider=provider or GENERIC, **options), rulebook or Rulebook())
+    (record,) = run.draft(name, target, simulated=True)
+    run.simulate([record], target, budget or budget_for(target, 1, None), host, journal)
+    return record
+
+
+def standings(record):
+    return {check.rule: check.standing for check in record.checks}
+
+
+def error(status, message, headers=None, **more):
+    body = json.dumps({"error": {"message": message, **more}}).encode()
+    return Answer(status, {"content-type": "application/json"} | (headers or {}), [body])
+
+
+@dataclass
+class Stranger:
+    """A Chat Completions host that shares no cache code and no token estimate with the fakes."""
+
+    tokenizer: str = "pieces"
+    step: int = 1
+    minimum: int = 0
+    tail: int = 0
+    lifetime_s: float = 1e6
+    renews: bool = True
+    miss: float = 0
+    latency_s: float = 0.01
+    write_delay_s: float = 0
+    preamble: int = 0
+    capacity: int = 1000
+    reports: bool = True
+    seed: int = 0
+    interfere: object = None
+    """Given the host, before it serves a request. It may return an answer of its own."""
+    clock: Clock = field(default_factory=lambda: Clock(START))
+    requests: list = field(default_factory=list)
+    billed: int = 0
+
+    def __post_init__(self):
+        self.random = Random(self.seed)
+        self._entries = []
+
+    def handle(self, method, url, headers, body):
+        self.requests.append({"at": self.clock.now(), "url": url, "headers": headers, "body": body})
+        if self.interfere and (answer := self.interfere(self)):
+            return answer
+        self.clock.advance(self.latency_s * self.random.uniform(0.3, 0.7))
+        tokens = ["<preamble>"] * self.preamble
+        for message in json.loads(body)["messages"]:
+            tokens += [message["role"], *TOKENIZERS[self.tokenizer](message["content"]), "<end>"]
+        tokens.append("assistant")
+        read = self.read(self._shared(tokens), len(tokens))
+        self.clock.advance(self.latency_s * self.random.uniform(0.3, 0.7))
+        self.billed += len(tokens) + 1
+        usage = {"prompt_tokens": len(tokens), "completion_tokens": 1}
+        usage |= {"prompt_tokens_details": {"cached_tokens": read}} if self.reports else {}
+        reply = {"id": "r", "choices": [{"message": {"content": "ok"}}], "usage": usage}
+        return Answer(200, {"content-type": "application/json"}, [json.dumps(reply).encode()])
+
+    def read(self, shared, total):
+        if shared < self.minimum or self.random.random() < self.miss:
+            return 0
+        return max(shared - self.tail, 0) // self.step * self.step
+
+    def _shared(self, tokens):
+        now, salt = self.clock.now(), tokens[: self.preamble + 20]
+        entries = [each for each in self._entries if now - each["used"] < self.lifetime_s]
+        entry = next((each for each in entries if each["salt"] == salt), None)
+        shared = self.preamble + 1 if entries else 0
+        if entry is None:
+            entry = {"salt": salt, "tokens": tokens, "born": now, "used": now}
+        else:
+            entries.remove(entry)
+            if now - entry["born"] >= self.write_delay_s:
+                shared = sum(takewhile(bool, map(str.__eq__, entry["tokens"], tokens)))
+            entry["used"] = now if self.renews else entry["used"]
+        self._entries = [*entries, entry][-self.capacity :]
+        return shared

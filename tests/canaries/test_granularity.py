@@ -1,0 +1,106 @@
+import pytest
+
+from cacheproof.canaries.drift import rules_file
+from cacheproof.canaries.target import endpoints
+from cacheproof.fakes.clock import Clock
+from cacheproof.fakes.host import Host
+from cacheproof.fakes.rulebook import GENERIC, Rulebook
+from tests.canaries.helpers import START, Stranger, fake, measure, standings
+
+DEFAULTS = [(each.provider, each.model) for each in endpoints() if each.model]
+OTHERS = [("vertex", "claude-haiku-5-5"), ("openai", "gpt-5-nano"), ("gemini", "gemini-4-neon")]
+
+
+@pytest.mark.parametrize(("provider", "model"), DEFAULTS + OTHERS)
+def test_every_fake_is_found_to_keep_its_own_rules(provider, model):
+    host = fake(provider)
+    record = measure("granularity", host, provider, model=model)
+    assert record.outcome == "measured"
+    assert record.step_tokens == host.rulebook.rules(provider, model).step
+    assert standings(record).keys() == {"step", "unread_tail", "minimum"}
+    assert not record.drifted
+
+
+@pytest.mark.parametrize(
+    ("rule", "value"), [("step", 64), ("step", 256), ("minimum", 512), ("minimum", 2048)]
+)
+def test_a_changed_rule_is_drift(rule, value):
+    record = measure("granularity", fake("openai", **{rule: value}), "openai", model="gpt-5-nano")
+    assert [name for name, each in standings(record).items() if each == "drifted"] == [rule]
+
+
+def test_steps_may_be_counted_from_the_minimum():
+    class Offset(Stranger):
+        def read(self, shared, total):
+            return 1000 + (shared - 1000) // 128 * 128 if shared >= 1000 else 0
+
+    assert measure("granularity", Offset()).step_tokens == 128
+
+
+def test_an_exact_repeat_that_reads_everything_does_not_hide_the_step():
+    class Generous(Stranger):
+        def read(self, shared, total):
+            return total if shared == total else shared // 256 * 256
+
+    assert measure("granularity", Generous()).step_tokens == 256
+
+
+def test_a_tail_that_varies_leaves_the_step_known():
+    class Ragged(Stranger):
+        def read(self, shared, total):
+            return max(shared - self.random.randrange(300), 0) // 64 * 64
+
+    record = measure("granularity", Ragged())
+    assert (record.step_tokens, record.tail_tokens) == (64, None)
+
+
+def test_a_cached_preamble_is_not_taken_for_the_minimum():
+    record = measure("granularity", Stranger(preamble=1500, step=128, minimum=1024))
+    assert (record.step_tokens, record.minimum_tokens) == (128, None)
+
+
+@pytest.mark.parametrize(
+    ("read", "reason"),
+    [
+        (lambda shared, total: 0, "no cache read"),
+        (lambda shared, total: total, "never seen"),
+        (lambda shared, total: int(shared * 0.8), "no fixed step"),
+        (lambda shared, total: 1024 * (shared > 1024), ""),
+        (lambda shared, total: 2 ** shared.bit_length() // 2, ""),
+    ],
+    ids=["no cache", "invented reads", "a share", "a cap", "doubling"],
+)
+def test_reads_without_a_step_are_inconclusive(read, reason):
+    host = Stranger()
+    host.read = read
+    record = measure("granularity", host)
+    assert (record.outcome, record.step_tokens, record.checks) == ("inconclusive", None, [])
+    assert reason in record.reason
+
+
+def test_the_fakes_behave_as_measured_under_the_written_rules(tmp_path):
+    def stranger():
+        return Stranger(step=48, minimum=700, tail=100, lifetime_s=1000, renews=False)
+
+    records = [measure(name, stranger()) for name in ("granularity", "lifetime")]
+    for record in records:
+        record.source = "live"
+    path = tmp_path / "measured.toml"
+    path.write_text(rules_file(records))
+    rulebook = Rulebook([path])
+    host = Host(rulebook, Clock(START), provider=GENERIC)
+
+    sizes, times = (measure(name, host, rulebook=rulebook) for name in ("granularity", "lifetime"))
+    assert sizes.step_tokens == 48
+    assert sizes.minimum_tokens == pytest.approx(700, abs=32)
+    assert sizes.tail_tokens[1] == pytest.approx(100, abs=32)
+    assert (times.alive_s, times.expired_s, times.renews) == (900, 1500, False)
+    assert set((standings(sizes) | standings(times)).values()) == {"confirmed"}
+    assert rulebook.rules(GENERIC, "another-model").step == 1
+
+
+def test_simulated_findings_never_become_measured_rules(tmp_path):
+    path = tmp_path / "simulated.toml"
+    path.write_text(rules_file([measure("granularity", fake(step=32))]))
+    rules = Rulebook([path]).rules(GENERIC, "mystery")
+    assert (rules.step, rules.basis("step")) == (32, "assumed")

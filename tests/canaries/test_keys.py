@@ -1,0 +1,74 @@
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from dotenv import dotenv_values
+
+from cacheproof.canaries.keys import Access, read_variables
+from cacheproof.canaries.target import OWN_KEY, Options, aim, endpoints
+from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.wire.errors import InputError
+from tests.canaries.helpers import ELSEWHERE
+
+KEY = "sk-test-0123456789abcdefghij"
+EXAMPLE = dotenv_values(Path(__file__).parents[2] / ".env.example")
+EVERYTHING = {name: f"value-of-{name}" for name in EXAMPLE}
+HOSTED = [each for each in endpoints() if each.model]
+
+
+def access(variables, provider="openai", **options):
+    return Access(aim(Options(provider=provider, **options), Rulebook()), variables)
+
+
+@pytest.mark.parametrize("endpoint", HOSTED, ids=lambda each: each.provider)
+def test_a_key_goes_to_its_own_provider_alone(endpoint):
+    found = access(EVERYTHING, endpoint.provider)
+    url = urlsplit(found.url)
+    assert (url.scheme, Rulebook().provider_at(url.hostname)) == ("https", endpoint.provider)
+    keys = {each.key for each in endpoints()}
+    assert {key for key in keys if EVERYTHING[key] in str(found.headers)} == {endpoint.key}
+
+
+def test_a_base_url_gets_only_its_own_key():
+    assert access(EVERYTHING, base_url=ELSEWHERE).headers == {
+        "authorization": f"Bearer value-of-{OWN_KEY}"
+    }
+    assert access({"OPENAI_API_KEY": KEY}, base_url=ELSEWHERE).headers == {}
+
+
+def test_a_variable_cannot_move_the_url():
+    with pytest.raises(InputError, match="AWS_REGION"):
+        access(EVERYTHING | {"AWS_REGION": "other.invalid/"}, "bedrock")
+
+
+@pytest.mark.parametrize("key", [f"{KEY}\nmore", f"“{KEY}”", f"Bearer {KEY}"])
+def test_a_mangled_key_is_refused_without_being_shown(key):
+    with pytest.raises(InputError, match="OPENAI_API_KEY") as caught:
+        access({"OPENAI_API_KEY": key})
+    assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize("echo", [KEY, f"{KEY[:14]}...", f"sk-te*****{KEY[-4:]}", f"key={KEY}"])
+def test_a_quoted_key_is_scrubbed(echo):
+    scrubbed = access({"OPENAI_API_KEY": KEY}).scrubbed(f"Wrong: {echo} (see the docs)")
+    assert scrubbed in ("Wrong: [key] (see the docs)", "Wrong: key=[key] (see the docs)")
+
+
+@pytest.mark.parametrize(
+    "text", ["K=v\n", "\ufeffK=v\r\n", '# note\n\nexport K="v"\n', "K = 'v' # mine", "K=v  \nL=\n"]
+)
+def test_a_dotenv_file_is_read_as_people_save_it(text, tmp_path):
+    (tmp_path / ".env").write_bytes(text.encode())
+    assert read_variables(tmp_path / ".env")["K"] == "v"
+
+
+def test_the_environment_wins_over_the_file(tmp_path, monkeypatch):
+    (tmp_path / ".env").write_text("K=file")
+    monkeypatch.setenv("K", "environment")
+    assert read_variables(tmp_path / ".env")["K"] == "environment"
+
+
+def test_a_dotenv_file_in_another_encoding_is_named(tmp_path):
+    (tmp_path / ".env").write_text("K=v", "utf-16")
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_variables(tmp_path / ".env")

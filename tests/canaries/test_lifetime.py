@@ -1,0 +1,136 @@
+import pytest
+
+from cacheproof.canaries.journal import Journal
+from cacheproof.fakes.faults import Faults
+from tests.canaries.helpers import START, Stranger, error, fake, measure, standings
+
+SHORT = (1, 2, 4)
+
+
+def test_the_documented_lifetime_is_confirmed():
+    record = measure("lifetime", fake("anthropic"), "anthropic")
+    assert (record.outcome, record.alive_s, record.expired_s) == ("measured", 240, 360)
+    assert standings(record) == {"lifetime_s": "confirmed", "renews": "confirmed"}
+
+
+def test_an_early_expiry_is_drift():
+    record = measure("lifetime", fake("anthropic", lifetime_s=200), "anthropic")
+    assert standings(record)["lifetime_s"] == "drifted"
+
+
+def test_outliving_the_floor_is_no_drift_and_takes_only_the_longest_wait():
+    host = fake("anthropic", lifetime_s=9000)
+    record = measure("lifetime", host, "anthropic")
+    assert (record.outcome, record.alive_s, record.expired_s) == ("measured", 4200, None)
+    assert standings(record) == {"lifetime_s": "confirmed"}
+    assert host.clock.now() - START == 4200
+
+
+def test_waits_that_end_before_the_floor_confirm_nothing():
+    assert measure("lifetime", fake("anthropic"), "anthropic", waits=SHORT).checks == []
+
+
+def test_a_read_that_does_not_renew_is_found_out():
+    record = measure("lifetime", fake("anthropic", renews=False), "anthropic")
+    assert record.renews is False
+    assert standings(record)["renews"] == "drifted"
+
+
+@pytest.mark.parametrize(
+    ("provider", "ttl", "seconds"),
+    [("anthropic", "1h", 3600), ("kimi", "1h", 3600), ("openai", "12h", 43200)],
+)
+def test_a_longer_retention_is_measured(provider, ttl, seconds):
+    record = measure("lifetime", fake(provider), provider, ttl=ttl)
+    assert 0.85 * seconds < record.alive_s < seconds < record.expired_s < 1.25 * seconds
+    assert standings(record)[f"ttls.{ttl}"] == "confirmed"
+
+
+def test_no_prefix_serves_two_waits():
+    record = measure("lifetime", Stranger(lifetime_s=3), waits=SHORT)
+    prefixes = [sample.prefix for sample in record.samples if sample.label == "wait"]
+    assert max(map(prefixes.count, prefixes)) == 2
+
+
+def test_five_misses_in_a_row_prove_no_expiry():
+    class Unlucky(Stranger):
+        bad_luck = 5
+
+        def read(self, shared, total):
+            if shared > 100 and self.clock.now() > START + 2 and self.bad_luck:
+                self.bad_luck -= 1
+                return 0
+            return shared
+
+    host = Unlucky()
+    record = measure("lifetime", host, waits=SHORT)
+    assert (host.bad_luck, record.alive_s, record.expired_s) == (0, 4, None)
+
+
+def test_a_host_that_stops_caching_has_not_expired_anything():
+    def break_down(host):
+        host.reports = host.clock.now() < START + 3
+
+    record = measure("lifetime", Stranger(interfere=break_down), waits=SHORT)
+    assert (record.outcome, record.expired_s) == ("inconclusive", None)
+
+
+@pytest.mark.parametrize(
+    "quirk",
+    [
+        {"capacity": 4},
+        {"write_delay_s": 1.2},
+        {"preamble": 3000, "step": 128},
+        {"minimum": 8000},
+        {"latency_s": 0.3},
+    ],
+    ids=str,
+)
+def test_quirks_do_not_pass_for_an_expiry(quirk):
+    record = measure("lifetime", Stranger(lifetime_s=3, **quirk), waits=SHORT)
+    assert record.outcome == "measured"
+    assert 2 <= record.alive_s < 3 < record.expired_s < 5.5
+
+
+def test_a_small_cache_is_named_where_sampling_one_by_one_would_take_hours():
+    record = measure("lifetime", Stranger(capacity=4))
+    assert record.outcome == "inconclusive"
+    assert "--sequential" in record.reason
+
+
+def test_sequential_sampling_leaves_the_host_idle():
+    host = Stranger(lifetime_s=3)
+    record = measure("lifetime", host, waits=SHORT, sequential=True)
+    waited = [sample.prefix for sample in record.samples if sample.label == "wait"]
+    assert waited[::2] == waited[1::2]
+    assert (record.alive_s, round(record.expired_s), record.renews) == (2, 4, True)
+
+
+def test_a_sleeping_laptop_does_not_shorten_the_lifetime():
+    class Laptop(Stranger):
+        def __post_init__(self):
+            super().__post_init__()
+            advance, naps = self.clock.advance, [3000]
+            self.clock.advance = lambda s: advance(s + (naps.pop() if s > 60 and naps else 0))
+
+    record = measure("lifetime", Laptop(lifetime_s=1000))
+    assert (record.alive_s, round(record.expired_s)) == (900, 1500)
+
+
+def test_a_failed_call_that_rewrote_the_entry_does_not_lengthen_the_lifetime():
+    class Forgetful(Stranger):
+        def handle(self, *request):
+            answer = super().handle(*request)
+            return error(502, "Bad gateway") if self.random.random() < 0.15 else answer
+
+    record = measure("lifetime", Forgetful(lifetime_s=300))
+    assert any(sample.disturbed and sample.read > 100 for sample in record.samples)
+    assert record.alive_s < 300 < record.expired_s < 400
+
+
+def test_replicas_that_miss_half_the_time_give_no_wrong_bracket():
+    for seed in range(3):
+        host = fake("anthropic", Faults(seed=seed, replicas=2))
+        record = measure("lifetime", host, "anthropic", journal=Journal(seed))
+        assert record.alive_s < 300 < (record.expired_s or 301)
+        assert not record.drifted

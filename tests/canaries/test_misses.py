@@ -1,0 +1,49 @@
+import pytest
+
+from cacheproof.canaries.evidence import wilson
+from cacheproof.fakes.faults import Faults
+from tests.canaries.helpers import Stranger, error, fake, measure
+
+
+def rates(record):
+    return {(rate.keyed, rate.after): rate for rate in record.rates}
+
+
+def test_the_interval_is_wilsons():
+    # Newcombe's worked examples (Statistics in Medicine, 1998).
+    assert wilson(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
+
+
+def test_an_affinity_key_is_seen_to_help():
+    found = rates(measure("miss-rate", fake("grok", Faults(replicas=4)), "grok"))
+    assert found[True, "cold"].misses == found[True, "warm"].misses == 0
+    assert found[False, "cold"].interval[0] > found[True, "cold"].interval[1]
+
+
+def test_cold_and_warm_calls_are_told_apart():
+    class SlowToSpread(Stranger):
+        last = 0
+
+        def read(self, shared, total):
+            self.last = shared if self.random.random() > (0 if self.last > 50 else 0.4) else 0
+            return self.last
+
+    found = rates(measure("miss-rate", SlowToSpread(), chains=40))
+    low, high = found[False, "cold"].interval
+    assert 0.2 < low < 0.4 < high < 0.6
+    assert found[False, "warm"].misses == 0
+
+
+def test_a_host_that_refuses_the_key_is_measured_without_it():
+    def strict(host):
+        return error(400, "Unknown field") if b"cache_key" in host.requests[-1]["body"] else None
+
+    record = measure("miss-rate", Stranger(interfere=strict))
+    assert (record.outcome, set(rates(record))) == ("measured", {(False, "cold"), (False, "warm")})
+    assert "refused the affinity key" in record.reason
+
+
+def test_a_host_that_reports_no_reads_has_no_miss_rate():
+    record = measure("miss-rate", Stranger(reports=False))
+    assert (record.outcome, record.rates) == ("inconclusive", [])
