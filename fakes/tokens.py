@@ -16,7 +16,8 @@ class Sizes:
     """Tokens from the start of a prompt to the end of each block."""
 
     def __init__(self, prompt: Prompt, rules: Rules, reported: Usage | None = None) -> None:
-        self._prompt, self._rules = prompt, rules
+        self._rules, self._tools = rules, len(prompt.tools)
+        self._head = prompt.start_of(Section.HISTORY)
         self._chars = list(accumulate(map(attrgetter("size"), prompt.blocks), initial=0))
         self._whole = self._estimate(len(self._chars) - 1)
         self._anchor = (0, 0)
@@ -38,9 +39,8 @@ class Sizes:
         return self._whole - self._estimate(position)
 
     def _estimate(self, position: int) -> int:
-        prompt, rules = self._prompt, self._rules
-        in_tools = self._chars[min(position, len(prompt.tools))]
+        rules, in_tools = self._rules, self._chars[min(position, self._tools)]
         tokens = in_tools / rules.json_chars + (self._chars[position] - in_tools) / rules.text_chars
         # Recordings put a provider's own words on tools after the system prompt's marker.
-        past_head = prompt.tools and position > prompt.start_of(Section.HISTORY)
+        past_head = self._tools and position > self._head
         return int(tokens) + BLOCK_FRAMING * position + (rules.tools_overhead if past_head else 0)

@@ -16,7 +16,8 @@ from xxhash import xxh3_64_intdigest
 from cacheproof.wire import jsontext
 from cacheproof.wire.blocks import canonical
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.fields import dig
+from cacheproof.wire.jsontext import Json, Sliced
 from cacheproof.wire.prompt import Block, Located, SettingName
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ Reader = Callable[[Any, str], list[Block]]
 Setting = tuple[SettingName, str, *tuple[Any, ...]]
 """A setting's name, one of its paths, and the values that mean the same as leaving it out."""
 
-_SLICER = msgspec.json.Decoder(dict[str, list[Raw] | Json | str | int | float | bool | None])
+_SLICER = msgspec.json.Decoder(Sliced)
 _MEMORY_BYTES = 64_000_000
 _BLOCK_BYTES = 400
 
@@ -60,8 +61,8 @@ class Memory:
 
 
 class Body:
-    def __init__(self, text: bytes | Raw, memory: Memory) -> None:
-        self.fields: Json = jsontext.decode(text, _SLICER)
+    def __init__(self, body: bytes | Raw | Sliced, memory: Memory) -> None:
+        self.fields: Json = dict(body) if isinstance(body, dict) else jsontext.decode(body, _SLICER)
         self._memory = memory
 
     def blocks(self, field: str, read: Reader, *, required: bool = False) -> list[Block]:
@@ -85,21 +86,20 @@ class Body:
         }
 
 
-def dig(fields: Any, path: str) -> Any:
-    for key in path.split("."):
-        fields = fields.get(key) if isinstance(fields, dict) else None
-    return fields
+def field_at(fields: Any, path: str) -> Any:
+    """What stands at a dotted path, or None."""
+    return dig(fields, *path.split("."))
 
 
 def typed(fields: Any, path: str, kind: type[T]) -> T | None:
-    value = dig(fields, path)
+    value = field_at(fields, path)
     return value if isinstance(value, kind) else None
 
 
 def settings_of(fields: Json, settings: Iterable[Setting]) -> dict[str, Located]:
     found: dict[str, Located] = {}
     for name, path, *defaults in settings:
-        value = dig(fields, path)
+        value = field_at(fields, path)
         if value is not None and (value := canonical(value)) not in defaults:
             found.setdefault(name, Located(path, value))
     return found

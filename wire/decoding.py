@@ -11,6 +11,7 @@ from cacheproof.wire.body import Body, Memory
 from cacheproof.wire.chat import prompt as chat
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.gemini import prompt as gemini
+from cacheproof.wire.jsontext import Sliced
 from cacheproof.wire.prompt import Prompt
 from cacheproof.wire.responses import prompt as responses
 from cacheproof.wire.routes import Format, Route
@@ -30,7 +31,7 @@ class Decoder:
     def __init__(self) -> None:
         self._memory = Memory()
 
-    def decode(self, route: Route, body: bytes | Raw) -> Prompt:
+    def decode(self, route: Route, body: bytes | Raw | Sliced) -> Prompt:
         try:
             prompt = _DECODERS[route.format](Body(body, self._memory))
         except DecodeError as error:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from cacheproof.wire import credentials
-from cacheproof.wire.jsontext import Json, decode
+from cacheproof.wire.jsontext import Json, Sliced, decode
 
 TRACE_VERSION = 1
 NO_BODY = Raw(b"null")
@@ -34,12 +34,16 @@ class Exchange(Struct, kw_only=True):
     url: str
     headers: dict[str, str] = {}
     """By lower-case name."""
-    body: Raw = NO_BODY
-    """JSON text, left undecoded."""
+    body: Raw | Sliced = NO_BODY
+    """JSON, left undecoded. A reader that has to scan it anyway hands it on already sliced."""
     status: int | None = None
     response: Response | None = None
     place: str = ""
     """Where a reader found it, such as `line 7`. It is not written to a trace."""
+
+    @property
+    def text(self) -> bytes:
+        return msgspec.json.encode(self.body)
 
 
 def as_body(data: bytes | Raw) -> Raw:
@@ -56,7 +60,7 @@ def trace_line(exchange: Exchange) -> bytes:
     record = msgspec.structs.asdict(exchange) | {
         "url": credentials.public_url(exchange.url),
         "headers": credentials.public_headers(exchange.headers),
-        "body": as_body(exchange.body),
+        "body": as_body(exchange.text),
     }
     del record["place"]
     text = msgspec.json.encode({"version": TRACE_VERSION} | record)

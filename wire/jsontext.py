@@ -7,6 +7,8 @@ import msgspec
 
 T = TypeVar("T")
 Json = dict[str, Any]
+Sliced = dict[str, list[msgspec.Raw] | Json | str | int | float | bool | None]
+"""An object whose arrays are cut into their elements, which are left undecoded."""
 
 _ANYTHING: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"

@@ -57,7 +57,7 @@ def _model(vendor: str, name: str) -> Json:
 def counted_request(exchange: Exchange) -> Exchange:
     """The request whose tokens are to be counted, which Bedrock and Gemini put in a wrapper."""
     try:
-        body = parse(exchange.body)
+        body = parse(exchange.text)
         if encoded := dig(body, "input", "invokeModel", "body"):
             url = exchange.url.replace("/count-tokens", "/invoke")
             return replace(exchange, url=url, body=Raw(b64decode(encoded)))

@@ -12,7 +12,7 @@ from cacheproof.conformance.traces.chunks import numbered_lines
 from cacheproof.conformance.traces.values import header_map, seconds, status_code, usable_url
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import TRACE_VERSION, Exchange, Response, as_body
-from cacheproof.wire.jsontext import decode, parse
+from cacheproof.wire.jsontext import Sliced, decode
 
 _SAMPLE_LINES = 20
 
@@ -26,7 +26,9 @@ class _Essentials(Struct):
     body: Raw
 
 
-class _Line(_Essentials):
+class _Line(Struct):
+    url: str
+    body: Sliced | list[Any] | str | float | bool | None
     version: int = TRACE_VERSION
     ts: float | str | None = None
     method: str | None = None
@@ -81,17 +83,23 @@ def _read_line(text: bytes, place: str) -> Exchange:
     ts = seconds(line.ts)
     if ts is None and line.ts not in (None, ""):
         raise InputError(f"`ts` is neither a time since the epoch nor an ISO date: {line.ts!r:.40}")
-    is_string = memoryview(line.body)[0] == ord('"')
     return Exchange(
         ts=ts,
         method=(line.method or "POST").upper(),
         url=usable_url(line.url),
         headers=header_map(line.headers),
-        body=as_body(parse(line.body).encode()) if is_string else line.body,
+        body=_body(line.body),
         status=status_code(line.status),
         response=line.response,
         place=place,
     )
+
+
+def _body(body: Any) -> Raw | Sliced:
+    """Some recorders store the body as a string that holds its JSON."""
+    if isinstance(body, dict):
+        return body
+    return as_body(body.encode() if isinstance(body, str) else msgspec.json.encode(body))
 
 
 def _check_version(version: int) -> None:

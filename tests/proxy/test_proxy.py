@@ -150,7 +150,7 @@ def test_compressed_bodies_in_both_directions(trace, client):
         reply = client.post(proxy.url + CHAT, content=packed, headers={"content-encoding": "zstd"})
     [exchange] = read_exchanges(trace)
     assert (seen, reply.json()["id"], exchange.response.id) == ([packed], "reply_1", "reply_1")
-    assert json.loads(bytes(exchange.body)) == chat("a")
+    assert json.loads(exchange.text) == chat("a")
 
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/files"])
@@ -179,7 +179,7 @@ def test_64_clients_at_once_lose_and_mix_nothing(hosts, trace, client):
 
     with proxying(hosts, trace) as proxy, ThreadPoolExecutor(64) as pool:
         sent = {id: body for each in pool.map(converse, range(64)) for id, body in each.items()}
-    recorded = {each.response.id: json.loads(bytes(each.body)) for each in read_exchanges(trace)}
+    recorded = {each.response.id: json.loads(each.text) for each in read_exchanges(trace)}
     assert len(sent) == 192
     assert recorded == sent
     assert [each.code for each in proxy.trace().findings if each.severity == "error"] == []
@@ -245,7 +245,7 @@ def test_the_engine_adds_what_the_client_left_out(hosts, trace, client, tmp_path
             headers = {"x-cacheproof-session": "ses_1"}
             client.post(proxy.url + CHAT, json=chat(*texts), headers=headers).raise_for_status()
     for exchange in read_exchanges(trace):
-        assert json.loads(bytes(exchange.body))["prompt_cache_key"] == "ses_1"
+        assert json.loads(exchange.text)["prompt_cache_key"] == "ses_1"
         assert "x-cacheproof-session" not in exchange.headers
     read = proxy.calls[1][0].reported.read
     assert read > 0

@@ -79,7 +79,7 @@ def read(tmp_path, content, name="recording"):
 
 def assert_is_the_call(exchange, ts=TS, url=URL):
     assert (exchange.method, exchange.url, exchange.ts) == ("POST", url, ts)
-    assert json.dumps(json.loads(bytes(exchange.body))) == REQUEST_TEXT  # Key order too.
+    assert json.dumps(json.loads(exchange.text)) == REQUEST_TEXT  # Key order too.
     assert (exchange.headers["anthropic-beta"], exchange.status) == ("a, b", 200)
     assert (exchange.response.id, exchange.response.usage) == ("msg_1", USAGE)
 

@@ -75,7 +75,7 @@ def test_aliases_are_followed(tmp_path):
 
 def test_half_a_surrogate_pair_in_a_parsed_body(tmp_path):
     [exchange], _ = read(tmp_path, vcr({"parsed_body": {"text": "cut \ud83d"}}))
-    assert json.loads(bytes(exchange.body)) == {"text": "cut \ufffd"}
+    assert json.loads(exchange.text) == {"text": "cut \ufffd"}
 
 
 def test_an_unquoted_date_stays_text(tmp_path):
@@ -93,7 +93,7 @@ def test_a_scrubbed_host(tmp_path, host):
 def test_other_traffic_keeps_its_place_and_is_not_opened(tmp_path):
     upload = vcr_interaction({"uri": "https://example.com/files", "body": b"\x1f\x8b broken"})
     other, call = read(tmp_path, dump({"interactions": [upload, vcr_interaction()]}))[0]
-    assert (bytes(other.body), other.response) == (b"null", None)
+    assert (other.text, other.response) == (b"null", None)
     assert_is_the_call(call)
 
 
@@ -111,7 +111,7 @@ def test_a_request_that_got_no_reply(tmp_path):
 
 def test_a_damaged_reply_is_reported_and_its_request_is_kept(tmp_path):
     [exchange], [remark] = read(tmp_path, vcr(response={"body": {"string": b"\x1f\x8b broken"}}))
-    assert bytes(exchange.body).decode() == REQUEST_TEXT
+    assert exchange.text.decode() == REQUEST_TEXT
     assert "1 of the replies" in remark
 
 

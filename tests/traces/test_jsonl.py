@@ -64,7 +64,7 @@ def test_a_trace_as_people_have_it(tmp_path, form):
 @pytest.mark.parametrize("body", [{"text": "cut \ud83d"}, json.dumps({"text": "cut \ud83d"})])
 def test_half_a_surrogate_pair(tmp_path, body):
     [exchange], _ = read(tmp_path, json.dumps({"url": URL, "body": body}))
-    assert json.loads(bytes(exchange.body)) == {"text": "cut \ufffd"}
+    assert json.loads(exchange.text) == {"text": "cut \ufffd"}
 
 
 @pytest.mark.parametrize("ascii_only", [False, True])
@@ -115,8 +115,8 @@ def test_memory_does_not_grow_with_the_trace(tmp_path):
     path = tmp_path / "long.jsonl"
     path.write_text(jsonl({"url": URL, "body": {"text": "x" * 300_000}}) * 100)
     tracemalloc.start()
-    sizes = {len(exchange.body) for exchange in read_exchanges(path)}
+    sizes = {len(exchange.text) for exchange in read_exchanges(path)}
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert sizes == {300_012}
+    assert sizes == {300_011}
     assert peak < path.stat().st_size / 4

@@ -22,7 +22,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 with TraceWriter(pathlib.Path(sys.argv[1])) as writer:
     for size in (1, 2000, 3):
         try:
-            writer.write(Exchange(url="/", body=Raw(b"[%s]" % (b" " * size))))
+            writer.write(Exchange(url="/", body=Raw(b'["%s"]' % (b" " * size))))
         except OSError:
             print(size)
 """
@@ -31,7 +31,9 @@ with TraceWriter(pathlib.Path(sys.argv[1])) as writer:
 def test_concurrent_exchanges_are_read_back_whole(tmp_path):
     response = Response(id="msg_1", usage=USAGE)
     exchanges = [
-        Exchange(ts=n, url=URL, headers=BETA, body=Raw(str([n] * 20_000)), response=response)
+        Exchange(
+            ts=n, url=URL, headers=BETA, body={"n": [Raw(b"%d" % n)] * 20_000}, response=response
+        )
         for n in range(64)
     ]
     with TraceWriter(tmp_path / "t") as writer, ThreadPoolExecutor(8) as pool:
@@ -55,7 +57,7 @@ def test_a_write_that_runs_out_of_room_leaves_no_half_line(tmp_path):
     command = [sys.executable, "-B", "-c", FILL_THE_DISK, tmp_path / "t"]
     assert subprocess.check_output(command) == b"2000\n"
     for recording in Recordings([tmp_path / "t"]).read():
-        assert [len(each.body) for each in recording.exchanges] == [3, 5]
+        assert [len(each.text) for each in recording.exchanges] == [5, 7]
     assert recording.remarks == []
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cacheproof.wire import blocks
 from cacheproof.wire.blocks import block, dotted, elements, expect, mark_of, without
-from cacheproof.wire.body import Body, Setting, dig, settings_of, typed
+from cacheproof.wire.body import Body, Setting, field_at, settings_of, typed
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.prompt import Block, Kind, Located, Prompt, Role, Wishes
@@ -50,7 +50,7 @@ def decode(body: Body) -> Prompt:
 
 
 def _wishes(fields: Json) -> Wishes:
-    on_mismatch = dig(fields, "thinking.block_binding.prefix_mismatch_behavior")
+    on_mismatch = field_at(fields, "thinking.block_binding.prefix_mismatch_behavior")
     return Wishes(
         stream=bool(fields.get("stream")),
         max_output=typed(fields, "max_tokens", int),
@@ -59,8 +59,8 @@ def _wishes(fields: Json) -> Wishes:
         diagnostics=fields.get("diagnostics") is not None,
         compare_to=typed(fields, "diagnostics.previous_message_id", str),
         prewarm=fields.get("max_tokens") == 0,
-        forbids_tools=dig(fields, "tool_choice.type") == "none",
-        reasoning=dig(fields, "thinking.type") in ("enabled", "adaptive"),
+        forbids_tools=field_at(fields, "tool_choice.type") == "none",
+        reasoning=field_at(fields, "thinking.type") in ("enabled", "adaptive"),
         drops_unbound_reasoning=on_mismatch == "drop_block",
     )
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cacheproof.wire import blocks
 from cacheproof.wire.blocks import block, elements, expect
-from cacheproof.wire.body import Body, Setting, dig, settings_of, typed
+from cacheproof.wire.body import Body, Setting, field_at, settings_of, typed
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.prompt import Block, Kind, Located, Mark, Prompt, Role, Wishes
 
@@ -30,7 +30,7 @@ _KINDS: dict[str, Kind] = {
 
 
 def decode(body: Body) -> Prompt:
-    listed = elements(dig(body.fields, "toolConfig.tools"), "toolConfig.tools")
+    listed = elements(field_at(body.fields, "toolConfig.tools"), "toolConfig.tools")
     tools = [_part(tool, at, "system") for tool, at in listed]
     system = body.blocks("system", _system)
     history = body.blocks("messages", _message, required=True)
@@ -45,7 +45,7 @@ def decode(body: Body) -> Prompt:
         mark=blocks.mark_of(typed(fields, _NATIVE, dict) or {}, _NATIVE),
         wishes=Wishes(
             max_output=typed(fields, "inferenceConfig.maxTokens", int),
-            reasoning=dig(fields, f"{_NATIVE}.thinking.type") in ("enabled", "adaptive"),
+            reasoning=field_at(fields, f"{_NATIVE}.thinking.type") in ("enabled", "adaptive"),
         ),
         fields=fields,
     )
@@ -83,10 +83,10 @@ def _part(part: Json, path: str, role: Role) -> Block:
         return blocks.text_part(part, path, role)
     if "reasoningContent" in part:
         text = "reasoningContent.reasoningText"
-        signed = f"{text}.signature" if dig(part, text) else "reasoningContent.redactedContent"
-        signature = Located(f"{path}.{signed}", dig(part, signed))
-        value = dig(part, f"{text}.text") or ""
+        signed = f"{text}.signature" if field_at(part, text) else "reasoningContent.redactedContent"
+        signature = Located(f"{path}.{signed}", field_at(part, signed))
+        value = field_at(part, f"{text}.text") or ""
         return block(path, "reasoning", role, value, inner=f".{text}.text", signature=signature)
     kind: Kind = next((kind for key, kind in _KINDS.items() if key in part), "other")
-    name = dig(part, "toolSpec.name") or dig(part, "systemTool.name")
+    name = field_at(part, "toolSpec.name") or field_at(part, "systemTool.name")
     return block(path, kind, role, part, name=name)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cacheproof.wire import blocks
 from cacheproof.wire.blocks import block, elements, expect, mark_of, without
-from cacheproof.wire.body import Body, Setting, dig, settings_of, typed
+from cacheproof.wire.body import Body, Setting, field_at, settings_of, typed
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.prompt import Block, Located, Prompt, Role, Wishes
@@ -46,11 +46,11 @@ def decode(body: Body) -> Prompt:
     fields = body.rest()
     wishes = Wishes(
         stream=bool(fields.get("stream")),
-        stream_usage=bool(dig(fields, "stream_options.include_usage")),
+        stream_usage=bool(field_at(fields, "stream_options.include_usage")),
         max_output=typed(fields, "max_completion_tokens", int) or typed(fields, "max_tokens", int),
         schema=schema_of(fields.get("response_format"), "json_schema.schema"),
         forbids_tools=fields.get("tool_choice") == "none",
-        reasoning=dig(fields, "thinking.type") == "enabled" or bool(fields.get("reasoning")),
+        reasoning=field_at(fields, "thinking.type") == "enabled" or bool(fields.get("reasoning")),
     )
     return openai_prompt(fields, SETTINGS, tools, history, wishes)
 
@@ -66,14 +66,14 @@ def openai_prompt(
         mark=mark_of(fields, ""),
         ttl=typed(fields, "prompt_cache_options.ttl", str)
         or typed(fields, "prompt_cache_retention", str),
-        explicit_only=dig(fields, "prompt_cache_options.mode") == "explicit",
+        explicit_only=field_at(fields, "prompt_cache_options.mode") == "explicit",
         wishes=wishes,
         fields=fields,
     )
 
 
 def schema_of(output_format: Any, path: str) -> Json | None:
-    wants_json = dig(output_format, "type") in ("json_object", "json_schema")
+    wants_json = field_at(output_format, "type") in ("json_object", "json_schema")
     return (typed(output_format, path, dict) or {}) if wants_json else None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from cacheproof.wire import blocks
 from cacheproof.wire.blocks import block, elements, expect, without
-from cacheproof.wire.body import Body, Reader, Setting, dig, settings_of, typed
+from cacheproof.wire.body import Body, Reader, Setting, field_at, settings_of, typed
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.prompt import Block, Kind, Located, Prompt, Role, Wishes
 
@@ -45,8 +45,8 @@ def decode(body: Body) -> Prompt:
         wishes=Wishes(
             max_output=typed(config, "maxOutputTokens", int),
             schema=schema or ({} if config.get("responseMimeType") == "application/json" else None),
-            forbids_tools=dig(fields, "toolConfig.functionCallingConfig.mode") == "NONE",
-            reasoning=bool(dig(config, "thinkingConfig.includeThoughts")),
+            forbids_tools=field_at(fields, "toolConfig.functionCallingConfig.mode") == "NONE",
+            reasoning=bool(field_at(config, "thinkingConfig.includeThoughts")),
         ),
         fields=fields,
     )

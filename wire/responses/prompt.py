@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cacheproof.wire import blocks
 from cacheproof.wire.blocks import block, elements, expect, without
-from cacheproof.wire.body import Body, Setting, dig, typed
+from cacheproof.wire.body import Body, Setting, field_at, typed
 from cacheproof.wire.chat import prompt as chat
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.prompt import Block, Located, Prompt, Wishes
@@ -37,12 +37,12 @@ def _wishes(fields: Json, history: list[Block]) -> Wishes:
     return Wishes(
         stream=bool(fields.get("stream")),
         max_output=typed(fields, "max_output_tokens", int),
-        schema=chat.schema_of(dig(fields, "text.format"), "schema"),
+        schema=chat.schema_of(field_at(fields, "text.format"), "schema"),
         diagnostics=compare_to is not None,
         compare_to=compare_to,
         prewarm=fields.get("generate") is False
-        or bool(dig(fields, "prompt_cache_options.prewarm")),
-        compaction=bool(history) and dig(history[-1].value, "type") == "compaction_trigger",
+        or bool(field_at(fields, "prompt_cache_options.prewarm")),
+        compaction=bool(history) and field_at(history[-1].value, "type") == "compaction_trigger",
         forbids_tools=fields.get("tool_choice") == "none",
         reasoning=(encrypted or bool(reasoning)) and reasoning.get("effort") != "none",
         keeps_reasoning=_KEEPS_REASONING.get(str(reasoning.get("context"))),
