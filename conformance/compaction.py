@@ -11,23 +11,23 @@ _SHORTEST_SUMMARY = 200
 """Characters. Anything shorter is more likely a mark that messages were dropped."""
 
 
-def find_restart(node: Node, recent: Sequence[Node]) -> tuple[Node, Node | None] | None:
-    """The request that `node` restarts, and the separate call that summarised it, if any."""
+def find_restart(node: Node, recent: Sequence[Node]) -> tuple[Node, list[Node]] | None:
+    """The request that `node` restarts, and the separate calls that summarised it."""
     kept = set(node.meanings)
     threads = [old for old in reversed(recent) if _could_restart(old, node)]
+    # A sub-agent may resemble its parent, so a thread with the very same head goes first.
+    threads = [old for old in threads if old.head == node.head] or threads
     threads.sort(key=lambda old: -len(kept.intersection(old.meanings)))
     fresh = {old: text for old in threads if (text := _new_opening(old, node))}
     for old, text in fresh.items():
-        for call in reversed(recent):
-            if _reads_whole(call, old) and (
-                likeness.is_summary_call(call.prompt)
-                or likeness.is_summary(text)
-                or old.meanings[-1] in kept
-            ):
-                return old, call
+        evident = likeness.is_summary(text) or old.meanings[-1] in kept
+        readers = [call for call in recent if _reads_whole(call, old)]
+        summaries = [call for call in readers if likeness.is_summary_call(call.prompt)]
+        if summaries or (evident and readers):
+            return old, summaries or readers[-1:]
     for old, text in fresh.items():
         if old.heir is None and _was_compacted(old, node, text):
-            return old, None
+            return old, []
     return None
 
 
@@ -66,14 +66,17 @@ def _new_opening(old: Node, node: Node) -> str:
 
 
 def _reads_whole(call: Node, old: Node) -> bool:
+    """It has a prompt of its own, and is no step of any other thread."""
     prompt = call.prompt
+    if call.call.index <= old.call.index or call.relation in ("summarises", "restarts"):
+        return False
+    if call.head == old.head and prompt.model == old.prompt.model:
+        return False
+    if prompt.tools:
+        return old.heir is call and call.heir is None and likeness.asks_for_summary(prompt)
     return (
-        call.call.index > old.call.index
-        and call.heir is None
-        and call.relation != "summarises"
-        and (call.head != old.head or prompt.model != old.prompt.model)
-        and (not prompt.tools or likeness.asks_for_summary(prompt))
-        and not likeness.is_labelling_call(prompt)
+        not likeness.is_labelling_call(prompt)
+        and (call.heir is None or bool(old.prompt.tools))
         and (old.heir is call or (old.heir is None and likeness.quotes(prompt, old.prompt)))
     )
 

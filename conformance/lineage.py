@@ -91,8 +91,8 @@ class Lineage:
             return repeated, "continues"
         nearby = sorted({*self._recent, *relatives}, key=lambda old: old.call.index)
         if restart := find_restart(node, nearby):
-            thread, summary = restart
-            if summary:
+            thread, summaries = restart
+            for summary in summaries:
                 summary.attach(thread, "summarises")
             return thread, "restarts"
         closest = next((old for old in relatives if _same_agent(old, node)), None)

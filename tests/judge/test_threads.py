@@ -263,3 +263,20 @@ def test_a_bounded_judge_forgets_requests_and_keeps_findings():
     assert [request.index for request in trace.requests] == list(range(100, 120))
     assert trace == bounded.trace()
     assert nodes() - before <= 22
+
+
+def test_a_finished_sub_agent_is_not_the_thread_that_a_compaction_restarts():
+    def helper(steps):
+        return messages(tool_loop(steps, "sub"), system=SYSTEM + " Help.", tools=[tool("read")])
+
+    asking = messages([*tool_loop(1), *tool_loop(1, "sub")[1:], user("Summarise all this.")])
+    bodies = [MAIN[0], helper(0), helper(1), MAIN[1], asking, messages([SUMMARY])]
+    assert [code for code, _, _ in found(ANTHROPIC, *bodies)] == ["compaction"]
+
+
+def test_a_summary_that_takes_two_calls():
+    history = [*tool_loop(3), assistant("Done."), user("Write a snapshot.")]
+    checked = [*history, assistant("Here."), user("Check it.")]
+    summaries = [side_call("You condense sessions.", each) for each in (history, checked)]
+    unshared, _ = found(ANTHROPIC, *MAIN, *summaries, messages([SUMMARY]))
+    assert unshared == ("compaction-unshared", [4, 5], "tools")
