@@ -138,16 +138,16 @@ def _with_finding(trace: Trace, code: str, cause: str, path: str | None = None) 
 
 
 def _trace_verdict(trace: Trace, fail_on: Severity) -> Verdict:
-    if trace.problem or trace.not_run:
+    if trace.problem:
         return "inconclusive"
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     if any(finding.severity in failing and not finding.accepted for finding in trace.findings):
-        return "fail"
-    return "pass" if trace.compared else "inconclusive"
+        return "fail"  # Also where the scenario's own step had no effect.
+    return "pass" if trace.compared and not trace.not_run else "inconclusive"
 
 
 def _run_verdict(traces: list[Trace]) -> Verdict:
-    played = [trace for trace in traces if not trace.not_run]
+    played = [trace for trace in traces if not trace.not_run or trace.verdict == "fail"]
     if any(trace.problem for trace in played):
         return "inconclusive"
     verdicts = {trace.verdict for trace in played}

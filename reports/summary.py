@@ -43,7 +43,7 @@ def matrix_of(traces: Sequence[Trace]) -> Matrix | None:
 
 
 def outcome(trace: Trace) -> Outcome:
-    if trace.not_run:
+    if trace.not_run and trace.verdict != "fail":
         return "not-run"
     if trace.verdict == "pass" and any(finding.accepted for finding in trace.findings):
         return "accepted"
@@ -216,7 +216,8 @@ def excuses(traces: Iterable[Trace]) -> Counter[tuple[str, str, str]]:
     tally: Counter[tuple[str, str, str]] = Counter()
     for trace in traces:
         given = [(f.code, f.accepted) for f in trace.findings if f.accepted]
-        given += [(OUTCOMES["not-run"], trace.not_run)] if trace.not_run else []
+        if trace.not_run and trace.verdict != "fail":
+            given.append((OUTCOMES["not-run"], trace.not_run))
         tally.update((trace.scenario or trace.source, *pair) for pair in dict.fromkeys(given))
     return tally
 

@@ -66,10 +66,10 @@ def _identify(setting: Setting) -> str:
         found = _VERSION.search(talk.workspace.output())
         if found and not failure:
             return f"{agent.name} {found[0]}"
-        hint = f" Install it with: {agent.install}" if failure and agent.install else ""
-        raise InputError(
-            f"cannot tell the version of {agent.name}. {failure or 'It printed none.'}{hint}"
-        )
+        last_line = talk.last_output().rpartition("\n")[2]
+    hint = f" Install it with: {agent.install}" if failure and agent.install else ""
+    why = failure or "`version` printed no number."
+    raise InputError(f"{agent.name}: {why} Its last line was {last_line!r}.{hint}")
 
 
 def _play(setting: Setting, scenario: Scenario, source: str, save: Path | None) -> Trace:
@@ -91,7 +91,4 @@ def _play(setting: Setting, scenario: Scenario, source: str, save: Path | None) 
         why = why_unprovoked(scenario.steps, talk.turns, trace, calendar.next_day, opening)
     except _ControlFailed as failure:
         return replace(trace, problem=f"A second conversation, for comparison, failed. {failure}")
-    # A break is a break, whatever provoked it, and "not run" would hide it from the gate.
-    if why and any(finding.severity == "error" for finding in trace.findings):
-        return replace(trace, remarks=[*trace.remarks, why])
     return replace(trace, not_run=why)

@@ -57,13 +57,13 @@ def why_unprovoked(
 
         if isinstance(step, SwitchMode):
             if _wording(opening(changes[:-1])) == _wording(opening(changes)):
-                return "Both modes send the same prompt."
+                return "Both modes send the same text."
         elif isinstance(step, NextDay):
             if not _appears(_spellings(next_day), before, after, changes, opening):
                 return "The prompt has no date, or none that follows TZ."
         elif isinstance(step, EditInstructions):
-            words = r"[\W\w]{1,6}?".join(re.findall(r"\w+", step.text))
-            if not _appears(words, before, after, changes, opening):
+            line = re.escape(step.text.strip())
+            if not _appears(line, before, after, changes, opening):
                 return "The instruction file does not reach the prompt."
     return None
 
@@ -84,11 +84,8 @@ def _appears(
 
 def _spellings(day: date) -> str:
     """A pattern for the date in figures or with an English month, in the three usual orders."""
-    d, m, y = (
-        rf"0?{day.day}(st|nd|rd|th)?",
-        rf"(0?{day.month}|{_MONTHS[day.month - 1]}[a-z]*)",
-        day.year,
-    )
+    d, y = rf"0?{day.day}(st|nd|rd|th)?", day.year
+    m = rf"(0?{day.month}|{_MONTHS[day.month - 1]}[a-z]*)"
     orders = (rf"{a}\W{{1,2}}{b}\W{{1,2}}{c}" for a, b, c in ((y, m, d), (m, d, y), (d, m, y)))
     return rf"(?<!\d)({'|'.join(orders)})(?!\d)"
 

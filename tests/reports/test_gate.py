@@ -41,8 +41,11 @@ def test_verdict(traces, verdict):
     assert conclude(traces).verdict == verdict
 
 
-def test_a_case_that_was_not_run_neither_passes_nor_fails():
-    (judged,) = conclude([case("a", "b", finding(), not_run="It has no plan mode.")]).traces
+def test_a_case_that_was_not_run_can_fail_but_never_pass():
+    broken = case("a", "b", finding(), not_run="It did not compact.")
+    result = conclude([case("c", "b"), broken])
+    assert (result.verdict, outcome(result.traces[1])) == ("fail", "fail")
+    (judged,) = conclude([broken], accepting()).traces
     assert (judged.verdict, outcome(judged)) == ("inconclusive", "not-run")
 
 
