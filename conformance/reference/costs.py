@@ -71,7 +71,7 @@ def _turns(number: int, *between: Step) -> list[Step]:
 
 
 def _modes(rulebook: Rulebook) -> Comparison:
-    works = {
+    works: dict[str, list[Step]] = {
         "6 turns": _turns(6),
         "a compaction after 3 of 6 turns": [*_turns(3), Compact(), *_turns(3)],
         "a new memory after 3 of 6 turns": [*_turns(3), Recall(("CI is slow.",)), *_turns(3)],
@@ -161,6 +161,6 @@ def _idle_compaction(rulebook: Rulebook) -> Comparison:
     ]
     about = (
         "The session first reads 120 files, which takes it past 100,000 tokens. A summary is about"
-        " 900 tokens. What the model must read again because the summary left it out is not counted."
+        " 900 tokens. What the model must read again, as the summary left it out, is not counted."
     )
     return Comparison("Idle compaction", about, ("without", "with"), rows)

@@ -5,6 +5,7 @@ all of the one before it, by the usage that the engine itself parsed from the re
 break lowers that, at the steps that it names, and to what it says must still hit.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -19,50 +20,59 @@ from cacheproof.fakes.tokens import REPLY_PRIMER, Sizes
 from cacheproof.wire.difference import first_difference
 from cacheproof.wire.prompt import Section
 
-STRICT = Gate(fail_on="note")
-"""The reference engine has no finding of any severity that its scenario does not declare."""
+STRICT = Gate(fail_on="warning")
+"""The reference engine's gate. A note that its scenario does not declare is made an error."""
 
 _UNMARKED = Accepted("breakpoint-missing", "Mode off sends no breakpoint, so nothing is cached.")
 
 
 def held_to(scenario: Scenario, trace: Trace, moves: Sequence[Move], unmarked: bool) -> Trace:
     """`trace` with its verdict. `unmarked`: the host needs breakpoints, and none are to be sent."""
-    declared: dict[tuple[str, int], Break] = {}
+    awaited: dict[tuple[str, int], Break] = {}
     for each in scenario.breaks:
         for step in each.steps if each.applies_to(trace.subject or "") else ():
-            declared.setdefault((each.code, step), each)
-    accept = dict.fromkeys(Accepted(each.code, each.reason) for each in declared.values())
-    gate = replace(STRICT, accept=(*accept, *[_UNMARKED] * unmarked))
-    trace = conclude([trace], gate).traces[0]
+            awaited.setdefault((each.code, step), each)
+    accept = dict.fromkeys(Accepted(each.code, each.reason) for each in awaited.values())
+    trace = conclude([trace], Gate(accept=(*accept, *[_UNMARKED] * unmarked))).traces[0]
 
-    # The gate accepts a code wherever it occurs. A declaration holds for one request of a step.
-    broken: dict[int, list[Break]] = {}
-    findings = []
+    # The gate accepts a code wherever it occurs, but a declaration is for one request of a step.
+    findings, breaks_at = [], defaultdict[int, list[Break]](list)
     for finding in trace.findings:
-        placed = {i: declared.pop((finding.code, moves[i].step), None) for i in finding.requests}
-        for index, found in placed.items():
-            broken.setdefault(index, []).extend([found] if found else [])
-        if finding.requests and not (unmarked and finding.code == _UNMARKED.code):
-            reasons = [each.reason for each in placed.values() if each]
-            whole = len(reasons) == len(placed)
-            finding = replace(finding, accepted=" ".join(dict.fromkeys(reasons)) if whole else None)
-        findings.append(finding)
+        declared = []
+        for index in finding.requests:
+            if found := awaited.pop((finding.code, moves[index].step), None):
+                declared.append(found)
+                breaks_at[index].append(found)
+        standing = not finding.requests or (unmarked and finding.code == _UNMARKED.code)
+        findings.append(finding if standing else _narrowed(finding, declared))
     seen = {finding.code for finding in findings}
-    for code, step in declared:
+    for code, step in awaited:
         if code in seen and not trace.problem:  # Of the others, the gate has spoken.
             cause = f"{code} is declared for step {step}, but does not occur there."
             findings.append(_finding("accepted-break-missing", [], cause))
 
-    blamed = {index for finding in findings if not finding.accepted for index in finding.requests}
-    short = [
-        (move.call.index, shortfall)
+    blamed = {i for f in findings if not f.accepted and f.severity != "note" for i in f.requests}
+    shortfalls = {
+        move.call.index: shortfall
         for earlier, move in continuations(moves)
         if move.call.index not in blamed
-        and (shortfall := _shortfall(earlier, move, broken.get(move.call.index, []), unmarked))
-    ]
-    if short:
-        findings.append(_finding("read-missing", [index for index, _ in short], short[0][1]))
+        and (shortfall := _shortfall(earlier, move, breaks_at[move.call.index], unmarked))
+    }
+    if shortfalls:
+        findings.append(_finding("read-missing", list(shortfalls), next(iter(shortfalls.values()))))
     return conclude([replace(trace, findings=findings)], STRICT).traces[0]
+
+
+def _narrowed(finding: Finding, declared: list[Break]) -> Finding:
+    if len(declared) == len(finding.requests):
+        # A note, such as the rebuild after a compaction, is expected but needs no excuse.
+        reasons = " ".join(dict.fromkeys(each.reason for each in declared))
+        return replace(finding, accepted=None if finding.severity == "note" else reasons)
+    if finding.severity != "note":
+        return replace(finding, accepted=None)
+    cause = f"{finding.cause} The scenario does not declare it."
+    fix = "Find out what brought it about, and declare it if it is meant."
+    return replace(finding, accepted=None, severity="error", cause=cause, fix=fix)
 
 
 def continuations(moves: Sequence[Move]) -> Iterator[tuple[Move, Move]]:

@@ -76,7 +76,7 @@ def _route(
         model=model,
         api_key="not-a-key",
         account="example",
-        window=1_000_000,
+        window=1_050_000,
         **more,
     )
     served = served_by(provider, endpoint)
@@ -85,8 +85,8 @@ def _route(
 
 # `legacy` and `smart` differ only in Messages and Responses. Elsewhere `off` differs from them
 # only where the policy layer adds something. The suite checks that no other mode is left out.
-_ALL: tuple[Mode, ...] = ("off", "legacy", "smart")
-_SWITCHED: tuple[Mode, ...] = ("off", "smart")
+_ALL: tuple[Mode, ...] = ("smart", "legacy", "off")
+_SWITCHED: tuple[Mode, ...] = ("smart", "off")
 _ONE: tuple[Mode, ...] = ("smart",)
 _CLAUDE = "claude-sonnet-5-5 claude-opus-5-5"
 _GPT = "gpt-6-sol gpt-6-luna"
@@ -98,7 +98,7 @@ SUBJECTS = [
     *_route("gpt-chat", _SWITCHED, _CHAT, _GPT, "openai azure", stream=True),
     *_route("chatgpt", _ALL, _RESPONSES, _GPT, "chatgpt openai", stream=True),
     *_route("gpt-5.5", _ALL, _RESPONSES, "gpt-5.5 gpt-5.4", "openai azure", effort="none"),
-    *_route("gemini", _ONE, "gemini", "gemini-3.1-pro gemini-3.8-flash", "gemini vertex"),
+    *_route("gemini", _ONE, "gemini", "gemini-3.1-pro gemini-2.5-pro", "gemini vertex"),
     *_route("deepseek", _ONE, _CHAT, "deepseek-v4-pro deepseek-flash", "deepseek openrouter"),
     *_route("glm", _ONE, _CHAT, "glm-5.3 glm-5.3-flash", "glm openai-compatible"),
     *_route(

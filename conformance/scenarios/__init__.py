@@ -93,7 +93,7 @@ def load_scenarios(wanted: Sequence[str] = ()) -> list[Scenario]:
     built_in = sorted(FOLDER.glob("*.toml"))
     paths = [] if wanted else built_in
     for pattern in wanted:
-        if pattern.endswith(".toml"):
+        if pattern.lower().endswith(".toml"):
             paths.append(Path(pattern))
         elif matches := [path for path in built_in if fnmatchcase(path.stem, pattern)]:
             paths += matches

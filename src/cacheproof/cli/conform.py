@@ -43,7 +43,9 @@ _HEADING = (
 @click.option(
     "--family", "families", metavar="NAME", multiple=True, help="Only this family or row."
 )
-@click.option("--mode", "modes", type=click.Choice(get_args(Mode)), multiple=True)
+@click.option(
+    "--mode", "modes", type=click.Choice(get_args(Mode)), multiple=True, help="Only this mode."
+)
 @click.option("--fault", metavar="NAME", help="Play a broken variant of the reference engine.")
 @click.option("--list", "listing", is_flag=True, help="List the scenarios and faults, and stop.")
 @click.option(
