@@ -17,7 +17,7 @@ PRUNE_FROM = 0.8
 _SUMMARIZER = "You write summaries of conversations between a user and a coding agent."
 _UNKNOWN_WINDOW_POINT = 160_000
 _RESERVE = 20_000
-_SUMMARY_ROOM = 8_000
+_SUMMARY_ROOM = 16_000
 _QUOTED_CHARS = 2_000
 
 

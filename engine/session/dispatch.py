@@ -83,12 +83,11 @@ class Dispatcher:
         thinking_dropped: bool = False,
     ) -> Receipt:
         transcript, started = caller.transcript, self.clock()
-        model = f"{endpoint.provider}:{endpoint.model}"
         target = Target(
             project=transcript.project,
             session=transcript.id,
             provider=endpoint.provider,
-            model=model,
+            model=endpoint.model,
         )
         decision = decide(self._policy_for(transcript.project), target, self.settings.prompt_cache)
         key = cache_key(decision, caller, endpoint, conversation)

@@ -1,4 +1,4 @@
-"""The few things that may be done to a history. All but `appended` end the shared prefix."""
+"""The few things that may be done to a history. Pruning and dropping end the shared prefix."""
 
 from collections.abc import Callable, Iterable
 
@@ -22,6 +22,13 @@ def appended(history: History, message: Message) -> History:
     if history and history[-1].role == message.role:
         return (*history[:-1], Message(message.role, history[-1].parts + message.parts))
     return (*history, message)
+
+
+def mended(history: History) -> History:
+    """With a result for each call that an interrupted turn left open. No host takes it without."""
+    calls = [part for last in history[-1:] for part in last.parts if isinstance(part, ToolCall)]
+    results = (ToolResult(call.id, call.name, "The call was interrupted.") for call in calls)
+    return appended(history, Message("user", tuple(results)))
 
 
 def said(*texts: str) -> Message:

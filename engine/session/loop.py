@@ -51,6 +51,7 @@ class Session:
     def say(self, text: str, situation: Situation | None = None, *, plan: bool = False) -> str:
         """One turn: the user's words, as many tool steps as the model takes, and its answer."""
         self._last_turn, self._busy = None, True
+        self.transcript.messages = history.mended(self.transcript.messages)
         try:
             self._compact_if_full()
             self._begin_turn(text, situation or self.transcript.latest, plan)
@@ -75,6 +76,7 @@ class Session:
         transcript = self.transcript
         if transcript.opening is None:
             return
+        transcript.messages = history.mended(transcript.messages)
         try:
             summary = compaction.OPENING + self._summary()
         finally:
@@ -152,7 +154,6 @@ class Session:
             names = tuple(tool.name for tool in found)
             transcript.found_tools = tuple(dict.fromkeys(transcript.found_tools + names))
             return ToolResult(call.id, call.name, f"Found: {', '.join(names) or 'nothing'}.", found)
-        # Every call gets a result, even a failed one: no host accepts a history that lacks one.
         try:
             if call.name == DELEGATE.name and not self._parent:
                 text = self._delegate(str(arguments["task"]))
@@ -163,7 +164,7 @@ class Session:
             else:
                 text = function.run(arguments)
         except Exception as error:
-            text = f"The tool failed: {error!r}"
+            text = f"The tool failed: {error!r}"  # The model may well recover from it.
         return ToolResult(call.id, call.name, text)
 
     def _delegate(self, task: str) -> str:

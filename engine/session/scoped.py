@@ -5,7 +5,7 @@ Whatever switches it off wins over whatever switches it on. Where the policy say
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -53,6 +53,14 @@ class Target(Struct, frozen=True, kw_only=True):
     provider: str | None = None
     model: str | None = None
 
+    def model_names(self) -> set[str]:
+        """What a list may call the model: its id, with the provider, or without the vendor."""
+        if not self.model:
+            return set()
+        model = self.model.removeprefix(f"{self.provider}:")
+        qualified = {f"{self.provider}{mark}{model}" for mark in ":/"}
+        return {model, model.rsplit("/", 1)[-1], *qualified}
+
 
 class Decision(Struct, frozen=True):
     mode: Mode
@@ -66,15 +74,6 @@ def project_key(path: str | os.PathLike[str]) -> str:
     return os.path.normcase(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
 
 
-def names_model(entry: str, model: str) -> bool:
-    """Exact ids only: either side may leave off the provider or the vendor, but nothing else."""
-    return entry in _spellings(model) or model in _spellings(entry)
-
-
-def _spellings(model: str) -> set[str]:
-    return {model, model.split(":", 1)[-1], model.rsplit("/", 1)[-1]}
-
-
 def decide(policy: Policy, target: Target, setting: Mode = "legacy") -> Decision:
     if policy == Policy():
         return Decision(setting)
@@ -83,9 +82,7 @@ def decide(policy: Policy, target: Target, setting: Mode = "legacy") -> Decision
     sessions = policy.sessions or Sessions()
     provider = policy.providers.get(target.provider or "", Provider())
     included = target.session in (sessions.include or ())
-
-    def lists(models: Sequence[str] | None) -> bool:
-        return any(names_model(entry, target.model) for entry in models or () if target.model)
+    names = target.model_names()
 
     off: dict[Rule, bool] = {
         "policy": policy.mode == "off",
@@ -93,13 +90,13 @@ def decide(policy: Policy, target: Target, setting: Mode = "legacy") -> Decision
         "sessions": sessions.mode == "none" or (sessions.mode == "selected" and not included),
         "session": target.session in (sessions.exclude or ()),
         "provider": provider.mode == "off",
-        "model": lists(provider.exclude_models),
+        "model": not names.isdisjoint(provider.exclude_models or ()),
     }
     on: dict[Rule, tuple[bool, Scope]] = {
         "policy": (policy.mode == "smart", policy.scope or "session"),
         "project": (project.mode == "smart", project.scope or "project"),
         "provider": (provider.mode == "smart", provider.scope or "session"),
-        "model": (lists(provider.models), provider.scope or "session"),
+        "model": (not names.isdisjoint(provider.models or ()), provider.scope or "session"),
         "session": (included, "session"),
     }
     for rule, holds in off.items():
@@ -155,8 +152,7 @@ def switched(
     change = Provider(mode, scope)
     if model := target.model:
         had = effective.providers.get(target.provider, Provider())
-        listed = (*(had.models or ()), *(had.exclude_models or ()))
-        same = [entry for entry in listed if names_model(entry, model)]
+        same = target.model_names()
         models = _relisted(had.models, model, same, mode == "smart")
         excluded = _relisted(had.exclude_models, model, same, mode == "off")
         change = Provider(None, scope, models, excluded)
@@ -165,7 +161,7 @@ def switched(
 
 
 def _relisted(
-    entries: tuple[str, ...] | None, name: str, spellings: Sequence[str], wanted: bool
+    entries: tuple[str, ...] | None, name: str, spellings: Collection[str], wanted: bool
 ) -> tuple[str, ...] | None:
     """The list with or without `name`. None if it is so already, since a copy hides the base's."""
     old = entries or ()
