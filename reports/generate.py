@@ -10,12 +10,16 @@ from pathlib import Path
 
 import click
 
-from cacheproof.reports import policy, providers
+from cacheproof.reports import conformance, policy, providers
+from cacheproof.reports.canaries.markdown import measured_page
 
 PAGES: dict[str, Callable[[], str]] = {
     "policy-matrix.md": policy.matrix_page,
     "wire-mutations.md": policy.mutations_page,
     "provider-rules.md": providers.rules_page,
+    "measured.md": measured_page,
+    "conformance-matrix.md": conformance.matrix_page,
+    "costs.md": conformance.costs_page,
 }
 MADE_ELSEWHERE = ("agents.md",)
 """These take runs of other people's programs, so they are neither written nor checked here."""
