@@ -1,6 +1,7 @@
 """Salted prompts of a chosen size, on a host whose tokenizer and minimum are unknown."""
 
 from random import Random
+from statistics import median
 from typing import Any, Literal
 
 from cacheproof.canaries.client import Probe
@@ -32,14 +33,22 @@ class Bench:
         """Until it is measured, the worst case: a token for each byte."""
         self.chars = 0
         """The size of a prompt that the host caches."""
-        self.pause_s = 0.0
-        """The time after which it can be read."""
+        self._delay_s = self._slack_s = 0.0
         self._lab, self._record, self._overhead = lab, record, 0
 
     @property
     def now(self) -> float:
         """As of the latest answer. A canary reads no clock, so that a resumed run repeats it."""
         return self.samples[-1].received
+
+    @property
+    def latency_s(self) -> float:
+        return median(each.received - each.sent for each in self.samples)
+
+    @property
+    def pause_s(self) -> float:
+        """The time after which a new entry can be read."""
+        return self._delay_s + self._slack_s
 
     def prepare(self, next_turn: bool = False) -> None:
         """Learn how the host counts, and show that it caches at all."""
@@ -84,7 +93,11 @@ class Bench:
         """Write, and read as soon as the host is ready. None if a retry spoilt it."""
         written = self.write(label, chars)
         sample = self.read(label, written, written.received + self.pause_s, next_turn)
-        return self.trial_of(sample)
+        trial = self.trial_of(sample)
+        if trial and not trial.hit and written.chars >= self.chars:
+            # The pause may be only just long enough, which would double the misses.
+            self._slack_s = min(self._slack_s + self.latency_s / 2, 2 * self.latency_s)
+        return trial
 
     def trial_of(self, sample: Sample) -> Trial | None:
         return next((t for t in trials(self.samples, sample.label) if t.sample is sample), None)
@@ -92,11 +105,11 @@ class Bench:
     def _learn_pause(self, enough_s: float, next_turn: bool) -> None:
         """The first read may have come late through bad luck, so shorter pauses are tried too."""
         for share in _SHORTER if enough_s > _NO_PAUSE_S else ():
-            self.pause_s = min(enough_s, sum(_PAUSES_S)) * share
+            self._delay_s = min(enough_s, sum(_PAUSES_S)) * share
             trial = self.pair("warm-up", next_turn=next_turn)
             if trial and trial.hit and trial.idle_s <= self.pause_s + _NO_PAUSE_S:
                 return
-        self.pause_s = min(enough_s, sum(_PAUSES_S))
+        self._delay_s = min(enough_s, sum(_PAUSES_S))
 
     def _ask(
         self,

@@ -1,6 +1,7 @@
 """What calls cost, and the limit that no run passes."""
 
 import math
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -42,8 +43,10 @@ def plan_for(target: Target, calls: int, waiting_s: float, ttl: str | None = Non
     return Plan(calls=calls, tokens=worst.tokens, usd=usd, seconds=waiting_s + calls)
 
 
-def worst_cost(target: Target, tokens: int, ttl: str | None) -> Spend:
-    return _cost(target, ttl, tokens, 0, target.endpoint.max_output)
+def worst_cost(target: Target, tokens: int, ttl: str | None, earlier: Sequence[Sample]) -> Spend:
+    """Some hosts ignore the output cap, or reason beyond it."""
+    output = max([target.endpoint.max_output, *(sample.output for sample in earlier)])
+    return _cost(target, ttl, tokens, 0, output)
 
 
 def cost_of(target: Target, sample: Sample) -> Spend:

@@ -53,7 +53,7 @@ class Lab:
 
     def ask(self, record: Record, probe: Probe, not_before: float = 0) -> Sample:
         """Make the call, within the record's plan, and add its sample to the record."""
-        charge = worst_cost(self._target, probe.tokens, probe.ttl)
+        charge = worst_cost(self._target, probe.tokens, probe.ttl, record.samples)
         used = sum(sample.total + sample.output for sample in record.samples)
         if len(record.samples) >= record.plan.calls or used + charge.tokens > record.plan.tokens:
             raise GiveUp("the planned calls were used up before chance was ruled out")

@@ -97,7 +97,7 @@ class Stock:
         alive_s = edge_of(bench.samples, self._ttl).last_hit or 0
         deadline = bench.now + max(alive_s, self._waits[0]) / 2
         if fresh:
-            deadline = min(deadline, fresh[0].received + wait - 4 * self._latency_s)
+            deadline = min(deadline, fresh[0].received + wait - 4 * self._bench.latency_s)
         batch: list[Sample] = []
         while len(batch) < wanted and (bench.now < deadline or not (fresh or batch)):
             written = bench.write(WAIT, ttl=self._ttl)
@@ -127,14 +127,9 @@ class Stock:
         """Late reads would leave the bracket wider than was asked for, so a few are made good."""
         if edge.gone_by is None:
             return False
-        on_time = edge.gone_by <= wait * _LATE + 3 * self._latency_s
+        on_time = edge.gone_by <= wait * _LATE + 3 * self._bench.latency_s
         return on_time or len(edge.misses) >= edge.odds.needed + _SPARES
 
     def _young_enough(self, wait: float) -> list[Sample]:
-        oldest = self._bench.now - wait * _LATE - self._latency_s
+        oldest = self._bench.now - wait * _LATE - self._bench.latency_s
         return [each for each in self._unread if each.received >= oldest]
-
-    @property
-    def _latency_s(self) -> float:
-        times = sorted(each.received - each.sent for each in self._bench.samples)
-        return times[len(times) // 2]

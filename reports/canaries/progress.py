@@ -29,7 +29,7 @@ class Ticker:
         left_s = max(record.plan.seconds - elapsed_s, wait_s) + later_s
         spent = record.spent
         cost = count(spent.tokens, "token") if record.plan.usd is None else dollars(spent.usd)
-        line = f"{record.canary}: {count(spent.calls, 'call')}, {cost}; up to {span(left_s)} left"
+        line = f"{record.canary}: {count(spent.calls, 'call')}, {cost}; about {span(left_s)} left"
         line += f"; next call in {span(round(wait_s))}" if wait_s >= 1 else ""
         self._stream.write(f"\r{clip(line, self._width):{self._width}}" if console else f"{line}\n")
         self._stream.flush()

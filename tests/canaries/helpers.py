@@ -65,6 +65,7 @@ class Stranger:
     preamble: int = 0
     capacity: int = 1000
     reports: bool = True
+    output: int = 1
     seed: int = 0
     interfere: object = None
     """Given the host, before it serves a request. It may return an answer of its own."""
@@ -87,8 +88,8 @@ class Stranger:
         tokens.append("assistant")
         read = self.read(self._shared(tokens), len(tokens))
         self.clock.advance(self.latency_s * self.random.uniform(0.3, 0.7))
-        self.billed += len(tokens) + 1
-        usage = {"prompt_tokens": len(tokens), "completion_tokens": 1}
+        self.billed += len(tokens) + self.output
+        usage = {"prompt_tokens": len(tokens), "completion_tokens": self.output}
         usage |= {"prompt_tokens_details": {"cached_tokens": read}} if self.reports else {}
         reply = {"id": "r", "choices": [{"message": {"content": "ok"}}], "usage": usage}
         return Answer(200, {"content-type": "application/json"}, [json.dumps(reply).encode()])

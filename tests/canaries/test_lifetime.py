@@ -30,6 +30,11 @@ def test_waits_that_end_before_the_floor_confirm_nothing():
     assert measure("lifetime", fake("anthropic"), "anthropic", waits=SHORT).checks == []
 
 
+def test_a_lifetime_below_the_first_wait_is_bracketed_by_the_controls():
+    record = measure("lifetime", Stranger(lifetime_s=0.5), waits=SHORT)
+    assert (record.outcome, record.alive_s, round(record.expired_s)) == ("measured", 0, 1)
+
+
 def test_a_read_that_does_not_renew_is_found_out():
     record = measure("lifetime", fake("anthropic", renews=False), "anthropic")
     assert record.renews is False

@@ -45,6 +45,12 @@ def test_no_tokenizer_takes_a_run_past_its_cap(tokenizer):
     assert "--max-tokens" in record.reason
 
 
+def test_a_host_that_ignores_the_output_cap_stays_within_the_budget():
+    host = Stranger(output=8000)
+    measure("granularity", host, budget=Budget(1, 32_000))
+    assert 20_000 < host.billed <= 32_000
+
+
 def test_the_dollar_budget_is_hard():
     record = measure("ttl-1h", fake("anthropic"), "anthropic", Budget(0.002, None))
     assert 0.0015 < record.spent.usd <= 0.002

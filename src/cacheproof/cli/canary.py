@@ -130,8 +130,10 @@ def command(
     for record in records if excuse else ():
         record.reason = excuse or ""
 
-    if any(record.checks for record in records) and write_rules:
+    if write_rules and any(check.facts for record in records for check in record.checks):
         files[write_rules] = rules_file
+    elif write_rules:
+        click.echo(f"No rule was found, so {write_rules} is not written.", err=True)
     _report(records, format, files)
     drifted = any(record.drifted for record in records)
     sys.exit(1 if drifted else 0 if outcome_of(records) == "measured" else 2)
