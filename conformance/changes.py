@@ -78,6 +78,9 @@ def scope_change(earlier: Call, call: Call) -> Loss | None:
         return Loss("model-changed", "model", earlier.prompt.model, call.prompt.model)
     if earlier.rules.provider != call.rules.provider:
         return Loss("provider-changed", "url", earlier.rules.provider, call.rules.provider)
+    if earlier.host != call.host:
+        detail = "Regions and resources are taken to have caches of their own."
+        return Loss("provider-changed", "url", earlier.host, call.host, None, detail, "warning")
     return None
 
 
@@ -100,7 +103,7 @@ def _setting_change(earlier: Call, call: Call, up_to: Section) -> Loss | None:
     for name, section in (reach | dict(call.rules.settings)).items():
         was, now = old.settings.get(name), new.settings.get(name)
         moot = name == "media" or (name in _TOOL_SETTINGS and not (old.tools and new.tools))
-        changed = (was and was.value) != (now and now.value)
+        changed = text_of(was and was.value) != text_of(now and now.value)
         if changed and not moot and Section[section.upper()] <= up_to:
             return _between(_SETTING_CODES.get(name, "setting-changed"), was, now)
     return None
@@ -163,10 +166,14 @@ def _history_code(difference: Difference, earlier: Call, call: Call) -> str:
     shrank = removed or len(difference.now or "") < len(difference.was or "")
     if shrank and old.kind in ("result", "media"):
         return "history-pruned"
-    if earlier.rules.entries == "markers" and all(block.role != "assistant" for block in rest):
-        if earlier.lookup.marked_to == difference.position > _opening(earlier):
+    marked_to = earlier.lookup.marked_to if earlier.rules.entries == "markers" else None
+    is_prefill = len(rest) == 1 and (old.role, old.kind) == ("assistant", "text")
+    if is_prefill and (marked_to or 0) <= difference.position:
+        return "volatile-tail"
+    if marked_to is not None and all(block.role != "assistant" for block in rest):
+        if old.kind == "text" and marked_to == difference.position > _opening(earlier):
             return "volatile-tail"
-        if earlier.lookup.marked_to > difference.position > call.lookup.read_to:
+        if marked_to > difference.position > call.lookup.read_to:
             return "breakpoint-volatile"
     return "history-edited"
 

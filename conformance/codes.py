@@ -154,7 +154,7 @@ CODES = {
     ),
     "volatile-tail": Code(
         "note",
-        "What changed came just after the last breakpoint, so it was never cached.",
+        "What changed was a prefill, or came just after the last breakpoint. Nothing is lost.",
         "None needed.",
     ),
     "below-minimum": Code(

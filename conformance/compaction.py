@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from cacheproof.conformance import likeness
-from cacheproof.conformance.threads import Node, replies_in, same_system, same_tools
-from cacheproof.wire.difference import shared_length, text_of
+from cacheproof.conformance.kinship import same_system, same_tools
+from cacheproof.conformance.threads import Node, replies_in
+from cacheproof.wire.difference import text_of
+from cacheproof.wire.fields import dig
 
 _SHRINKS_TO = 0.6
-_SHORTEST_SUMMARY = 200
+_TAIL = 5
+_SHORTEST_SUMMARY = 100
 """Characters. Anything shorter is more likely a mark that messages were dropped."""
 
 
@@ -33,36 +36,38 @@ def find_restart(node: Node, recent: Sequence[Node]) -> tuple[Node, list[Node]] 
 
 def _could_restart(old: Node, node: Node) -> bool:
     was, now = old.prompt, node.prompt
-    return (
-        len(node.meanings) < len(old.meanings)
-        # An heir with the same prompt is the thread going on. Any other may be the summary call.
-        and not (old.heir and old.heir.head == old.head and old.heir.prompt.model == was.model)
-        and (was.model, bool(was.tools)) == (now.model, bool(now.tools))
-        and replies_in(was.history) > 0
-        and (
+    # An heir with the same prompt is the thread going on. Any other may be the summary call.
+    went_on = old.heir and (old.heir.head, old.heir.prompt.model) == (old.head, was.model)
+    if (
+        went_on
+        or old.relation == "summarises"
+        or (was.model, bool(was.tools)) != (now.model, bool(now.tools))
+    ):
+        return False
+    if len(node.meanings) < len(old.meanings) and replies_in(was.history):
+        return (
             old.head == node.head
             or same_system(was, now)
             or (not was.system and same_tools(was, now))
         )
-    )
+    # A summary of few blocks leaves a thread no shorter.
+    opens_anew = old.head == node.head and node.meanings[0] not in old.meanings
+    return opens_anew and likeness.names_summary(text_of(now.history[0].value))
 
 
 def _new_opening(old: Node, node: Node) -> str:
     """The new text that stands before whatever is left of the old thread's end."""
-    known, found = set(old.meanings), []
-    for block in node.prompt.history:
-        if block.meaning == old.meanings[-1] or (
-            block.meaning in known and block.role == "assistant"
-        ):
-            break
-        if block.meaning not in known and block.kind in ("text", "other"):
-            found.append(text_of(block.value))
+    known = set(old.meanings)
     was, now = likeness.joined(old.prompt.system), likeness.joined(node.prompt.system)
-    return "\n".join(
-        [now[max(shared_length(was, now) - 100, 0) :], *found]
-        if likeness.gained_summary(was, now)
-        else found
-    )
+    found = [summary] if (summary := likeness.gained_summary(was, now)) else []
+    for block in node.prompt.history:
+        if block.meaning not in known:
+            if block.kind in ("text", "other"):
+                # A provider's own summary is opaque, and only its type says what it is.
+                found += [text_of(dig(block.value, "type") or block.value)]
+        elif block.role == "assistant" or block.meaning == old.meanings[-1]:
+            break
+    return "\n".join(found)
 
 
 def _reads_whole(call: Node, old: Node) -> bool:
@@ -85,8 +90,17 @@ def _was_compacted(old: Node, node: Node, text: str) -> bool:
     """With no summary call of its own to go by."""
     if old.relation == "restarts":
         return False  # A summary that is rewritten at every step is an edit.
-    keeps_end = old.meanings[-1] in node.meanings
-    if likeness.asks_for_summary(old.prompt) or likeness.is_summary(text):
-        return old.head == node.head or not set(old.meanings).isdisjoint(node.meanings)
+    kept, long = set(node.meanings), len(text) >= _SHORTEST_SUMMARY
+    replies = [block.meaning for block in old.prompt.history if block.role == "assistant"]
+    if len(node.meanings) >= len(old.meanings) and not kept.isdisjoint(replies):
+        return False
+    related = old.head == node.head or not kept.isdisjoint(old.meanings)
+    # The call for a summary is no part of what follows it.
+    last_dropped = old.meanings[-1] not in kept and old.prompt.history[-1].kind != "result"
+    if last_dropped and likeness.asks_for_summary(old.prompt):
+        return related or long or likeness.is_summary(text)
+    if likeness.names_summary(text) or (long and likeness.is_summary(text)):
+        return related
     was, now = (sum(block.size for block in each.prompt.history) for each in (old, node))
-    return keeps_end and len(text) >= _SHORTEST_SUMMARY and now <= _SHRINKS_TO * was
+    keeps_tail = not kept.isdisjoint(old.meanings[-_TAIL:][1:])
+    return long and keeps_tail and (last_dropped or now <= _SHRINKS_TO * was)

@@ -116,14 +116,18 @@ class Ledger:
 
 
 def _was_compared(node: Node) -> bool:
-    """Two questions count where they share an opening. A fork counts where it read its parent."""
+    """A fork or another question counts only where it shares an opening with its parent."""
     parent = node.parent
     if parent is None or node.call.refusal:
         return False
-    if node.relation == "resembles" or node.forks:
-        shares = node.prompt.tools or node.prompt.system or node.meanings[:1] == parent.meanings[:1]
-        return bool(shares) and (node.head, node.prompt.model) == (parent.head, parent.prompt.model)
-    return True
+    if node.relation != "resembles" and not node.forks:
+        return True
+    same_model = node.prompt.model == parent.prompt.model
+    openings = ([block.digest for block in each.prompt.blocks[:1]] for each in (node, parent))
+    same_head = node.head == parent.head and next(openings) == next(openings)
+    return same_model and (
+        same_head or (node.call.lookup.read_to > 0 and node.call.rules.entries != "prefix")
+    )
 
 
 def _row(node: Node, follows: Node | None) -> Request:

@@ -6,6 +6,7 @@ is never left to them.
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -23,10 +24,9 @@ _ID = re.compile(r"\b(?=[\w-]*\d)[\w-]{8,}\b")
 _ASKS_FOR_SUMMARY = re.compile(
     r"summar|compact|condens|hand-?(?:over|off)|checkpoint|snapshot", re.I
 )
-_IS_SUMMARY = re.compile(
-    r"summary|summari[sz]ed|compact|hand-?(?:over|off)|snapshot"
-    r"|(?:earlier|previous|prior) (?:part|conversation|context|session)|so far",
-    re.I,
+_NAMES_SUMMARY = re.compile(r"summary|summari[sz]ed|compact|hand-?(?:over|off)|_snapshot", re.I)
+_LOOKS_BACK = re.compile(
+    r"(?:earlier|previous|prior) (?:part|conversation|context|session)|so far", re.I
 )
 _LABELS = re.compile(r"\btitle|classif|\brout(?:er|ing)\b", re.I)
 _QUOTABLE = re.compile(r"[\w ,.]{12,40}")
@@ -47,6 +47,7 @@ def alike(one: str, other: str) -> bool:
     return 2 * len(ones & others) >= min(len(ones), len(others))
 
 
+@lru_cache(maxsize=32)
 def _word_pairs(text: str) -> set[tuple[str, str]]:
     return set(pairwise(["", *re.sub(r"\d+", "0", text).split(), ""]))
 
@@ -60,6 +61,13 @@ def grew(old: str, new: str) -> bool:
 
 def without_clocks(text: str) -> str:
     return _CLOCK.sub("<clock>", text)
+
+
+def same_but_for_stamps(one: str, other: str) -> bool:
+    """Only clocks and ids differ."""
+    if abs(len(one) - len(other)) > _OPENING:
+        return False
+    return _ID.sub("", without_clocks(one)) == _ID.sub("", without_clocks(other))
 
 
 def volatile_kind(old: str, new: str, offset: int) -> str | None:
@@ -85,14 +93,20 @@ def is_summary_call(prompt: Prompt) -> bool:
     return asks_for_summary(prompt) or bool(_ASKS_FOR_SUMMARY.search(_opening(prompt)))
 
 
+def names_summary(text: str) -> bool:
+    return bool(_NAMES_SUMMARY.search(text[:_OPENING]))
+
+
 def is_summary(text: str) -> bool:
-    return bool(_IS_SUMMARY.search(text[:_OPENING]))
+    """A note that earlier messages were cut looks back too, so this alone proves nothing."""
+    return names_summary(text) or bool(_LOOKS_BACK.search(text[:_OPENING]))
 
 
-def gained_summary(old: str, new: str) -> bool:
-    """What differs in `new` is a summary, or comes just after the heading of one."""
+def gained_summary(old: str, new: str) -> str:
+    """What differs in `new`, if it is a summary or comes just after the heading of one."""
     shared = shared_length(old, new)
-    return shared < len(new) and is_summary(new[max(shared - 100, 0) :])
+    rest = new[max(shared - 100, 0) :]
+    return rest if shared < len(new) and is_summary(rest) else ""
 
 
 def is_labelling_call(prompt: Prompt) -> bool:
@@ -107,11 +121,10 @@ def _opening(prompt: Prompt) -> str:
 
 
 def quotes(prompt: Prompt, thread: Prompt) -> bool:
-    """The prompt holds passages of more than one of the thread's messages, however escaped."""
+    """The prompt holds a passage of the thread, however escaped."""
     text = joined(prompt.system + prompt.history)
     said = [_longest_text(block.value) for block in thread.history if block.kind != "call"]
-    passages = {found[0] for words in said if (found := _QUOTABLE.search(words))}
-    return sum(passage in text for passage in passages) >= min(2, max(len(passages), 1))
+    return any(found[0] in text for words in said if (found := _QUOTABLE.search(words)))
 
 
 def _longest_text(value: Any) -> str:

@@ -7,6 +7,7 @@ system prompt tells them apart, since a real break changes exactly those. So it 
 2. So does a request that is repeated whole and that nothing has continued yet.
 3. A thread that restarts shorter has been compacted.
 4. Otherwise the parent is the request of the same agent with the most history in common.
+   If that one was answered long ago, and its reply now reads differently, it is its thread's last.
 5. Failing that, a request that has just been answered, and whose every block was rewritten.
 
 Each step looks at a bounded number of candidates, so the time is linear in the trace.
@@ -16,15 +17,14 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-from cacheproof.conformance import likeness
+from cacheproof.conformance import kinship
 from cacheproof.conformance.compaction import find_restart
-from cacheproof.conformance.threads import Node, Relation, replies_in, same_system, same_tools
+from cacheproof.conformance.threads import Node, Relation
 from cacheproof.fakes.call import Call
 from cacheproof.wire.difference import shared_length, text_of
 
 _RECENT = 16
 _CANDIDATES = 4
-_ENOUGH_KEPT = 0.4
 Link = tuple[Node, Relation]
 
 
@@ -55,9 +55,7 @@ class Lineage:
             del self._by_head[node.head]
         for meaning in node.meanings:
             if node in (senders := self._by_block.get(meaning, ())):
-                # Those before it are older, and forgotten already. Its heir stands in for it.
-                heirs = [node.heir] if node.heir and meaning in node.heir.meanings[:1] else []
-                self._by_block[meaning] = (*senders[: senders.index(node)], *heirs)
+                self._by_block[meaning] = senders[: senders.index(node)]  # The rest are older.
                 if not self._by_block[meaning]:
                     del self._by_block[meaning]
         node.parent = None
@@ -85,7 +83,7 @@ class Lineage:
         if repeated and repeated.heir is None and not among_agents:
             return repeated, "continues"
         relatives = self._relatives(node, repeated)
-        if among_agents and _is_side_call(node, relatives):
+        if among_agents and kinship.is_side_call(node, relatives):
             return None
         if repeated and repeated.heir is None:
             return repeated, "continues"
@@ -95,12 +93,17 @@ class Lineage:
             for summary in summaries:
                 summary.attach(thread, "summarises")
             return thread, "restarts"
-        closest = next((old for old in relatives if _same_agent(old, node)), None)
-        if closest and _carries_on(closest, node):
-            return closest, "continues"
-        if rewritten := next((old for old in reversed(self._recent) if _rewrites(old, node)), None):
-            return rewritten, "continues"
-        sibling = closest or self._by_head.get(node.head) or self._clock_twin(node)
+        kin = [old for old in relatives if kinship.same_agent(old, node)]
+        # The closest may be a side branch, such as a suggestion for the user's next words.
+        for old in kin[:1] + [old for old in kin if node.begins_with(old)]:
+            if kinship.carries_on(old, node):
+                return old.tip() if kinship.rewrites_reply(old, node) else old, "continues"
+        rewritten = [old for old in reversed(self._recent) if kinship.rewrites_all(old, node)]
+        if rewritten and not (among_agents and len(node.meanings) == 1):
+            return max(rewritten, key=lambda old: kinship.likelihood(old, node)), "continues"
+        last = [self._recent[-1]] if self._recent else []
+        twins = (old for old in last if kinship.same_template(old.prompt, node.prompt))
+        sibling = next(iter(kin), None) or self._by_head.get(node.head) or next(twins, None)
         return (sibling, "resembles") if sibling else None
 
     def _repeated(self, node: Node) -> Node | None:
@@ -118,19 +121,11 @@ class Lineage:
         kept = set(node.meanings)
 
         def closeness(old: Node) -> tuple[int, bool, bool, int]:
-            is_prefix = node.meanings[: len(old.meanings)] == old.meanings
+            is_prefix = node.begins_with(old)
             return len(kept.intersection(old.meanings)), is_prefix, old is repeated, old.call.index
 
         related = [old for old in found if not kept.isdisjoint(old.meanings)]
         return sorted(related, key=closeness, reverse=True)
-
-    def _clock_twin(self, node: Node) -> Node | None:
-        """The last request, if only a clock tells its system prompt from this one's."""
-        last = self._recent[-1] if self._recent else None
-        if last is None or not same_system(last.prompt, node.prompt):
-            return None
-        texts = {likeness.without_clocks(likeness.joined(n.prompt.system)) for n in (last, node)}
-        return last if len(texts) == 1 else None
 
 
 def _key(node: Node, length: int) -> int:
@@ -148,71 +143,3 @@ def _request_ends(node: Node) -> Iterator[int]:
     for end in range(len(history) - 1, 0, -1):
         if history[end].role == "assistant" and history[end - 1].role != "assistant":
             yield end
-
-
-def _same_agent(old: Node, node: Node) -> bool:
-    was, now = old.prompt, node.prompt
-    if old.head == node.head or same_system(was, now):
-        return True
-    if same_tools(was, now):
-        return replies_in(now.history) > 0
-    # With neither in common, only taking the whole conversation further is proof.
-    return (
-        node.meanings[: len(old.meanings)] == old.meanings
-        and replies_in(now.history) > replies_in(was.history)
-        and (was.model, bool(was.tools)) == (now.model, bool(now.tools))
-        and not any(map(likeness.is_labelling_call, (was, now)))
-        and not (not now.tools and likeness.is_summary_call(now))
-    )
-
-
-def _is_side_call(node: Node, relatives: list[Node]) -> bool:
-    """With a prompt of its own and no tools, it reads an agent's history. It stands alone."""
-    agent = next((old for old in relatives if old.prompt.tools), None)
-    if agent is None or same_system(agent.prompt, node.prompt):
-        return False
-    borrowed = set(agent.meanings).intersection(node.meanings)
-    mostly_borrowed = len(borrowed) >= _ENOUGH_KEPT * len(node.meanings)
-    return mostly_borrowed or likeness.is_labelling_call(node.prompt)
-
-
-def _carries_on(old: Node, node: Node) -> bool:
-    """As opposed to asking something else after the same opening, or trying a turn again."""
-    shared = shared_length(old.meanings, node.meanings)
-    was, now = old.prompt.history[shared:], node.prompt.history[shared:]
-    if not was:
-        return True
-    kept = set(node.meanings)
-    survivors = [block for block in was if block.meaning in kept]
-    if not replies_in(now):
-        # With no new reply it is the same request again, unless its last message holds the loop.
-        return len(was) == len(now) == 1 and _grew(old, node)
-    if not survivors and replies_in(now) <= replies_in(was):
-        return False
-    history = old.prompt.history
-    last_reply = next((block for block in reversed(history) if block.role == "assistant"), None)
-    same = [block for block in history if block.meaning in kept]
-    return (
-        history[-1] in survivors
-        or last_reply in same
-        or len(same) >= _ENOUGH_KEPT * len(history)
-        or sum(b.size for b in same) >= _ENOUGH_KEPT * sum(b.size for b in history)
-    )
-
-
-def _rewrites(old: Node, node: Node) -> bool:
-    was, now = old.prompt, node.prompt
-    if old.heir or not old.meanings or was.model != now.model:
-        return False
-    if len(old.meanings) == len(node.meanings) == 1:
-        return old.head == node.head and _grew(old, node)
-    if replies_in(now.history) != replies_in(was.history) + 1:
-        return False
-    if old.head == node.head and not replies_in(was.history):
-        return True
-    first_words = (text_of(prompt.history[0].value) for prompt in (was, now))
-    return likeness.alike(*first_words) and same_system(was, now)
-
-
-def _grew(old: Node, node: Node) -> bool:
-    return likeness.grew(*(text_of(each.prompt.history[-1].value) for each in (old, node)))

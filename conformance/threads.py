@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
-from cacheproof.conformance import likeness
 from cacheproof.fakes.call import Call
 from cacheproof.wire.prompt import Block, Prompt
 
@@ -28,6 +27,7 @@ class Node:
     meanings: list[int] = field(init=False)
     head: int = field(init=False)
     """A hash of the tools and the system text."""
+    _tip: "Node | None" = None
 
     def __post_init__(self) -> None:
         self.meanings = [block.meaning for block in self.prompt.history]
@@ -39,14 +39,14 @@ class Node:
 
     def attach(self, parent: "Node", relation: Relation) -> None:
         self.parent, self.relation = parent, relation
-        if self.call.refusal or relation in ("resembles", "summarises"):
+        if self.call.refusal or relation in ("resembles", "summarises") or self._spawned_by(parent):
             return
         longer = len(self.meanings) > len(parent.meanings)
         if relation == "continues" and parent.heir and not longer:
             # The conversation went on from there long ago, so this one is starting over.
             self.relation = "resembles"
             return
-        parent.heir = self
+        parent.heir, parent._tip = self, None
         if longer:
             parent.extended_by = self.call.index
 
@@ -54,31 +54,27 @@ class Node:
     def forks(self) -> bool:
         """It left a thread that went on without it, so what it changed is no break."""
         parent = self.parent
-        if parent is None:
-            return False
+        return parent is not None and (
+            self._spawned_by(parent) or parent.extended_by > self.call.index
+        )
+
+    def _spawned_by(self, parent: "Node") -> bool:
         ours, theirs = self.call.headers, parent.call.headers
-        spawned = theirs and any(name in ours and name not in theirs for name in _SUB_AGENT_HEADERS)
-        return bool(spawned) or parent.extended_by > self.call.index
+        return bool(theirs) and any(
+            name in ours and name not in theirs for name in _SUB_AGENT_HEADERS
+        )
+
+    def begins_with(self, old: "Node") -> bool:
+        return self.meanings[: len(old.meanings)] == old.meanings
 
     def tip(self) -> "Node":
-        node = self
+        """The last request of its thread so far."""
+        node = self._tip or self
         while node.heir:
             node = node.heir
+        self._tip = node if node is not self else None
         return node
 
 
 def replies_in(history: list[Block]) -> int:
     return sum(role == "assistant" for role, _ in groupby(block.role for block in history))
-
-
-def same_system(one: Prompt, other: Prompt) -> bool:
-    """The system texts are versions of one text."""
-    if not one.system and not other.system:
-        return same_tools(one, other) or not (one.tools or other.tools)
-    return likeness.alike(likeness.joined(one.system), likeness.joined(other.system))
-
-
-def same_tools(one: Prompt, other: Prompt) -> bool:
-    """The tool lists are versions of one list."""
-    ones, others = ({tool.name for tool in prompt.tools} for prompt in (one, other))
-    return bool(ones & others) and 2 * len(ones & others) >= min(len(ones), len(others))

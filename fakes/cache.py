@@ -168,7 +168,9 @@ def _digests(call: Call, replica: int) -> tuple[int, ...]:
     """The scope, then each block. A setting is mixed into the first block that it affects."""
     prompt, rules = call.prompt, call.rules
     partition = prompt.settings.get("cache_key") if rules.key_partitions else None
-    scope = hash((rules.provider, prompt.model, replica, partition and text_of(partition.value)))
+    scope = hash(
+        (rules.provider, call.host, prompt.model, replica, partition and text_of(partition.value))
+    )
     digests = [block.digest for block in prompt.blocks]
     for name, setting in prompt.settings.items():
         if name in rules.settings:

@@ -41,6 +41,8 @@ class Call(Struct, kw_only=True):
     index: int
     ts: float | None
     route: Route
+    host: str = ""
+    """The provider's own host, if the request went there. Each region has a cache of its own."""
     headers: dict[str, str]
     prompt: Prompt
     """With the chain or the explicit cache that it refers to put back in."""

@@ -1,5 +1,6 @@
 """Conversations that the host holds: a request names a reply, and sends only what came after it."""
 
+from collections import deque
 from itertools import groupby
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from cacheproof.wire.blocks import block
 from cacheproof.wire.prompt import Block, Prompt
 
 REMEMBERED = 4096
+_UNNAMED = 16
 _REPLY = block("reply", "other", "assistant", "<the model's reply>")
 """Traces do not keep replies, so this stands for each in a chain."""
 
@@ -22,12 +24,31 @@ class Answered(Struct, frozen=True):
 class Chains:
     def __init__(self) -> None:
         self._replies: dict[str, Answered] = {}
+        self._unnamed: deque[Answered] = deque(maxlen=_UNNAMED)
         self._before_replies: set[int] = set()
 
-    def remember(self, reply_id: str, call: Call, output_tokens: int) -> None:
-        self._replies[reply_id] = Answered(call, output_tokens)
-        if len(self._replies) > REMEMBERED:
-            del self._replies[next(iter(self._replies))]
+    def remember(self, call: Call, output_tokens: int) -> None:
+        answered = Answered(call, output_tokens)
+        if call.reply_id is None:
+            self._unnamed.append(answered)
+        for name in filter(None, (call.reply_id, call.prompt.conversation)):
+            self._replies.pop(name, None)
+            self._replies[name] = answered
+            if len(self._replies) > REMEMBERED:
+                del self._replies[next(iter(self._replies))]
+
+    def before(self, prompt: Prompt) -> Answered | None:
+        """What the prompt continues. Where a trace has no reply ids, the likeliest request."""
+        named = self.recall(prompt.continues or prompt.conversation)
+        if named or not prompt.continues:
+            return named
+        like = [one for one in reversed(self._unnamed) if one.call.prompt.model == prompt.model]
+        if not like:
+            return None
+        guess = max(like, key=lambda one: one.call.prompt.system[:1] == prompt.system[:1])
+        self._unnamed = deque((one for one in self._unnamed if one is not guess), _UNNAMED)
+        self._replies[prompt.continues] = guess
+        return guess
 
     def recall(self, reply_id: str | None) -> Answered | None:
         return self._replies.get(reply_id or "")
@@ -42,7 +63,8 @@ class Chains:
             self._before_replies.add(_without_replies(history))
             size = int(earlier.output_tokens * earlier.call.rules.text_chars)
             history = [*history, replace(_REPLY, size=size)]
-        return prompt.after(held, history)
+        whole = prompt.after(held, history)
+        return whole if history else self.recognise(whole)
 
     def recognise(self, prompt: Prompt) -> Prompt:
         """A client that resumes sends a chain's replies in full. They are the same replies."""

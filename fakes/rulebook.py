@@ -151,8 +151,11 @@ class Rulebook:
             raise InputError(f"unknown provider {provider!r}; choose from {', '.join(self.names)}")
         model, seller = model.lower(), self.providers[provider]
         layers = [seller]
+        maker = self._claiming("makes", model)
         if seller.resells:
-            layers.insert(0, self.providers[self._claiming("makes", model) or seller.resells])
+            # A cloud serves only Claude in Anthropic's format, whatever the deployment is called.
+            claude = format == "anthropic-messages" and seller.resells != GENERIC
+            layers.insert(0, self.providers[maker or ("anthropic" if claude else seller.resells)])
         known = bool(re.search(layers[0].knows, model))
         facts: dict[str, Any] = {}
         evidence: dict[str, Evidence] = {}
@@ -162,8 +165,10 @@ class Rulebook:
                 evidence |= dict.fromkeys(
                     table.facts, Evidence(table.evidence, table.date, table.source)
                 )
-        if not known and "minimum" in evidence and evidence["minimum"].basis != "measured":
-            del evidence["minimum"]  # It is the one rule that changes from model to model.
+        # The minimum changes from model to model. Of a stranger, even the kind of cache is a guess.
+        for rule in () if known else ("minimum",) if maker else ("minimum", "entries"):
+            if rule in evidence and evidence[rule].basis != "measured":
+                del evidence[rule]
         rules = msgspec.convert(facts, Rules)
         return msgspec.structs.replace(
             rules, provider=provider, known_model=known, evidence=evidence

@@ -1,5 +1,7 @@
 """The one cache simulation, which the hosts and `check` share. It does no I/O."""
 
+from urllib.parse import urlsplit
+
 from msgspec.structs import replace
 
 from cacheproof.fakes.cache import Cache
@@ -60,17 +62,18 @@ class Simulation:
             raise MalformedRequest("model: Field required")
         if route.format == "gemini" and not prompt.history:
             raise MalformedRequest("contents is not specified")
+        host = urlsplit(exchange.url).hostname or ""
         call = Call(
             index=index,
             ts=exchange.ts,
             route=route,
+            host=host if self._rulebook.provider_at(host) else "",
             headers=exchange.headers,
             prompt=prompt,
             rules=rules,
             refusal=refusal_of(prompt, rules, exchange.method == "WS"),
         )
         self._restore(call)
-        call.prompt = self._chains.recognise(call.prompt)
         if rules.binds_reasoning and not (call.refusal or prompt.wishes.drops_unbound_reasoning):
             call.refusal = self._bindings.refusal_of(call.prompt)
         call.prompt = _as_rendered(call)
@@ -95,9 +98,8 @@ class Simulation:
 
     def answered(self, call: Call, reply_id: str | None, output_tokens: int) -> None:
         self._cache.add_reply(output_tokens)
-        if reply_id:
-            call.reply_id = reply_id
-            self._chains.remember(reply_id, call, output_tokens)
+        call.reply_id = reply_id
+        self._chains.remember(call, output_tokens)
 
     def recall(self, reply_id: str) -> Call | None:
         found = self._chains.recall(reply_id)
@@ -130,21 +132,22 @@ class Simulation:
         model = answered if answered and self._rulebook.knows(answered) else prompt.model
         url, format = exchange.url, route.format
         provider = self._provider or self._rulebook.provider_for(url, format, model)
-        marked = bool(prompt.mark) or any(block.mark for block in prompt.blocks)
+        marked = bool(prompt.mark) or bool(prompt.marks())
         return prompt, self._rulebook.rules(provider, model, format, marked)
 
     def _restore(self, call: Call) -> None:
         """Put back what the host holds for the request: a chain, or an explicit cache."""
         prompt = call.prompt
-        if prompt.continues:
-            if earlier := self._chains.recall(prompt.continues):
-                call.prompt = self._chains.follow(earlier, prompt)
-                call.follows, call.partial = earlier.call.index, earlier.call.partial
-            else:
-                message = f"Previous response with id '{prompt.continues}' not found."
-                call.refusal = call.refusal or Refusal(400, message, "previous_response_not_found")
-                call.partial = True
-        elif prompt.resource:
+        if earlier := self._chains.before(prompt):
+            call.prompt = self._chains.follow(earlier, prompt)
+            call.follows, call.partial = earlier.call.index, earlier.call.partial
+        elif prompt.continues:
+            message = f"Previous response with id '{prompt.continues}' not found."
+            call.refusal = call.refusal or Refusal(400, message, "previous_response_not_found")
+            call.prompt, call.partial = prompt.settle(), True
+        elif not prompt.resource:
+            call.prompt = self._chains.recognise(prompt.settle() if prompt.conversation else prompt)
+        else:
             stored = self._resources.find(prompt.resource, self._now)
             if stored is None:
                 call.refusal, call.partial = resources.NOT_FOUND, True

@@ -137,11 +137,17 @@ def text_part(part: Json, path: str, role: Role, signature: Located | None = Non
     return block(path, "text", role, text, mark=mark, inner=".text", signature=signature)
 
 
-def one_message(blocks: list[Block]) -> list[Block]:
+def one_message(blocks: list[Block], label: Located | None = None) -> list[Block]:
     """For formats that do not merge neighbouring messages: two parts are not two messages."""
-    last = len(blocks) - 1
+    label = label if label and label.value else None
+    salt = xxh3_64_intdigest(str(label.value).encode()) if label else 0
     return [
-        replace(part, closes=place == last, digest=part.digest + (place and part.role == "user"))
+        replace(
+            part,
+            closes=place == len(blocks) - 1,
+            digest=part.digest + salt + (place > 0 and part.role == "user"),
+            label=label,
+        )
         for place, part in enumerate(blocks)
     ]
 
@@ -153,6 +159,10 @@ def tool_definition(tool: Any, path: str) -> list[Block]:
     function = tool.get("function") or tool.get("custom") or tool
     name = expect(function, dict, path).get("name") or tool.get("type")
     value = without(tool, "defer_loading")
+    if tool.get("type") == "custom" and "input_schema" in tool:
+        del value["type"]  # Anthropic's default.
+    if tool.get("function") and not function.get("strict"):
+        value["function"] = without(function, "strict")
     if isinstance(tool.get("tools"), list):
         members = elements(tool["tools"], f"{path}.tools")
         value["tools"] = [member for member, _ in members if not member.get("defer_loading")]

@@ -49,11 +49,11 @@ class Memory:
         for index, known in enumerate(map(seen.get, keys)):
             if known is None:
                 fresh = read(jsontext.parse(elements[index]), f"{field}[{index}]")
-                known = seen[keys[index]] = [self._shared(block) for block in fresh]
+                known = seen[keys[index]] = [self.shared(block) for block in fresh]
             blocks += known
         return blocks
 
-    def _shared(self, block: Block) -> Block:
+    def shared(self, block: Block) -> Block:
         """Content that has only moved, or lost its marker, is kept once."""
         self._bytes += _BLOCK_BYTES + (0 if block.meaning in self._values else block.size)
         known = self._values.setdefault(block.meaning, block.value)
@@ -74,6 +74,10 @@ class Body:
             problem = "Field required" if elements is None else "should be an array"
             raise MalformedRequest(f"{field}: {problem}")
         return self._memory.blocks(field, elements, read)
+
+    def shared(self, blocks: list[Block]) -> list[Block]:
+        """For blocks that come from no array, so that a long trace holds their text once."""
+        return [self._memory.shared(block) for block in blocks]
 
     def take_text(self, field: str) -> str | None:
         """Take a field out if it holds a string, where a format allows one for an array."""

@@ -41,4 +41,4 @@ class Decoder:
         prompt.model = route.model or prompt.model
         if route.stream:
             prompt.wishes = replace(prompt.wishes, stream=True)
-        return prompt if prompt.continues else prompt.settle()
+        return prompt if prompt.continues or prompt.conversation else prompt.settle()

@@ -101,6 +101,9 @@ def _explain(section: Section, position: int, was: list[Block], now: list[Block]
         signatures = [(block.signature and block.signature.value) or None for block in (old, new)]
         if signatures[0] != signatures[1] and (signed := new.signature or old.signature):
             return found("signature", signed.path, *signatures)
+        labels = [block.label and block.label.value for block in (old, new)]
+        if labels[0] != labels[1] and (labelled := new.label or old.label):
+            return found("edited", labelled.path, *labels)
         return found("regrouped", new.path, old.path, new.path)
     change = _realign(was, now)
     if change == "removed":
@@ -130,7 +133,11 @@ def _realign(was: list[Block], now: list[Block]) -> Change:
     same_place = (old.kind, old.role) == (new.kind, new.role) and old.kind != "tool"
     if not old_stays and (new_is_known or not same_place):
         return "removed"
-    return "added" if old_stays else "edited"
+    # A reminder that rides on the last message has moved on, and a reply stands in its place.
+    rides = new.role == "assistant" and all(block.role != "assistant" for block in was)
+    if old_stays:
+        return "removed" if rides else "added"
+    return "edited"
 
 
 def _identity(block: Block) -> str | int:

@@ -28,6 +28,7 @@ SettingName = Literal[
     "thinking",
     "thinking_budget",
     "tool_choice",
+    "user",
     "verbosity",
 ]
 
@@ -65,7 +66,7 @@ class Block(Struct, frozen=True, kw_only=True, gc=False):
     meaning: int
     """A hash of the role and the value."""
     digest: int
-    """A hash of the meaning, the signature, and whether the block opens a message."""
+    """A hash of the meaning, the signature, the label, and whether the block opens a message."""
     size: int
     """Characters that the model reads."""
     mark: Mark | None = None
@@ -77,6 +78,8 @@ class Block(Struct, frozen=True, kw_only=True, gc=False):
     """The name of a tool."""
     signature: Located | None = None
     """What the provider gave with this block's reasoning, to be sent back with it."""
+    label: Located | None = None
+    """What the model is told of the block's message, such as its speaker's name."""
 
 
 class Wishes(Struct, frozen=True, kw_only=True):
@@ -117,6 +120,8 @@ class Prompt(Struct, kw_only=True):
     """The host is told to write at markers and nowhere else."""
     continues: str | None = None
     """The id of the reply whose conversation the host is to put before `history`."""
+    conversation: str | None = None
+    """The id under which the host keeps this conversation, and adds each request to it."""
     inherits_head: bool = False
     """The tools and system text that this request leaves out also come from that conversation."""
     resource: str | None = None

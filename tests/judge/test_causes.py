@@ -1,6 +1,7 @@
 """Each way to lose a cache gets its own code, at the right request and place."""
 
 import copy
+import json
 
 import pytest
 
@@ -282,7 +283,8 @@ def test_no_breakpoint_at_all():
 
 def test_a_breakpoint_that_stays_on_the_system_prompt_matters_once_the_history_is_large():
     bodies = [messages(tool_loop(n), marked=False, system=[text(SYSTEM, **MARK)]) for n in range(4)]
-    assert found(ANTHROPIC, *bodies) == [("breakpoint-missing", [3], None)]
+    assert found(ANTHROPIC, *bodies) == [("breakpoint-missing", [1, 2, 3], None)]
+    assert found(ANTHROPIC, *bodies[:3]) == []
 
 
 def test_an_assumed_minimum_makes_a_missing_breakpoint_a_warning_only_near_it():
@@ -402,3 +404,47 @@ def test_a_window_over_replies_that_open_with_reasoning():
 
     first, later = ([user("Go."), *(m for n in names for m in step(n))] for names in ("ab", "bc"))
     assert found(ANTHROPIC, messages(first), messages(later))[0][0] == "history-windowed"
+
+
+def test_a_reminder_that_moves_to_each_new_message_is_named_where_it_was():
+    first, second = [user("Go.", "Mind.")], [user("Go."), assistant("Yes."), user("On.", "Mind.")]
+    assert found(CHAT, chat(first), chat(second)) == [
+        ("history-edited", [1], "messages[1].content[1]")
+    ]
+
+
+def test_call_ids_that_are_made_anew_for_each_request():
+    def body(steps):
+        text = json.dumps(messages(tool_loop(steps)))
+        return json.loads(text.replace("id-", f"id{steps}-"))
+
+    assert found(ANTHROPIC, *map(body, range(4)))[0][:2] == ("history-edited", [2, 3])
+
+
+def test_a_next_turn_that_keeps_the_answer_and_drops_the_tool_steps():
+    next_turn = messages([*tool_loop(0), assistant("Done."), user("Again.")])
+    assert found(ANTHROPIC, *(messages(tool_loop(n)) for n in range(3)), next_turn)[0][1] == [3]
+
+
+def test_a_note_that_messages_were_cut_is_no_summary():
+    cut = [user("[The earlier conversation was cut.]"), *talk(6)[-4:]]
+    assert found(CHAT, chat(talk(5)), chat(cut))[0][0] == "history-edited"
+
+
+def test_a_speakers_name_and_the_order_of_an_output_schema_are_prompt():
+    named = [talk(1)[0] | {"name": "ann"}]
+    assert found(CHAT, chat(named), chat(talk(2))) == [("history-edited", [1], "messages[1].name")]
+    formats = [{"type": "json_schema", "schema": dict.fromkeys(keys, 1)} for keys in ("ab", "ba")]
+    bodies = [responses(talk(n), text={"format": f}) for n, f in enumerate(formats, 1)]
+    assert found(RESPONSES, *bodies) == [("setting-changed", [1], "text.format")]
+
+
+def test_another_region_is_a_warning():
+    east, west = (f"https://{name}.openai.azure.com/openai/v1/chat/completions" for name in "ew")
+    (finding,) = judged(east, chat(talk(1)), sent(west, chat(talk(2)))).findings
+    assert (finding.code, finding.severity) == ("provider-changed", "warning")
+
+
+def test_a_prefill_gives_way_to_the_reply():
+    first = chat([*talk(1), {"role": "assistant", "content": "Answer:"}])
+    assert [finding.severity for finding in judged(CHAT, first, chat(talk(2))).findings] == ["note"]

@@ -99,7 +99,7 @@ def test_conversations_that_open_alike_and_a_turn_tried_again():
     one, two = ([chat(context + talk(n, topic)) for n in (1, 2, 3)] for topic in "ab")
     assert threads(CHAT, *one, *two) == "111222"
     reworded = chat([*talk(3)[:-1], {"role": "user", "content": "Or rather this."}])
-    assert threads(CHAT, chat(talk(2)), chat(talk(3)), reworded) == "112"
+    assert threads(CHAT, chat(talk(2)), chat(talk(3)), reworded) == "121"
 
 
 def test_single_questions_are_compared_on_their_opening():
@@ -280,3 +280,40 @@ def test_a_summary_that_takes_two_calls():
     summaries = [side_call("You condense sessions.", each) for each in (history, checked)]
     unshared, _ = found(ANTHROPIC, *MAIN, *summaries, messages([SUMMARY]))
     assert unshared == ("compaction-unshared", [4, 5], "tools")
+
+
+def test_a_side_branch_neither_raises_an_alarm_nor_hides_a_break():
+    suggestion = chat([*talk(2)[:-1], {"role": "user", "content": "What would I say next?"}])
+    assert found(CHAT, chat(talk(1)), suggestion, chat(talk(2)), chat(talk(3))) == []
+    assert found(CHAT, chat(talk(1)), suggestion, chat(talk(2), SYSTEM + "!"))[0][:2] == (
+        "system-changed",
+        [2],
+    )
+
+
+def test_a_compaction_in_other_words_is_known_by_its_shape():
+    asking = messages([*tool_loop(3), assistant("Fertig."), user("Fasse alles zusammen.")])
+    after = messages([user(prose("bisher")), *tool_loop(3)[-2:]])
+    assert [code for code, _, _ in found(ANTHROPIC, asking, after)] == ["compaction"]
+
+
+def test_a_clock_that_moves_at_a_compaction_is_still_a_break():
+    asking = messages([*tool_loop(3), user("Summarise.")], system=f"10:00 {SYSTEM}")
+    after = messages([SUMMARY], system=f"10:05 {SYSTEM}")
+    assert found(ANTHROPIC, asking, after)[0] == ("system-changed", [1], "system[0].text")
+
+
+@pytest.mark.parametrize("link", [{"conversation": "c1"}, {"previous_response_id": "unrecorded"}])
+def test_a_chain_is_followed_without_recorded_reply_ids(link):
+    first = responses(talk(1), conversation=link.get("conversation"))
+    healthy = judged(RESPONSES, first, responses(talk(2)[-1:], **link))
+    assert (healthy.findings, healthy.compared) == ([], 1)
+    broken = responses(talk(2)[-1:], instructions=SYSTEM + "!", **link)
+    assert found(RESPONSES, first, broken) == [("system-changed", [1], "instructions")]
+
+
+def test_single_questions_with_shuffled_tools():
+    one = messages([user("One?")])
+    assert found(ANTHROPIC, one, messages([user("Two?")], tools=one["tools"][::-1])) == [
+        ("tools-reordered", [1], "tools[0]")
+    ]

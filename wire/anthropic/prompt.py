@@ -32,13 +32,13 @@ _KINDS: dict[str, Kind] = {"image": "media", "document": "media", "tool_use": "c
 def decode(body: Body) -> Prompt:
     text = body.take_text("system")
     system = [block("system", "text", "system", text)] if text else body.blocks("system", _system)
-    tools = body.blocks("tools", blocks.tool_definition)
+    tools = body.blocks("tools", blocks.tool_definition) + body.blocks("mcp_servers", _server)
     history = body.blocks("messages", _message, required=True)
     fields = body.rest()
     return Prompt(
         model=typed(fields, "model", str) or "",
         tools=tools,
-        system=system,
+        system=body.shared(system) if text else system,
         history=history,
         settings=settings_of(fields, SETTINGS),
         mark=mark_of(fields, ""),
@@ -63,6 +63,12 @@ def _wishes(fields: Json) -> Wishes:
         reasoning=field_at(fields, "thinking.type") in ("enabled", "adaptive"),
         drops_unbound_reasoning=on_mismatch == "drop_block",
     )
+
+
+def _server(server: Any, path: str) -> list[Block]:
+    """Its tools join the prompt, so it counts as one. Its address may hold a credential."""
+    value = without(expect(server, dict, path), "authorization_token", "url")
+    return [block(path, "tool", "system", value, name=server.get("name"))]
 
 
 def _system(part: Any, path: str) -> list[Block]:

@@ -38,7 +38,7 @@ def decode(body: Body) -> Prompt:
     fields = body.rest()
     return Prompt(
         model="",
-        tools=tools,
+        tools=body.shared(tools),
         system=system,
         history=history,
         settings=settings_of(fields, SETTINGS),

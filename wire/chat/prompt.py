@@ -25,6 +25,7 @@ SETTINGS: list[Setting] = [
     ("effort", "reasoning_effort"),
     ("verbosity", "verbosity", "medium"),
     ("thinking", "thinking.type", "disabled"),
+    ("user", "user_id"),
     ("thinking_budget", "reasoning.max_tokens"),
 ]
 ROLES: dict[str, Role] = {
@@ -36,6 +37,7 @@ ROLES: dict[str, Role] = {
     "function": "user",
 }
 _TEXT_PARTS = ("text", "input_text", "output_text")
+_SIGNED_FIELDS = ("reasoning_details", "thinking_blocks")
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
@@ -99,12 +101,13 @@ def content_of(message: Json, path: str, role: Role) -> list[Block]:
 def _message(message: Any, path: str) -> list[Block]:
     role = role_of(expect(message, dict, path), path)
     if message["role"] in ("tool", "function"):
-        parts = [_result(message, path)]
+        parts, label = [_result(message, path)], None
     else:
+        label = Located(f"{path}.name", message.get("name"))
         parts = _reasoning(message, path) + content_of(message, path, role) + _calls(message, path)
     if parts and (mark := mark_of(message, path)):
         parts[-1] = replace(parts[-1], mark=mark)
-    return blocks.one_message(parts)
+    return blocks.one_message(parts, label)
 
 
 def _result(message: Json, path: str) -> Block:
@@ -119,7 +122,10 @@ def _reasoning(message: Json, path: str) -> list[Block]:
         for field in _REASONING_FIELDS
         if message.get(field)
     ]
-    for detail, at in elements(message.get("reasoning_details"), f"{path}.reasoning_details"):
+    details = [
+        one for name in _SIGNED_FIELDS for one in elements(message.get(name), f"{path}.{name}")
+    ]
+    for detail, at in details:
         field = "data" if "data" in detail else "signature"
         signature = Located(f"{at}.{field}", detail.get(field))
         value = without(detail, field, "id", "index")

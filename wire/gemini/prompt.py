@@ -37,7 +37,7 @@ def decode(body: Body) -> Prompt:
     return Prompt(
         model=(typed(fields, "model", str) or "").rpartition("/")[2],
         tools=tools,
-        system=system,
+        system=body.shared(system),
         history=history,
         settings=settings_of(fields, SETTINGS),
         inherits_head=True,

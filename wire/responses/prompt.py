@@ -27,7 +27,12 @@ def decode(body: Body) -> Prompt:
     fields = body.rest()
     prompt = chat.openai_prompt(fields, SETTINGS, tools, history, _wishes(fields, history))
     system = [block("instructions", "text", "system", instructions)] if instructions else []
-    return replace(prompt, system=system, continues=typed(fields, "previous_response_id", str))
+    return replace(
+        prompt,
+        system=body.shared(system),
+        continues=typed(fields, "previous_response_id", str),
+        conversation=typed(fields, "conversation", str) or typed(fields, "conversation.id", str),
+    )
 
 
 def _wishes(fields: Json, history: list[Block]) -> Wishes:
@@ -54,7 +59,8 @@ def _item(item: Any, path: str) -> list[Block]:
     value = without(item, *_NOT_RENDERED)
     match expect(kind, str, f"{path}.type"):
         case "message":
-            return blocks.one_message(chat.content_of(item, path, chat.role_of(item, path)))
+            parts = chat.content_of(item, path, chat.role_of(item, path))
+            return blocks.one_message(parts, Located(f"{path}.phase", item.get("phase")))
         case "additional_tools":
             tools = elements(item.get("tools"), f"{path}.tools")
             return [found for tool, at in tools for found in blocks.tool_definition(tool, at)]
