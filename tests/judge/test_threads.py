@@ -248,7 +248,7 @@ def test_however_conversations_interleave_only_the_broken_one_is_blamed(order, b
 def test_a_bounded_judge_forgets_requests_and_keeps_findings():
     def nodes():
         gc.collect()
-        return sum(isinstance(each, Node) for each in gc.get_objects())
+        return sum(type(each) is Node for each in gc.get_objects())
 
     bodies = [
         chat(talk(n, f"t{topic}"), SYSTEM + "!" * (topic == 0 and n == 2))
