@@ -40,20 +40,19 @@ class Loss(Struct, frozen=True):
 
 def loss_at(code: str, difference: Difference) -> Loss:
     was, now, offset = difference.was, difference.now, difference.offset
-    volatile = was and now and offset is not None and likeness.volatile_kind(was, now, offset)
-    detail = (
-        f"The difference looks like {volatile}."
-        if volatile and difference.change == "edited"
-        else ""
-    )
-    return Loss(code, difference.path, difference.before, difference.after, offset, detail)
+    loss = Loss(code, difference.path, difference.before, difference.after, offset)
+    if difference.change != "edited" or not was or not now or offset is None:
+        return loss
+    kind = likeness.volatile_kind(was, now, offset)
+    return replace(loss, detail=f"The difference looks like {kind}.") if kind else loss
 
 
 def changes(earlier: Call, call: Call) -> Iterator[Loss]:
     """The causes in cache order, up to the first that is the client's fault."""
     if loss := scope_change(earlier, call):
         yield loss
-        return
+        if loss.severity != "warning":
+            return
     old, new = earlier.prompt, call.prompt
     difference = first_difference(old, new)
     # A harmless difference must not hide a harmful one behind it.
@@ -63,9 +62,8 @@ def changes(earlier: Call, call: Call) -> Iterator[Loss]:
         difference = first_difference(old, new)
     if difference and _only_grew(difference, earlier, call):
         difference = None
-    if loss := _setting_change(
-        earlier, call, difference.section if difference else Section.HISTORY
-    ):
+    intact_to = difference.section if difference else Section.HISTORY
+    if loss := _setting_change(earlier, call, intact_to):
         yield loss
     elif difference:
         yield loss_at(code_of(difference, earlier, call), difference)
@@ -183,9 +181,8 @@ def _lost_whole_messages(rest: list[Block], call: Call, from_the_start: bool) ->
     kept = {block.meaning for block in call.prompt.history}
     gone = list(takewhile(lambda block: block.meaning not in kept, rest))
     lost_reply = any(block.role == "assistant" and block.kind != "reasoning" for block in gone)
-    whole_first = from_the_start and [block.role for block in rest[len(gone) :][:1]] == [
-        "assistant"
-    ]
+    first_kept = rest[len(gone) :][:1]
+    whole_first = from_the_start and any(block.role == "assistant" for block in first_kept)
     return rest[-1].meaning in kept and (lost_reply or whole_first)
 
 

@@ -443,6 +443,8 @@ def test_another_region_is_a_warning():
     east, west = (f"https://{name}.openai.azure.com/openai/v1/chat/completions" for name in "ew")
     (finding,) = judged(east, chat(talk(1)), sent(west, chat(talk(2)))).findings
     assert (finding.code, finding.severity) == ("provider-changed", "warning")
+    edited = judged(east, chat(talk(1)), sent(west, chat(talk(2), SYSTEM + "!"))).findings
+    assert [finding.severity for finding in edited] == ["warning", "error"]
 
 
 def test_a_prefill_gives_way_to_the_reply():
