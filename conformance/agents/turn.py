@@ -30,15 +30,19 @@ class Turn(Script):
 
     def next_for(self, prompt: Prompt) -> Step | None:
         self.prompts[self._index()] = prompt
-        # A call for a summary that shares the prefix has tools, but must not be given a tool call.
-        last_words = likeness.joined(prompt.history[-1:])
-        if likeness.asks_for_summary(prompt) and self._words not in last_words:
+        shrank = len(prompt.history) <= self._longest
+        if self._wants_summary(prompt, shrank):
             return Step(text=None if prompt.wishes.schema is not None else _SUMMARY)
         if (step := super().next_for(prompt)) is None:
             return None
-        compacted = len(prompt.history) <= self._longest
         self._longest = max(self._longest, len(prompt.history))
-        return replace(step, input_tokens=None) if compacted else step
+        return replace(step, input_tokens=None) if shrank else step
+
+    def _wants_summary(self, prompt: Prompt, shrank: bool) -> bool:
+        """Such a call has tools if it shares the prefix, but must not be given a tool call."""
+        restarts = shrank and bool(prompt.tools)  # It may end in the summary, and so speak of one.
+        is_the_users = self._words in likeness.joined(prompt.history[-1:])
+        return likeness.asks_for_summary(prompt) and not restarts and not is_the_users
 
     def main_requests(self) -> list[int]:
         """All but the side calls, as far as tools tell them apart."""

@@ -41,6 +41,11 @@ def system():
     return {"role": "system", "content": f"{text} You work in {Path.cwd()}."}
 
 
+def compact(messages):
+    summary, _ = ask([*messages, {"role": "user", "content": "Summarise all this."}])
+    messages[1:] = [{"role": "user", "content": summary["content"]}]
+
+
 def result(call):
     function = call["function"]
     if function["name"] != "read":
@@ -82,9 +87,10 @@ while True:
     if "lazy" in quirks or not (calls or "looping" in quirks):
         break
     messages += [{"role": "tool", "tool_call_id": c["id"], "content": result(c)} for c in calls]
+    if used > 100_000 and "compacting-at-once" in quirks:
+        compact(messages)
 if used > 100_000 and "compacting" in quirks:
-    summary, _ = ask([*messages, {"role": "user", "content": "Summarise all this."}])
-    messages[1:] = [{"role": "user", "content": summary["content"]}]
+    compact(messages)
 if used > 100_000 and "pruning" in quirks:
     messages = [m | {"content": "[cleared]"} if m["role"] == "tool" else m for m in messages]
 store.write_text(json.dumps(messages))

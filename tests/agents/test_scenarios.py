@@ -98,8 +98,9 @@ def test_a_tool_may_say_what_it_returns(tmp_path):
     assert played(path, "resume")[0].verdict == "pass"
 
 
-def test_a_summary_call_with_tools_gets_a_summary(tmp_path):
-    (trace,) = played(agent_file(tmp_path, "compacting"), "compaction-auto")
+@pytest.mark.parametrize("quirk", ["compacting", "compacting-at-once"])
+def test_a_compaction_that_shares_the_prefix_passes_after_a_turn_or_within_it(tmp_path, quirk):
+    (trace,) = played(agent_file(tmp_path, quirk), "compaction-auto")
     assert (trace.verdict, [f.code for f in trace.findings]) == ("pass", ["compaction"])
 
 
