@@ -1,14 +1,11 @@
-"""The console's tables: a trace's requests, a list of traces, and the conformance matrix."""
+"""The console's tables: a trace's requests, and a list of traces."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from string import ascii_letters
 
 from cacheproof.conformance.result import Finding, Request, Trace
-from cacheproof.reports import summary
-from cacheproof.reports.screen import Screen, align, clip, clip_start, columns
-from cacheproof.reports.summary import Matrix, Outcome
+from cacheproof.reports import grid, summary
+from cacheproof.reports.screen import Screen, align, clip_start, columns
 from cacheproof.wire.difference import shared_length
 from cacheproof.wire.usage import Usage
 
@@ -16,13 +13,6 @@ MAX_ROWS = 24
 MAX_LISTED = 30
 LONG_WAIT_S = 60
 
-MARKS: dict[Outcome, str] = {
-    "pass": ".",
-    "accepted": "~",
-    "fail": "X",
-    "inconclusive": "?",
-    "not-run": "-",
-}
 _TOKENS = ["read", "written", "uncached"]
 
 
@@ -111,7 +101,7 @@ def overview(traces: Sequence[Trace], screen: Screen, verbose: bool) -> Iterator
     """Paragraphs that give every trace's outcome."""
     matrix = summary.matrix_of(traces)
     if matrix and len(matrix.subjects) > 1:
-        yield from _grid(matrix, screen)
+        yield from grid.render(matrix, screen)
         traces = [trace for trace in traces if not (trace.scenario and trace.subject)]
     elif matrix:
         yield [screen.paint(line, "strong") for line in screen.wrap(matrix.subjects[0])]
@@ -153,41 +143,3 @@ def _listing(traces: Sequence[Trace], screen: Screen, verbose: bool) -> list[str
 def _common_folder(paths: Sequence[str]) -> str:
     first, last = min(paths, default=""), max(paths, default="")
     return first[: first.rfind("/", 0, shared_length(first, last)) + 1]
-
-
-def _grid(matrix: Matrix, screen: Screen) -> Iterator[list[str]]:
-    """A row for each subject and a lettered column for each scenario, in bands if too wide."""
-    names = [clip(screen.safe(subject), screen.width // 2) for subject in matrix.subjects]
-    room = screen.width - max(map(columns, names)) - 3
-    space = " " * (2 * len(matrix.scenarios) - 1 <= room)
-    per_band = min(room, len(ascii_letters))
-
-    def mark(trace: Trace | None) -> str:
-        return screen.paint(MARKS[o], o) if trace and (o := summary.outcome(trace)) else " "
-
-    for start in range(0, len(matrix.scenarios), per_band):
-        band = dict(zip(ascii_letters, matrix.scenarios[start : start + per_band], strict=False))
-        rows = [["", screen.paint(space.join(band), "faint")]]
-        for name, subject in zip(names, matrix.subjects, strict=True):
-            cells = (matrix.cells.get((scenario, subject)) for scenario in band.values())
-            rows.append([name, space.join(map(mark, cells))])
-        yield [f"  {line}".rstrip() for line in align(rows, left=2, gap=1)]
-        keys = [f"{screen.paint(key, 'faint')} {screen.safe(name)}" for key, name in band.items()]
-        yield _in_columns(keys, screen)
-    legend = [f"{screen.paint(MARKS[key], key)} {word}" for key, word in summary.OUTCOMES.items()]
-    blank = len(matrix.cells) < len(matrix.scenarios) * len(matrix.subjects)
-    yield ["  " + "   ".join(legend), *["  A blank: the scenario does not apply."] * blank]
-    skipped = Counter(trace.not_run for trace in matrix.cells.values() if trace.not_run)
-    yield [
-        line
-        for why, number in skipped.most_common(MAX_LISTED)
-        for line in screen.wrap(why, f"  not run ({number:,}): ")
-    ]
-
-
-def _in_columns(entries: list[str], screen: Screen) -> list[str]:
-    across = max(screen.width // (max(map(columns, entries)) + 2), 1)
-    down = -(-len(entries) // across)
-    padded = entries + [""] * (across * down - len(entries))
-    rows = [padded[start::down] for start in range(down)]
-    return [f"  {line}".rstrip() for line in align(rows, left=across)]

@@ -82,9 +82,9 @@ def test_one_fault_in_every_case_is_explained_once():
 
 
 def test_a_matrix_wider_than_the_screen_comes_in_bands():
-    cases = [case(f"s{number}", subject) for number in range(100) for subject in ("one", "two")]
+    cases = [case(f"s{number}", subject) for number in (1, 2) for subject in map(str, range(100))]
     lines = terminal.render(conclude(cases)).splitlines()
-    assert sum(line.count(".") for line in lines if line.startswith("  two")) == 100
+    assert sum(line.count(".") for line in lines if line.startswith("  s2")) == 100
     assert max(map(len, lines)) <= 80
 
 

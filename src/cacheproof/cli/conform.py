@@ -25,8 +25,8 @@ from cacheproof.reports import catalogue
 
 _HEADING = (
     "The reference engine, against fake hosts. Each request must read the one before it from the"
-    " cache, unless the scenario declares a break, with a reason. To see a failure, add --fault"
-    " clock-in-system."
+    " cache, unless the scenario declares a break, with a reason. To see one case, add"
+    " `-s pruning --family kimi`. To see a failure, add `--fault clock-in-system`."
 )
 
 

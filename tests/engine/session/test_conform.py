@@ -25,10 +25,23 @@ def run(arguments, status=0):
     return done
 
 
-def test_the_matrix_fits_80_columns():
-    lines = run("conform -s new-* -s ttl-hour").output.splitlines()
+def test_the_matrix_fits_80_columns_in_one_band():
+    longest = max((path.stem for path in FOLDER.glob("*.toml")), key=len)
+    lines = run(f"conform -s {longest} -s ttl-hour").output.splitlines()
     assert max(map(len, lines)) <= 80
-    assert lines[-1].startswith("PASS  88 cases")
+    assert sum(line.startswith(f"  {longest} ") for line in lines) == 1
+
+
+def test_a_mark_stands_under_its_route_and_mode():
+    shown = run("conform -s parallel-tools -s ttl-hour --family claude --family kimi").stdout
+    assert shown.splitlines()[:6] == [
+        "                  claude",
+        "                  |    claude-vertex",
+        "                  |    |    kimi",
+        "                  slo  slo  s",
+        "  parallel-tools  ..~  .~~  .",
+        "  ttl-hour        ~~   ~~",
+    ]
 
 
 def test_cases_are_selected_and_json_is_alone_on_stdout():
