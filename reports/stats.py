@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cacheproof.engine.stats import Row, Stats
-from cacheproof.reports.screen import PLAIN, Screen, align, clip
+from cacheproof.engine.stats.rows import Row, Stats
+from cacheproof.reports.screen import PLAIN, Screen, align, columns
 from cacheproof.reports.summary import cached_share, count, dollars
 from cacheproof.reports.text import defused
 from cacheproof.wire.usage import Usage
@@ -44,15 +44,23 @@ def render(stats: Stats, screen: Screen = PLAIN, *, verbose: bool = False) -> st
 
 def _table(title: str, entries: Sequence[tuple[str, Row | None]], screen: Screen) -> list[str]:
     """Entries without a row are headings."""
-    cells = [[title, "calls", "cached", "read", "written", "uncached", "saved"]]
-    cells += [[clip(screen.safe(name), 48), *_figures(row)] for name, row in entries if row]
-    heading, *aligned = align(cells, left=1)
-    lines, figures = [screen.paint(heading, "faint")], iter(aligned)
+    cells = [["calls", "cached", "read", "written", "uncached", "saved"]]
+    heading, *aligned = align(cells + [_figures(row) for _, row in entries if row])
+    widest = max((columns(screen.safe(name)) for name, row in entries if row), default=0)
+    room = max(min(widest, screen.width - len(heading) - 2), len(title))
+
+    def named(name: str, figures: str) -> list[str]:
+        """A name that leaves its figures no room has a line to itself."""
+        if columns(name) > room:
+            return [name, *named("", figures)]
+        return [f"{name}{' ' * (room - columns(name))}  {figures}"]
+
+    lines, figures = [screen.paint(named(title, heading)[0], "faint")], iter(aligned)
     for name, row in entries:
         if row is None:
             lines.append(screen.paint(screen.safe(name), "strong"))
             continue
-        lines.append(next(figures))
+        lines += named(screen.safe(name), next(figures))
         if row.model or row.session:
             lines += [line for remark in _remarks(row) for line in screen.wrap(remark, "    ")]
     return lines

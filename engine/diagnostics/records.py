@@ -100,9 +100,3 @@ def _verdict(diagnostics: Any) -> Json:
     if "cache_missed_input_tokens" in reason:
         verdict["cache_missed_input_tokens"] = reason["cache_missed_input_tokens"]
     return verdict
-
-
-def payload_in(line: str) -> Any:
-    """The JSON after the prefix, or None. A logger may put its own text on either side of it."""
-    _, prefix, rest = line.partition(PREFIX)
-    return json.JSONDecoder().raw_decode(rest)[0] if prefix and rest.startswith("{") else None

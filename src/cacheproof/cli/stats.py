@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO, cast
 
 import click
 import msgspec
@@ -11,7 +11,7 @@ import msgspec
 from cacheproof.cli.output import screen_of
 from cacheproof.conformance.traces.chunks import numbered_lines, read_chunks
 from cacheproof.engine import load_config
-from cacheproof.engine.stats import Tally
+from cacheproof.engine.stats.tally import Tally
 from cacheproof.reports import stats
 from cacheproof.wire.errors import InputError
 
@@ -47,9 +47,8 @@ def command(files: tuple[str, ...], form: str, verbose: bool) -> None:
 
 def _read(name: str, tally: Tally) -> None:
     remarks: list[str] = []
-    stream: Any = click.open_file(name, "rb")
     try:
-        with stream as file:
+        with cast(BinaryIO, click.open_file(name, "rb")) as file:
             tally.read(name, numbered_lines(read_chunks(file, lambda size: None, remarks)))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from cacheproof.cli import main
 from cacheproof.engine import Engine
-from cacheproof.engine.stats import Tally
+from cacheproof.engine.stats.tally import Tally
 from cacheproof.wire.prices import Price
 from tests.engine.policy.helpers import chat, completion
 
@@ -42,8 +42,8 @@ def diagnosis(number, read=0, reason=None, **fields):
 
 def stats(*files):
     tally = Tally()
-    for lines in files:
-        tally.read("log", enumerate(map(str.encode, lines), 1))
+    for copy, lines in enumerate(files):
+        tally.read("log" + "~" * copy, enumerate(map(str.encode, lines), 1))
     return tally.stats(lambda _, model: Price(4, 20, 1, 5) if model == MODEL else None)
 
 
@@ -81,15 +81,35 @@ def test_a_reply_in_several_files_is_counted_once():
     assert (total.read, total.requests, total.reasons_despite_read.total()) == (800, 2, 1)
 
 
+def test_a_copy_of_a_file_adds_nothing_but_a_repeat_within_one_does():
+    change = json.dumps({"kind": "prefix-change", "sid": "s1", "dimensions": ["tools"]})
+    lines = [usage(), usage(), change, json.dumps({"kind": "compaction", "sid": "s1"})]
+    total = stats(lines, lines).total
+    assert (total.read, total.prefix_changes, total.compactions) == (1600, {"tools": 1}, 1)
+
+
+def test_mimos_own_counters_are_enough():
+    total = stats([json.dumps({"kind": "usage", "promptTokens": 900, "cachedTokens": 700})]).total
+    assert (total.read, total.uncached) == (700, 200)
+
+
+def test_long_names_are_whole_within_80_columns():
+    model = "accounts/some-team/models/a-model-with-a-long-name"
+    lines = run("-", input=usage(model=model, read=10**9)).stdout.splitlines()
+    assert f"{model} at anthropic" in lines
+    assert max(map(len, lines)) <= 80
+
+
 def test_records_are_found_among_a_loggers_own_text():
     lines = [
         f'[2027-01-04T10:00:00.000Z] DEBUG [cache-diagnostics] {diagnosis(1)} {{"pid":4}}',
-        json.dumps({"level": "debug", "message": diagnosis(2)}),
+        json.dumps({"sid": "s1", "fields": {"log": diagnosis(2) + "\n"}}),
+        f"level=debug msg={json.dumps(diagnosis(3))} pid=4",
         'MC-CACHE-DIAG-BETAS {"hash":"ef46db3751d8e999","betas":[]}',
         "INFO started",
     ]
     found = stats(lines)
-    assert (found.total.requests, found.warnings) == (2, [])
+    assert (found.total.requests, found.warnings) == (3, [])
 
 
 def test_a_stated_synthetic_wins_with_a_warning_and_new_sources_pass():
@@ -106,6 +126,7 @@ def test_a_stated_synthetic_wins_with_a_warning_and_new_sources_pass():
         usage(read=-1),
         usage(kind="Usage"),
         usage(read=None),
+        '{"kind": "usage", "sid": "s1"}',
         diagnosis(1)[:40],
         diagnosis(1, read=float("inf")),
         diagnosis(1, read=10**400),
@@ -113,7 +134,7 @@ def test_a_stated_synthetic_wins_with_a_warning_and_new_sources_pass():
         diagnosis(1, diag_state="populated"),
         '{"a":' * 100_000,
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_line_is_named_and_the_rest_is_counted(line):
     found = stats([line, usage(ts=5)])
