@@ -33,7 +33,7 @@ class Status(Struct, kw_only=True):
 
 def render(status: Status, screen: Screen) -> str:
     decision = status.decision
-    own_mode = decision.rule == "policy" and status.layer.mode
+    own_mode = decision.rule == "policy" and status.layer.mode and status.base.mode != "off"
     asked = msgspec.structs.asdict(status.target)
     rows = [
         ("mode", decision.mode + f", with {decision.scope} scope" * decision.managed),

@@ -109,13 +109,16 @@ def decide(policy: Policy, target: Target, setting: Mode = "legacy") -> Decision
 
 
 def overlaid(base: Policy, layer: Policy) -> Policy:
-    """Sessions and providers merge field by field. A list or a project's entry is replaced."""
+    """Sessions and providers merge field by field. A list or a project's entry is replaced.
+
+    A base that is off stays off: that switch would be of little use if any project could undo it.
+    """
     providers = {
         name: _merged(base.providers.get(name, Provider()), entry)
         for name, entry in layer.providers.items()
     }
     return Policy(
-        mode=layer.mode or base.mode,
+        mode="off" if base.mode == "off" else layer.mode or base.mode,
         scope=layer.scope or base.scope,
         projects=base.projects | layer.projects,
         sessions=_merged(base.sessions, layer.sessions)

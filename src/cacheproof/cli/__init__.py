@@ -41,8 +41,14 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="cacheproof")
-def main() -> None:
+@click.option("--dir", "folder", metavar="DIR", help="For `cache`: where the policy is stored.")
+@click.pass_context
+def main(ctx: click.Context, folder: str | None) -> None:
     """Find what breaks an agent's prompt cache.
 
     Exit status: 0 passed, 1 the cache broke, 2 no verdict.
     """
+    if folder is not None:
+        if ctx.invoked_subcommand != "cache":
+            raise click.UsageError("--dir is for `cache` only")
+        ctx.default_map = {"cache": {"folder": folder}}
