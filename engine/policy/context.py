@@ -97,6 +97,7 @@ def complete(context: Context, request: Request) -> Context:
         context,
         provider=context.provider or provider_at(request.url),
         session=context.session or None,
+        parent=headers.get("x-cacheproof-parent") or context.parent,
         compaction=context.compaction
         or headers.get("x-cacheproof-compaction", "").lower() in ("1", "true")
         or bool(_CODEX_COMPACTION.search(headers.get("x-codex-turn-metadata", ""))),

@@ -129,7 +129,7 @@ class Mutation:
         """The key to write, or None to leave things as they are."""
         context, options = self.context, self.options
         if not (key := context.session):
-            return None  # A made-up key would only stop sessions from sharing a cache.
+            return None  # Keyless requests share one cache, which a made-up key would split.
         if options.cache_root_key:
             key = context.root or context.parent or key
         if key != context.session:

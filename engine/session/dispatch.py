@@ -48,7 +48,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     caller: Caller | None = None
     """None for a side call."""
     cache_ttl: str | None = None
-    """`1h` only if the request that was answered had the field."""
+    """`1h` if the host accepted that lifetime, and so not after a retry without it."""
     thinking_dropped: bool = False
     """The tool loop could not carry its reasoning into this call."""
 

@@ -19,6 +19,7 @@ class Idleness(Struct, frozen=True, kw_only=True):
     sub_agent: bool = False
     compacted: bool = False
     busy: bool = False
+    """A compaction is under way. A turn has cancelled the timer already."""
 
     def due(self) -> float | None:
         if self.last_start is None or self.lifetime_s is None:

@@ -1,4 +1,4 @@
-"""How long a provider keeps a prefix, and when an hour is worth asking for."""
+"""When a cached prefix expires, and when an hour is worth asking for."""
 
 from urllib.parse import urlsplit
 

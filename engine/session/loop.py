@@ -46,23 +46,20 @@ class Session:
         """The last main request, which a compaction repeats."""
         self._last_turn: Receipt | None = None
         """The call that ended the last turn, from which the idle timer runs."""
-        self._busy = False
+        self._compacting = False
 
     def say(self, text: str, situation: Situation | None = None, *, plan: bool = False) -> str:
         """One turn: the user's words, as many tool steps as the model takes, and its answer."""
-        self._last_turn, self._busy = None, True
+        self._last_turn = None
         self.transcript.messages = history.mended(self.transcript.messages)
-        try:
+        self._compact_if_full()
+        self._begin_turn(text, situation or self.transcript.latest, plan)
+        receipt = self._step()
+        while calls := receipt.reply.calls:
+            tools = self.transcript.found_tools
+            self._append(Message("user", tuple(map(self._run, calls))))
             self._compact_if_full()
-            self._begin_turn(text, situation or self.transcript.latest, plan)
-            receipt = self._step()
-            while calls := receipt.reply.calls:
-                tools = self.transcript.found_tools
-                self._append(Message("user", tuple(map(self._run, calls))))
-                self._compact_if_full()
-                receipt = self._step(tools_grew=self.transcript.found_tools != tools)
-        finally:
-            self._busy = False
+            receipt = self._step(tools_grew=self.transcript.found_tools != tools)
         self._last_turn = None if plan else receipt
         return history.text_in(receipt.reply.parts)
 
@@ -77,9 +74,11 @@ class Session:
         if transcript.opening is None:
             return
         transcript.messages = history.mended(transcript.messages)
+        self._compacting = True
         try:
             summary = compaction.OPENING + self._summary()
         finally:
+            self._compacting = False
             self._digest.reopen()
         notes = [*prompt.notes(prompt.known_at_start(transcript.opening), transcript.latest)]
         transcript.messages, transcript.context_tokens, self._last_request = (), 0, None
@@ -206,7 +205,7 @@ class Session:
             context_tokens=self.transcript.context_tokens,
             sub_agent=self._parent is not None,
             compacted=len(messages) == 1 and compaction.summary_in(messages) is not None,
-            busy=self._busy,
+            busy=self._compacting,
         )
 
     def _caller(self, purpose: Purpose) -> Caller:

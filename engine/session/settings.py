@@ -1,4 +1,4 @@
-"""What a user can set. It is read at every call, so a change applies to the next one."""
+"""What a user can set. Nothing keeps a copy, so an edit takes effect in mid-turn too."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -18,7 +18,7 @@ class Settings(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown
     prompt_cache: Mode = "legacy"
     prompt_cache_ttl: Ttl = "5m"
     wait_cache: bool = False
-    """Ask for an hour once the session has shown that it waits."""
+    """Move to the one-hour lifetime after two long pauses."""
     cache_lifetime_minutes: dict[str, float] = {}
     """By provider, in place of what the engine knows."""
     auto_compact: bool = True

@@ -89,7 +89,7 @@ def test_the_engine_sees_whether_a_compaction_repeats_the_prefix(bench):
     assert not bench.records("prefix-change")
 
 
-def test_the_cache_root_is_the_top_of_the_parents(tmp_path):
+def test_the_cache_root_is_the_oldest_ancestor(tmp_path):
     bench = Bench(tmp_path, policies={"gpt56": {"cacheRootKey": True}})
 
     def key(session, parent):
@@ -248,6 +248,13 @@ def test_the_session_is_found_in_known_headers(headers, key):
 )
 def test_the_provider_comes_from_the_host(url, provider):
     assert provider_at(url) == provider
+
+
+def test_a_parent_header_serves_a_session_that_the_transport_names():
+    request = chat("gpt-6", headers={"x-cacheproof-parent": "root"})
+    config = config_of(policies={"gpt56": {"cacheRootKey": True}})
+    sent = apply(request, Context(provider="openai", session="child"), config).request
+    assert body_of(sent)["prompt_cache_key"] == "root"
 
 
 def test_the_digest_is_given_once_a_compaction():

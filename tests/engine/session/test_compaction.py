@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference.project import functions
-from cacheproof.engine.session import CallFailed, Settings, compaction, history
+from cacheproof.engine.session import CallFailed, Session, Settings, Transcript, compaction, history
 from cacheproof.engine.session.idle import Idleness
 from cacheproof.fakes.script import Step
 from cacheproof.wire.conversation import Message, Text, ToolResult
@@ -188,6 +188,27 @@ def test_a_running_turn_has_cancelled_the_timer():
     bench.say(LARGE)
     bench.say(replace(calling(), input_tokens=150_000))
     assert b"no-call" in bench.requests[-1].content
+
+
+def test_a_timer_that_fires_during_a_compaction_starts_no_second_one():
+    bench, reasons = Bench(idle_compact=True), []
+    bench.say(LARGE)
+
+    def fire(body):
+        bench.veto = lambda body: None
+        reasons.append(bench.session.compact_idle())
+
+    bench.veto = fire
+    bench.session.compact()
+    assert (reasons, bench.session.transcript.generation) == (["busy"], 1)
+
+
+def test_a_sub_agent_sets_no_timer():
+    bench = Bench(idle_compact=True)
+    parent = bench.session
+    bench.session = Session(bench.dispatcher, parent.endpoint, Transcript(""), parent=parent)
+    bench.say(LARGE)
+    assert bench.session.compact_idle() == "child-session"
 
 
 def test_the_refusals_come_in_order():

@@ -133,7 +133,7 @@ def after_waits(bench, *minutes):
     return bench.ttls[-len(minutes) :]
 
 
-def test_the_call_that_ends_the_second_long_wait_asks_for_an_hour():
+def test_an_hour_is_asked_for_right_after_two_long_waits():
     ttls = after_waits(Bench(wait_cache=True), 0, 6, 6, 1, 60, 61)
     assert ttls == ["5m", "5m", "1h", "1h", "1h", "5m"]
 
@@ -156,6 +156,14 @@ def test_a_sub_agent_is_counted_apart_and_a_restart_forgets():
     bench.restart()
     bench.say()
     assert bench.ttls[-4:] == ["1h", "5m", "1h", "5m"]
+
+
+def test_a_summary_with_its_own_prompt_is_not_written_for_a_learned_hour():
+    bench = Bench(wait_cache=True)
+    after_waits(bench, 0, 6, 6)
+    bench.say(plan=True)
+    bench.session.compact()
+    assert bench.ttls[-2:] == ["1h", "5m"]
 
 
 def costs(model, steps, **chosen):

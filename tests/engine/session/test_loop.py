@@ -117,7 +117,7 @@ def test_a_found_tool_is_appended_after_the_search():
     assert bench.keys == ["ses_1", "ses_1"]
 
 
-def test_on_chatgpt_a_found_tool_is_defined_in_the_result():
+def test_on_chatgpt_the_search_result_carries_the_tool():
     bench = Bench("chatgpt")
     bench.say(Step(calls=[ToolCall("tool_search", {"query": "deploy"}, search=True)]))
     before, after = bench.bodies

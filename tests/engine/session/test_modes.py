@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference import project
+from cacheproof.engine.config import Options
 from cacheproof.engine.session import Settings, Transcript
 from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.history import said
@@ -122,6 +123,14 @@ def test_only_a_summary_with_its_own_prompt_has_its_own_key(route):
     bench.restart()
     bench.session.compact()
     assert bench.keys[-1] == bench.requests[-1].headers["session_id"] == "ses_1:compact"
+
+
+def test_under_the_cache_root_a_sub_agent_has_its_parents_key():
+    bench = Bench("gpt")
+    bench.config = replace(bench.config, policies={"gpt56": Options(cache_root_key=True)})
+    bench.restart()
+    bench.say(calling("task", task="Look around."))
+    assert bench.keys == ["ses_1"] * 3
 
 
 def test_long_keys_fit_and_stay_distinct():
