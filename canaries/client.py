@@ -119,6 +119,7 @@ class Client:
             cache_key=probe.prefix if "prompt_cache_key" in steering else None,
             cache_ttl=None if marked else probe.ttl,
             max_output=None if "max_output_tokens" in rules.refuses else endpoint.max_output,
+            effort=endpoint.effort,
             stream=endpoint.stream,
         )
         body = write_request(endpoint.format, conversation, endpoint.cloud)

@@ -38,6 +38,8 @@ class Endpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: str = ""
     max_output: int = 1
     """The smallest output cap that it takes."""
+    effort: str | None = None
+    """For a model whose reasoning the cap may not stop."""
     stream: bool = False
     system: str = ""
     """For a host that demands a system prompt."""
