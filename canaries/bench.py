@@ -17,7 +17,6 @@ _PAUSES_S = (0, 0, 0, 0.5, 1, 3)
 _NO_PAUSE_S = 0.1
 _SHORTER = (0, 0, 0.25, 0.5)
 _GROWTH = (1, 2, 4)
-SETUP_CALLS = 2 + len(_GROWTH) * (1 + len(_PAUSES_S)) + 2 * len(_SHORTER)
 
 # Every tokenizer counts repeated text at a steady rate, so two calls tell the size of any prompt.
 _FILLER = " This is a test of the prompt cache, and it needs no more than a word in reply."

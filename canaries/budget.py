@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cacheproof.canaries.records import Plan, Sample, Spend
 from cacheproof.canaries.target import Target
 
-MARGIN = 1.2
+_MARGIN = 1.2
 """On a prompt's size, which is an estimate until the host has counted it."""
-TOKENS_PER_USD = 4_000_000
+_SETUP_CALLS, _SETUP_SPARES = 10, 21
+"""Every canary starts with `Bench.prepare`."""
+_TOKENS_PER_USD = 1_000_000
 """The default token cap, for each dollar of a budget that cannot be held in dollars."""
 
 
@@ -31,16 +34,30 @@ class Budget(Struct, frozen=True):
 def budget_for(target: Target, max_usd: float, max_tokens: int | None) -> Budget:
     """Another host need not charge the list price, so its tokens are capped too."""
     if max_tokens is None and (target.price is None or target.options.base_url):
-        max_tokens = int(max_usd * TOKENS_PER_USD)
+        max_tokens = int(max_usd * _TOKENS_PER_USD)
     return Budget(max_usd, max_tokens)
 
 
-def plan_for(target: Target, calls: int, waiting_s: float, ttl: str | None = None) -> Plan:
+def plan_for(
+    target: Target, calls: int, spares: int, waiting_s: float = 0, ttl: str | None = None
+) -> Plan:
+    """Spares are for a host that is slow to show its cache, or that misses often."""
+
+    def cost(calls: int, size: float) -> Spend:
+        output = calls * target.endpoint.max_output
+        return replace(_cost(target, ttl, int(calls * size), 0, output), calls=calls)
+
+    calls, spares = calls + _SETUP_CALLS, spares + _SETUP_SPARES
     # An unknown host may have a higher minimum, so its prompts get room to grow.
-    size = target.prefix_tokens * MARGIN * (2 if target.options.base_url else 1)
-    worst = _cost(target, ttl, int(calls * size), 0, calls * target.endpoint.max_output)
-    usd = worst.usd if target.price else None
-    return Plan(calls=calls, tokens=worst.tokens, usd=usd, seconds=waiting_s + calls)
+    room = _MARGIN * (2 if target.options.base_url else 1)
+    worst = cost(calls + spares, target.prefix_tokens * room)
+    return Plan(
+        calls=worst.calls,
+        tokens=worst.tokens,
+        usd=worst.usd if target.price else None,
+        needs=cost(calls, target.prefix_tokens),
+        seconds=waiting_s + calls,
+    )
 
 
 def worst_cost(target: Target, tokens: int, ttl: str | None, earlier: Sequence[Sample]) -> Spend:

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
-from cacheproof.canaries.bench import SETUP_CALLS, Bench
+from cacheproof.canaries.bench import Bench
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check
 from cacheproof.canaries.records import Diagnostics, Plan, Sample
@@ -36,9 +36,9 @@ def obstacle(target: Target) -> str | None:
 
 
 def plan(target: Target) -> Plan:
-    waits = target.options.waits
-    calls = 2 * _TRIES * len(_CHANGES) + 2 * len(_gaps(waits))
-    return plan_for(target, SETUP_CALLS + calls, sum(_gaps(waits)))
+    gaps = _gaps(target.options.waits)
+    calls, spares = 2 * (len(_CHANGES) + len(gaps)), 2 * (_TRIES - 1) * len(_CHANGES)
+    return plan_for(target, calls, spares, sum(gaps))
 
 
 def conduct(bench: Bench) -> None:

@@ -7,7 +7,7 @@ mislead, since some hosts read all of one and only whole steps of anything else.
 import math
 from collections.abc import Iterable, Sequence
 
-from cacheproof.canaries.bench import SETUP_CALLS, Bench
+from cacheproof.canaries.bench import Bench
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check
 from cacheproof.canaries.evidence import JITTER, Edge, Trial, trials
@@ -33,7 +33,7 @@ def obstacle(target: Target) -> str | None:
 
 
 def plan(target: Target) -> Plan:
-    return plan_for(target, SETUP_CALLS + 180, 0)
+    return plan_for(target, calls=68, spares=112)
 
 
 def conduct(bench: Bench) -> None:

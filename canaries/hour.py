@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from cacheproof.canaries.bench import CONTROL, SETUP_CALLS, Bench
+from cacheproof.canaries.bench import CONTROL, Bench
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check, check_lifetime
 from cacheproof.canaries.evidence import Odds, trials
@@ -32,7 +32,7 @@ def plan(target: Target) -> Plan:
     waits = waits_for(target)
     sequential_s = sum(waits) + 6 * (waits[0] + waits[-1])
     waiting_s = sequential_s if target.options.sequential else waits[-1]
-    return plan_for(target, SETUP_CALLS + 110 + 6 * len(waits), waiting_s, HOUR)
+    return plan_for(target, 65 + 5 * len(waits), 45 + len(waits), waiting_s, HOUR)
 
 
 def conduct(bench: Bench) -> None:

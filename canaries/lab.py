@@ -21,6 +21,10 @@ class Halt(Exception):
     """The whole run cannot go on. It can be resumed."""
 
 
+class OutOfBudget(Halt):
+    """A halt that was asked for, so what has been proven by then stands."""
+
+
 class GiveUp(Exception):
     """This canary can learn no more."""
 
@@ -84,7 +88,7 @@ class Lab:
         while True:
             attempts += 1
             if needs := self._budget.shortfall(self._spent + charge):
-                raise Halt(f"the budget is spent: the next call alone needs {needs}")
+                raise OutOfBudget(f"the budget is spent: the next call alone needs {needs}")
             while (left := not_before - self._time.now()) > 0:
                 self._progress(record, left)
                 self._time.sleep(left)

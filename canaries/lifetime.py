@@ -2,7 +2,7 @@
 
 import math
 
-from cacheproof.canaries.bench import SETUP_CALLS, Bench
+from cacheproof.canaries.bench import Bench
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check, check_lifetime
 from cacheproof.canaries.evidence import Trial, trials
@@ -37,7 +37,7 @@ def obstacle(target: Target) -> str | None:
 def plan(target: Target) -> Plan:
     waits = waits_for(target)
     waiting_s = sum(waits) + 7 * waits[-1] if target.options.sequential else waits[-1]
-    return plan_for(target, SETUP_CALLS + 130 + 6 * len(waits), waiting_s, target.options.ttl)
+    return plan_for(target, 45 + 5 * len(waits), 85 + len(waits), waiting_s, target.options.ttl)
 
 
 def conduct(bench: Bench) -> None:

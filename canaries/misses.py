@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from cacheproof.canaries.bench import SETUP_CALLS, Bench
+from cacheproof.canaries.bench import Bench
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.client import Affinity
 from cacheproof.canaries.evidence import trials, wilson
@@ -23,7 +23,7 @@ def obstacle(target: Target) -> str | None:
 
 def plan(target: Target) -> Plan:
     calls = len(_arms(target)) * target.options.chains * (1 + _READS)
-    return plan_for(target, SETUP_CALLS + calls, 0)
+    return plan_for(target, calls, spares=0)
 
 
 def conduct(bench: Bench) -> None:

@@ -45,16 +45,6 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="sample"
     simulated: bool = False
 
 
-class Plan(Struct, frozen=True, kw_only=True):
-    """Calls, tokens and dollars are limits that a canary keeps to. Retries come on top."""
-
-    calls: int
-    tokens: int
-    usd: float | None
-    seconds: float
-    """An estimate."""
-
-
 class Spend(Struct, frozen=True):
     calls: int = 0
     tokens: int = 0
@@ -65,6 +55,18 @@ class Spend(Struct, frozen=True):
 
     def __sub__(self, other: "Spend") -> "Spend":
         return self + Spend(-other.calls, -other.tokens, -other.usd)
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """Calls, tokens and dollars are the worst case, with every spare used. Retries come on top."""
+
+    calls: int
+    tokens: int
+    usd: float | None
+    needs: Spend
+    """Enough for a host that seldom misses. Spares are spent only as far as the budget goes."""
+    seconds: float
+    """An estimate."""
 
 
 class Check(Struct, frozen=True, kw_only=True):

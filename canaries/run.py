@@ -12,7 +12,7 @@ from cacheproof.canaries.budget import Budget
 from cacheproof.canaries.client import Client
 from cacheproof.canaries.journal import Journal
 from cacheproof.canaries.keys import Access
-from cacheproof.canaries.lab import GiveUp, Halt, Lab, Progress, Time
+from cacheproof.canaries.lab import GiveUp, Halt, Lab, OutOfBudget, Progress, Time
 from cacheproof.canaries.records import Plan, Record, Spend
 from cacheproof.canaries.target import Target, is_local
 from cacheproof.fakes.host import Host
@@ -74,9 +74,8 @@ def draft(name: str, target: Target, simulated: bool, note: str = "") -> list[Re
 
 
 def overrun(records: Sequence[Record], budget: Budget) -> str | None:
-    """Why the plans may not start, if they could pass the budget."""
-    worst = sum((Spend(r.plan.calls, r.plan.tokens, r.plan.usd or 0) for r in records), Spend())
-    needs = budget.shortfall(worst)
+    """Why the plans may not start, if they need more than the budget."""
+    needs = budget.shortfall(sum((record.plan.needs for record in records), Spend()))
     return needs and f"the plan does not fit the budget: it needs {needs}"
 
 
@@ -84,7 +83,7 @@ def carry_out(records: Sequence[Record], target: Target, lab: Lab, seed: int) ->
     """Fill in the records. False if the run was halted, and so can be resumed."""
     halt = ""
     for record in records:
-        canary, cause = CANARIES[record.canary], halt
+        canary, cause, stands = CANARIES[record.canary], halt, not halt
         try:
             if not halt:
                 canary.conduct(Bench(lab, target, record, seed))
@@ -92,9 +91,10 @@ def carry_out(records: Sequence[Record], target: Target, lab: Lab, seed: int) ->
             cause = str(reason)
         except (Halt, OSError, KeyboardInterrupt) as reason:
             cause = halt = str(reason) or "interrupted"
+            stands = isinstance(reason, OutOfBudget)
         if any(sample.simulated for sample in record.samples):
             record.source = "simulated"
-        if canary.conclude(record, target) and not halt:
+        if canary.conclude(record, target) and stands:
             record.outcome, record.reason = "measured", record.reason or cause
         else:
             record.outcome = "inconclusive" if record.spent.calls else "not-run"

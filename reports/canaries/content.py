@@ -13,7 +13,9 @@ from cacheproof.canaries.records import (
     Hour,
     Lifetime,
     MissRate,
+    Plan,
     Record,
+    Spend,
 )
 from cacheproof.canaries.survival import WAIT
 from cacheproof.reports.summary import count, dollars
@@ -74,15 +76,17 @@ def span(seconds: float) -> str:
 
 def rows(record: Record) -> list[Row]:
     """The findings, then the cost. A canary that did not run has only its plan."""
-    plan, spent = record.plan, record.spent
+    plan = record.plan
     reason = [("Remark" if record.outcome == "measured" else "Why", record.reason)]
     if record.outcome == "not-run":
-        cost = "price unknown" if plan.usd is None else dollars(plan.usd)
-        limits = f"{count(plan.calls, 'call')}, {count(plan.tokens, 'token')}, {cost}"
-        return [("At most", limits), ("Takes about", span(plan.seconds)), *reason]
-    used = f"{count(spent.calls, 'call')}, {count(spent.tokens, 'token')}"
-    used += "" if plan.usd is None else f", up to {dollars(spent.usd)}"
-    cost_row = ("Would cost" if record.source == "simulated" else "Cost", used)
+        worst = _cost(Spend(plan.calls, plan.tokens, plan.usd or 0), plan)
+        return [
+            ("Needs", _cost(plan.needs, plan)),
+            ("Worst case", f"{worst}; never more than the budget"),
+            ("Takes about", span(plan.seconds)),
+            *reason,
+        ]
+    cost_row = ("Would cost" if record.source == "simulated" else "Cost", _cost(record.spent, plan))
     findings = _findings(record) if record.samples else ()
     return [*findings, *reason * bool(record.reason), cost_row]
 
@@ -117,6 +121,11 @@ def waits(record: Record) -> list[Wait]:
 def reads(record: Record) -> list[tuple[int, int]]:
     """A prompt's size, and what its next turn read of it."""
     return [(t.first.total, t.sample.read) for t in trials(record.samples, STEP, MINIMUM)]
+
+
+def _cost(spend: Spend, plan: Plan) -> str:
+    price = "price unknown" if plan.usd is None else f"up to {dollars(spend.usd)}"
+    return f"{count(spend.calls, 'call')}, {count(spend.tokens, 'token')}, {price}"
 
 
 def _findings(record: Record) -> Iterator[Row]:

@@ -59,7 +59,7 @@ def test_without_live_the_plan_is_printed_and_nothing_is_sent():
 def test_a_plan_that_does_not_fit_names_the_budget_that_it_needs():
     host = Stranger(step=64)
     with served(host) as where:
-        line = f"granularity {where} --model claude-sonnet-4-6 --live"
+        line = f"granularity {where} --model claude-opus-4-6 --live"
         status, record = as_json(line)
         assert (status, record["outcome"], host.requests) == (2, "not-run", [])
         needed = record["reason"].partition("it needs ")[2]
@@ -74,6 +74,14 @@ def test_an_unknown_price_is_capped_in_tokens(limit):
         status, record = as_json(f"granularity {where} --live {limit}")
     assert (status, host.requests) == (2, [])
     assert "--max-tokens" in record["reason"]
+
+
+def test_spares_need_not_fit_the_budget():
+    host = Stranger(step=64, minimum=1024)
+    with served(host) as where:
+        status, record = as_json(f"granularity {where} --live --max-tokens 200000")
+    assert (status, record["step_tokens"]) == (0, 64)
+    assert host.billed <= 200_000 < record["plan"]["tokens"]
 
 
 def test_a_live_run_keeps_its_record_and_never_its_key():

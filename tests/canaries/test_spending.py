@@ -36,6 +36,20 @@ def test_all_default_plans_fit_one_default_budget(provider):
     assert target.rules.known_model
 
 
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "deepseek", "gemini", "kimi"])
+def test_what_a_plan_says_that_it_needs_is_enough(provider):
+    for plan in run.draft("all", aim(Options(provider=provider), Rulebook()), False):
+        budget = Budget(plan.plan.needs.usd, plan.plan.needs.tokens)
+        record = measure(plan.canary, fake(provider, Faults(miss=0.1)), provider, budget)
+        assert (record.outcome, record.reason) == ("measured", "")
+
+
+def test_what_was_proven_before_the_budget_ran_out_stands():
+    record = measure("granularity", Stranger(step=64, minimum=1500), budget=Budget(1, 90_000))
+    assert (record.outcome, record.step_tokens, record.minimum_tokens) == ("measured", 64, None)
+    assert "the budget is spent" in record.reason
+
+
 @pytest.mark.parametrize("tokenizer", TOKENIZERS)
 def test_no_tokenizer_takes_a_run_past_its_cap(tokenizer):
     host = Stranger(tokenizer, step=64)
@@ -165,3 +179,11 @@ def test_a_run_with_other_options_is_not_resumed(tmp_path):
     journal.start(tmp_path, "g", OPTIONS)
     with pytest.raises(InputError, match="no unfinished run"):
         journal.resume(tmp_path, "g", Options(provider=GENERIC, base_url=ELSEWHERE))
+
+
+def test_only_a_model_that_is_known_to_take_it_is_told_not_to_reason():
+    efforts = [
+        aim(Options(provider="grok", model=model), Rulebook()).endpoint.effort
+        for model in (None, "grok-4.7")
+    ]
+    assert efforts == ["none", None]

@@ -62,7 +62,7 @@ def _waits(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option(
     "--max-tokens",
     type=click.IntRange(min=0),
-    help="[default: 4 million for each dollar, where the price is not certain]",
+    help="[default: a million for each dollar, where the price is not certain]",
 )
 @click.option("--waits", metavar="2m,4m,90s", callback=_waits, help="The idle times to try.")
 @click.option("--ttl", help="lifetime: ask for this retention, such as 1h or 12h.")
