@@ -14,13 +14,13 @@ from aiohttp import web
 from yarl import URL
 
 from cacheproof.conformance.recorder import Passage
-from cacheproof.conformance.traces.limits import BODY_BYTES
 from cacheproof.conformance.traces.values import header_map
 from cacheproof.conformance.upstream import LOOPBACK, Upstream
 from cacheproof.engine import Request
 from cacheproof.engine.runtime import Flight
 from cacheproof.wire.errors import InputError, Refusal
 from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.limits import BODY_BYTES
 from cacheproof.wire.replies import write_error
 from cacheproof.wire.routes import Route, route_of
 

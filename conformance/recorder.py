@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from cacheproof.conformance.judge import Judge
 from cacheproof.conformance.result import Finding, Trace
-from cacheproof.conformance.traces import TraceWriter, limits
+from cacheproof.conformance.traces import TraceWriter
 from cacheproof.fakes.call import Call
 from cacheproof.fakes.simulation import Simulation
-from cacheproof.wire.compression import decompress
+from cacheproof.wire.compression import plain_body
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange, as_body
 from cacheproof.wire.replies import ReplyReader
@@ -96,4 +96,4 @@ def _fill(passage: Passage) -> None:
         exchange.response = reader.response()
         with suppress(InputError):  # Without a body, the request is reported as not judged.
             encoding = exchange.headers.get("content-encoding")
-            exchange.body = as_body(decompress(passage.request, encoding, limits.BODY_BYTES))
+            exchange.body = as_body(plain_body(passage.request, encoding))

@@ -17,9 +17,9 @@ from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.script import Script
 from cacheproof.fakes.simulation import Simulation
 from cacheproof.fakes.speech import compose
-from cacheproof.wire.compression import TooLarge, decompress
+from cacheproof.wire.compression import plain_body
 from cacheproof.wire.conversation import Reply
-from cacheproof.wire.errors import InputError, Refusal
+from cacheproof.wire.errors import InputError, Refusal, TooLarge
 from cacheproof.wire.exchange import NO_BODY, Exchange, Response
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.models import counted_request, write_count, write_error_frame, write_models
@@ -27,8 +27,6 @@ from cacheproof.wire.replies import Body, reply_events, write_error, write_reply
 from cacheproof.wire.routes import Route, route_of
 from cacheproof.wire.usage import UsageStyle
 
-MAX_BODY = 64 << 20
-"""Bytes in a request, compressed or not. Anthropic's own limit is half of this."""
 CLOCK_PATH = "/_clock"
 SIMULATED_HEADER = "x-cacheproof"
 """On every answer, so that a client can tell its usage from a real provider's."""
@@ -114,7 +112,7 @@ class Host:
         call = None
         try:
             encoding = exchange.headers.pop("content-encoding", None)
-            exchange.body = Raw(decompress(body, encoding, MAX_BODY)) if body else NO_BODY
+            exchange.body = Raw(plain_body(body, encoding)) if body else NO_BODY
             if route and route.action == "generate":
                 call, outcome = self._generate(exchange)
             else:

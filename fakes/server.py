@@ -9,7 +9,8 @@ from typing import Self
 
 from aiohttp import WSMsgType, web
 
-from cacheproof.fakes.host import MAX_BODY, Answer, Host
+from cacheproof.fakes.host import Answer, Host
+from cacheproof.wire.limits import BODY_BYTES
 from cacheproof.wire.routes import route_of
 
 _LOOPBACK = "127.0.0.1"
@@ -68,7 +69,7 @@ class Server:
         route = route_of("WS", url)
         if route is None or route.format != "openai-responses":
             return web.Response(status=426, text="Only the Responses route has a WebSocket.")
-        channel = web.WebSocketResponse(max_msg_size=MAX_BODY, compress=False, timeout=1)
+        channel = web.WebSocketResponse(max_msg_size=BODY_BYTES, compress=False, timeout=1)
         await channel.prepare(request)
         async for frame in channel:
             if frame.type is WSMsgType.ERROR:
@@ -88,7 +89,7 @@ async def _read(request: web.BaseRequest) -> bytes:
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0
     chunks, size = [], 0
-    while size <= MAX_BODY and (chunk := await request.content.readany()):
+    while size <= BODY_BYTES and (chunk := await request.content.readany()):
         chunks.append(chunk)
         size += len(chunk)
     return b"".join(chunks)

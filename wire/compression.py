@@ -8,12 +8,8 @@ from collections.abc import Callable
 import brotli
 import zstandard
 
-from cacheproof.wire.errors import InputError
-
-
-class TooLarge(InputError):
-    """The content is past the limit that its reader set."""
-
+from cacheproof.wire import limits
+from cacheproof.wire.errors import InputError, TooLarge
 
 # Each stops once it has produced about `size` bytes.
 _INFLATERS: dict[str, Callable[[bytes, int], bytes]] = {
@@ -27,8 +23,9 @@ _INFLATERS: dict[str, Callable[[bytes, int], bytes]] = {
 }
 
 
-def decompress(data: bytes, encoding: str | None, limit: int) -> bytes:
-    """Undo `encoding`, the value of a Content-Encoding header."""
+def plain_body(data: bytes, encoding: str | None) -> bytes:
+    """Undo `encoding`, the value of a Content-Encoding header, and hold to a body's limits."""
+    limit = limits.BODY_BYTES
     name = (encoding or "identity").strip().lower()
     if name not in _INFLATERS:
         raise InputError(f"the content encoding {name!r} is none of {', '.join(_INFLATERS)}")
@@ -38,4 +35,5 @@ def decompress(data: bytes, encoding: str | None, limit: int) -> bytes:
         raise InputError(f"the body is not valid {name}: {error}") from None
     if len(plain) > limit:
         raise TooLarge(f"the body is larger than {limit:,} bytes")
+    limits.check_values(plain, limits.BODY_VALUES)
     return plain

@@ -11,6 +11,10 @@ class MalformedRequest(InputError):
     """A request body that no provider would accept."""
 
 
+class TooLarge(InputError):
+    """The content is past the limit that its reader set."""
+
+
 class Refusal(Struct, frozen=True):
     """A provider's error reply, in no particular format."""
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import msgspec
 
-from cacheproof.conformance.traces import limits
 from cacheproof.conformance.traces.chunks import compression_of
-from cacheproof.wire.compression import decompress
+from cacheproof.wire.compression import plain_body
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.jsontext import Json, parse
 
@@ -19,9 +18,7 @@ def body_of(message: Json, content_encoding: str | None = None) -> bytes:
         raise InputError(f"a body is not encoded as the recording says: {error}") from None
     # Recorders drop or scrub the header, or keep it over a body that they have decompressed.
     encoding = compression_of(data) or (None if _is_text(data) else content_encoding)
-    plain = decompress(data, encoding, limits.BODY_BYTES)
-    limits.check_values(plain, limits.BODY_VALUES)
-    return plain
+    return plain_body(data, encoding)
 
 
 def _stored(message: Json) -> bytes:

@@ -14,8 +14,7 @@ from cacheproof.conformance.traces.values import (
     text_of,
     usable_url,
 )
-from cacheproof.wire.compression import TooLarge
-from cacheproof.wire.errors import InputError
+from cacheproof.wire.errors import InputError, TooLarge
 from cacheproof.wire.exchange import Exchange, as_body
 from cacheproof.wire.fields import dig
 from cacheproof.wire.jsontext import Json

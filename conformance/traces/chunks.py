@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
 
-from cacheproof.conformance.traces import limits
+from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from cacheproof.conformance.traces import limits
 from cacheproof.conformance.traces.chunks import numbered_lines
 from cacheproof.conformance.traces.values import header_map, seconds, status_code, usable_url
+from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import TRACE_VERSION, Exchange, Response, as_body
 from cacheproof.wire.jsontext import Sliced, decode

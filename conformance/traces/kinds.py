@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from cacheproof.conformance.traces import limits
 from cacheproof.conformance.traces.jsonl import looks_like_trace, read_trace
+from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.jsontext import parse

@@ -12,8 +12,8 @@ from typing import Any
 
 import yaml
 
-from cacheproof.conformance.traces import limits
 from cacheproof.conformance.traces.values import text_of
+from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.jsontext import mend_surrogates
 

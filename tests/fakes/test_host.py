@@ -151,7 +151,7 @@ def test_a_compressed_body_shares_the_cache_of_a_plain_one(encoding):
 
 @pytest.mark.parametrize("encoding", COMPRESSORS)
 def test_a_body_that_inflates_past_the_limit_or_not_at_all_is_refused(encoding, monkeypatch):
-    monkeypatch.setattr("cacheproof.fakes.host.MAX_BODY", 100_000)
+    monkeypatch.setattr("cacheproof.wire.limits.BODY_BYTES", 100_000)
     bomb, headers = COMPRESSORS[encoding](bytes(100_001)), {"content-encoding": encoding}
     assert stopped_host().handle("POST", MESSAGES, headers, bomb).status == 413
     assert stopped_host().handle("POST", MESSAGES, headers, b"plain text").status == 400
@@ -197,3 +197,8 @@ def test_an_unknown_route_gets_a_404_that_names_it():
     answer = stopped_host().handle("POST", f"{ORIGIN}/v1/embeddings?key=secret", {}, b"{}")
     assert answer.status == 404
     assert document(answer)["error"]["message"].endswith("POST /v1/embeddings.")
+
+
+def test_a_body_that_would_swell_in_memory_gets_a_413():
+    body = b'{"model": "gpt-4.1", "messages": [%s{}]}' % (b"{}," * 2_100_000)
+    assert Host().handle("POST", "http://host.test/v1/chat/completions", {}, body).status == 413

@@ -10,8 +10,8 @@ import pytest
 
 from cacheproof.conformance.rig import Rig
 from cacheproof.fakes.faults import Faults
-from cacheproof.fakes.host import MAX_BODY
 from cacheproof.fakes.server import Server
+from cacheproof.wire.limits import BODY_BYTES
 from cacheproof.wire.requests import write_request
 from tests.fakes.helpers import HANDBOOK, talk
 
@@ -90,7 +90,7 @@ def test_a_chunked_compressed_and_announced_body_with_a_long_header(url):
 
 
 def test_a_body_past_the_limit_gets_a_413(url):
-    assert httpx.post(f"{url}/v1/messages", content=bytes(MAX_BODY + 1)).status_code == 413
+    assert httpx.post(f"{url}/v1/messages", content=bytes(BODY_BYTES + 1)).status_code == 413
 
 
 def test_a_cut_stream_drops_the_connection(rig, url):

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from cacheproof.conformance.traces import limits
+from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 from tests.traces.helpers import COMPRESSORS, LINE, URL, har, jsonl, read, vcr
 

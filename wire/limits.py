@@ -1,11 +1,12 @@
-"""How large a recording may be. Together these keep a reader under 2 GB of memory."""
+"""How large a request or a recording may be. Together these keep a reader under 2 GB of memory."""
 
-from cacheproof.wire.errors import InputError
+from cacheproof.wire.errors import TooLarge
 
 MB = 1 << 20
 LINE_BYTES = 128 * MB
 DOCUMENT_BYTES = 256 * MB
 BODY_BYTES = 64 * MB
+"""Compressed or not. Anthropic's own limit is half of this."""
 BLANK_LINES = 100_000
 JSON_VALUES = 15_000_000
 BODY_VALUES = 4_000_000
@@ -16,6 +17,4 @@ YAML_DEPTH = 200
 def check_values(text: bytes, limit: int) -> None:
     """Refuse JSON that would swell in memory, where `[],` takes twenty times its three bytes."""
     if len(text) > limit and sum(map(text.count, b",[{\r\n")) > limit:
-        raise InputError(
-            f"more than {limit:,} commas, brackets and line breaks, which is the limit"
-        )
+        raise TooLarge(f"more than {limit:,} commas, brackets and line breaks, which is the limit")
