@@ -2,12 +2,10 @@
 
 import asyncio
 import socket
-import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Self
 
 import aiohttp
 from aiohttp import web
@@ -15,10 +13,11 @@ from yarl import URL
 
 from cacheproof.conformance.recorder import Passage
 from cacheproof.conformance.traces.values import header_map
-from cacheproof.conformance.upstream import LOOPBACK, Upstream
+from cacheproof.conformance.upstream import Upstream
 from cacheproof.engine import Request
 from cacheproof.engine.runtime import Flight
-from cacheproof.wire.errors import InputError, Refusal
+from cacheproof.fakes.loopback import HEADER_BYTES, LoopbackServer, read_body
+from cacheproof.wire.errors import Refusal
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.limits import BODY_BYTES
 from cacheproof.wire.replies import write_error
@@ -26,14 +25,13 @@ from cacheproof.wire.routes import Route, route_of
 
 _CONNECT_S = 30
 _GRACE_S = 1
-_HEADER_BYTES = 64 * 1024
 _ONE_HOP = {
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
     *("te", "trailer", "transfer-encoding", "upgrade", "host", "expect"),
 }
 
 
-class Proxy:
+class Proxy(LoopbackServer):
     """`with Proxy(...) as proxy:` serves at `proxy.url`, from a thread of its own.
 
     `record` is called for every request once its reply has ended, one call at a time. `prepare` is
@@ -47,20 +45,13 @@ class Proxy:
         record: Callable[[Passage], None],
         prepare: Callable[[Request], Flight] | None = None,
     ) -> None:
-        self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-        self._upstream, self._listener = upstream, listener
+        super().__init__(listener)
+        self._upstream = upstream
         self._record, self._prepare = record, prepare
         self._recording = ThreadPoolExecutor(1)
-        self._stop: Future[None] = Future()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop.set_result(None)
-        self._thread.join()
+        super().__exit__(*exception)
         self._recording.shutdown()
 
     async def _serve(self) -> None:
@@ -72,7 +63,7 @@ class Proxy:
             auto_decompress=False,
             handler_cancellation=True,  # A provider stops generating when its client has left.
             shutdown_timeout=_GRACE_S,
-            max_field_size=_HEADER_BYTES,
+            max_field_size=HEADER_BYTES,
         )
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -80,12 +71,9 @@ class Proxy:
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_S),  # A model may think for long.
             skip_auto_headers=("accept", "content-type", "user-agent"),
             proxy=self._upstream.via,
-            max_field_size=_HEADER_BYTES,
+            max_field_size=HEADER_BYTES,
         ) as self._client:
-            await runner.setup()
-            await web.SockSite(runner, self._listener, backlog=512).start()
-            await asyncio.wrap_future(self._stop)
-            await runner.cleanup()
+            await self._run_until_stopped(runner)
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         if not request.raw_path.startswith("/"):
@@ -95,8 +83,9 @@ class Proxy:
             return web.Response(status=426, text="This proxy carries no WebSocket.")
 
         url, headers = self._upstream.url_of(request.raw_path), _passed_on(request.headers)
-        route = route_of(request.method, url)
-        sent = Request(url, header_map(headers), await _start_of(request, route), request.method)
+        # Uploads are never held in memory.
+        body = await read_body(request) if route_of(request.method, url) else b""
+        sent = Request(url, header_map(headers), body, request.method)
         whole = request.content.at_eof()
         flight = self._prepare(sent) if self._prepare else None
         sent = flight.request if flight else sent
@@ -147,24 +136,6 @@ class Proxy:
         passage.exchange.status, passage.reply = 502, bytearray().join(body.chunks)
         headers = body.headers | {"content-type": body.content_type}
         return web.Response(status=502, headers=headers, body=passage.reply)
-
-
-def listen(port: int, upstream: Upstream) -> socket.socket:
-    if upstream.is_loopback and upstream.port == port:
-        raise InputError(f"--upstream {upstream.url} is the proxy itself; choose another --port")
-    try:
-        return socket.create_server((LOOPBACK, port), backlog=512)
-    except OSError as error:
-        raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
-
-
-async def _start_of(request: web.Request, route: Route | None) -> bytes:
-    """A model call's body, as far as it is within the limit. Uploads are never held in memory."""
-    chunks, size = [], 0
-    while route and size <= BODY_BYTES and (chunk := await request.content.readany()):
-        chunks.append(chunk)
-        size += len(chunk)
-    return b"".join(chunks)
 
 
 async def _streamed(start: bytes, request: web.Request) -> AsyncIterator[bytes]:

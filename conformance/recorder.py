@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from cacheproof.conformance.judge import Judge
 from cacheproof.conformance.result import Finding, Trace
+from cacheproof.conformance.rig import REMEMBERED_REQUESTS, one_problem
 from cacheproof.conformance.traces import TraceWriter
 from cacheproof.fakes.call import Call
 from cacheproof.fakes.simulation import Simulation
@@ -15,8 +16,6 @@ from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange, as_body
 from cacheproof.wire.replies import ReplyReader
 from cacheproof.wire.routes import route_of
-
-_REMEMBERED_REQUESTS = 2_000
 
 
 class Passage(Struct):
@@ -39,7 +38,7 @@ class Recorder:
     ) -> None:
         self._writer, self._simulation = writer, simulation
         self._on_call, self._on_problem = on_call, on_problem
-        self._judge = Judge(str(writer.path), _REMEMBERED_REQUESTS)
+        self._judge = Judge(str(writer.path), REMEMBERED_REQUESTS)
         self._count = 0
         self._problems: dict[str, str] = {}
 
@@ -56,9 +55,7 @@ class Recorder:
 
     def trace(self) -> Trace:
         trace = self._judge.trace()
-        lines = [problem.partition("\n") for problem in self._problems.values()]
-        summary = " ".join(first for first, _, _ in lines)
-        trace.problem = "\n".join([summary, *(rest for _, _, rest in lines if rest)]) or None
+        trace.problem = one_problem(self._problems.values())
         return trace
 
     def _save(self, exchange: Exchange, index: int) -> None:

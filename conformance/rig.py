@@ -19,7 +19,16 @@ from cacheproof.fakes.script import Script
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.routes import route_of
 
+REMEMBERED_REQUESTS = 2_000
+"""By the judge of a server or a proxy, which may run for days."""
 _MAX_UNROUTED = 5
+
+
+def one_problem(problems: Iterable[str | None]) -> str | None:
+    """Their first lines make up its first, which is free of quotations and survives redaction."""
+    split = [problem.partition("\n") for problem in problems if problem]
+    lines = [" ".join(first for first, _, _ in split), *(rest for _, _, rest in split)]
+    return "\n".join(filter(None, lines)) or None
 
 
 class Rig:
@@ -61,13 +70,9 @@ class Rig:
         """What the judge makes of it so far. Any of `problems` denies it a verdict."""
         with self.host.lock:
             trace = self._judge.trace()
-            reasons = [reason for reason in (*problems, *self._problems()) if reason]
-            # Only a problem's first line is free of quotations, and survives redaction.
-            split = [reason.partition("\n") for reason in reasons]
-            lines = [" ".join(first for first, _, _ in split), *(rest for _, _, rest in split)]
             return replace(
                 trace,
-                problem="\n".join(filter(None, lines)) or trace.problem,
+                problem=one_problem([*problems, *self._problems()]),
                 remarks=[*trace.remarks, *self._remarks(), *remarks],
             )
 

@@ -5,8 +5,6 @@ from urllib.request import getproxies, proxy_bypass
 
 from cacheproof.wire.errors import InputError
 
-LOOPBACK = "127.0.0.1"
-
 
 class Upstream:
     def __init__(self, url: str) -> None:
@@ -21,7 +19,7 @@ class Upstream:
             raise InputError("--upstream takes no user, password or query; the client sends those")
         self._origin, self._path = f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
         self.url = self._origin + self._path
-        self.is_loopback = parts.hostname in ("localhost", LOOPBACK, "::1")
+        self.is_loopback = parts.hostname in ("localhost", "127.0.0.1", "::1")
         is_direct = self.is_loopback or proxy_bypass(parts.hostname)
         self.via = None if is_direct else getproxies().get(parts.scheme)
         """The network's own proxy, as HTTPS_PROXY and NO_PROXY have it."""

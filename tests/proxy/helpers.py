@@ -3,10 +3,11 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from cacheproof.conformance.proxy import Proxy, listen
+from cacheproof.conformance.proxy import Proxy
 from cacheproof.conformance.recorder import Recorder
 from cacheproof.conformance.traces import TraceWriter
 from cacheproof.conformance.upstream import Upstream
+from cacheproof.fakes.loopback import listen
 from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.simulation import Simulation
 
@@ -27,7 +28,7 @@ def chat(*texts, system=SYSTEM, **fields):
 def proxying(url, path, prepare=None):
     """Everything has been recorded once the block has ended."""
     upstream, calls, problems = Upstream(url), [], []
-    with listen(0, upstream) as listener, TraceWriter(path) as writer:
+    with listen(0) as listener, TraceWriter(path) as writer:
         simulation = Simulation(Rulebook())
         recorder = Recorder(writer, simulation, lambda *call: calls.append(call), problems.append)
         with Proxy(upstream, listener, recorder.record, prepare) as proxy:

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from cacheproof.cli import main
 from cacheproof.fakes.host import Host
+from cacheproof.fakes.loopback import listen
 from cacheproof.fakes.server import Server
 from tests.proxy.helpers import SYSTEM, chat
 
@@ -80,3 +81,14 @@ def test_an_earlier_trace_is_never_overwritten(tmp_path):
     options = ["--upstream=https://a.test", "--port=0", f"--save={trace}"]
     result = CliRunner().invoke(main, ["proxy", *options])
     assert (result.exit_code, trace.read_text()) == (2, "earlier")
+
+
+def test_a_port_that_cannot_serve(tmp_path):
+    with listen(0) as taken:
+        host, port = taken.getsockname()
+        command = ["proxy", f"--port={port}", f"--save={tmp_path}/t.jsonl"]
+        busy = CliRunner().invoke(main, [*command, "--upstream=https://a.test"])
+        looped = CliRunner().invoke(main, [*command, f"--upstream=http://localhost:{port}"])
+    assert host == "127.0.0.1"
+    assert f"cannot listen on port {port}" in busy.stderr
+    assert "the proxy itself" in looped.stderr

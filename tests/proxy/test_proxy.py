@@ -11,9 +11,7 @@ import httpx
 import pytest
 import zstandard
 
-from cacheproof.conformance import proxy as proxy_module
 from cacheproof.conformance.judge import judge
-from cacheproof.conformance.proxy import listen
 from cacheproof.conformance.traces import read_exchanges
 from cacheproof.conformance.upstream import Upstream
 from cacheproof.engine import Config, Engine
@@ -155,7 +153,7 @@ def test_compressed_bodies_in_both_directions(trace, client):
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/files"])
 def test_a_body_too_large_to_hold_is_still_forwarded(trace, client, monkeypatch, path):
-    monkeypatch.setattr(proxy_module, "BODY_BYTES", 1000)
+    monkeypatch.setattr("cacheproof.wire.limits.BODY_BYTES", 1000)
     body, seen = json.dumps(chat("a" * 3_000_000)).encode(), []
 
     def note(handler):
@@ -281,13 +279,3 @@ def test_the_networks_proxy_is_used_except_for_loopback(monkeypatch):
     monkeypatch.setenv("no_proxy", "b.test")
     found = [Upstream(f"http://{host}").via for host in ("a.test", "b.test", "localhost")]
     assert found == ["http://gateway.test", None, None]
-
-
-def test_a_port_that_cannot_serve():
-    with listen(0, Upstream("https://a.test")) as taken:
-        host, port = taken.getsockname()
-        assert host == "127.0.0.1"
-        with pytest.raises(InputError, match="cannot listen"):
-            listen(port, Upstream("https://a.test"))
-        with pytest.raises(InputError, match="the proxy itself"):
-            listen(port, Upstream(f"http://localhost:{port}"))

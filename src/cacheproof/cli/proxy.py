@@ -13,17 +13,19 @@ from cacheproof.cli.options import simulation_options
 from cacheproof.cli.output import Reporter, reporting, screen_of
 from cacheproof.conformance.gate import excuse
 from cacheproof.conformance.process import stop_signals
-from cacheproof.conformance.proxy import Proxy, listen
+from cacheproof.conformance.proxy import Proxy
 from cacheproof.conformance.recorder import Recorder
 from cacheproof.conformance.result import Finding, Trace
 from cacheproof.conformance.traces import TraceWriter
 from cacheproof.conformance.upstream import Upstream
 from cacheproof.engine import Context, Engine, load_config
 from cacheproof.fakes.call import Call
+from cacheproof.fakes.loopback import listen
 from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.simulation import Simulation
 from cacheproof.reports import terminal
 from cacheproof.reports.redaction import redact_finding
+from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.usage import Usage
 
@@ -65,10 +67,12 @@ def command(
 ) -> None:
     """Record and judge real traffic on its way to one provider."""
     upstream, log, prepare = Upstream(url), LiveLog(report), None
+    if upstream.is_loopback and upstream.port == port:
+        raise InputError(f"--upstream {upstream.url} is the proxy itself; choose another --port")
     if engine or engine_config:
         policy = Engine(load_config(engine_config))
         prepare = partial(policy.prepare, context=Context(provider=provider))
-    with listen(port, upstream) as listener, TraceWriter(save, overwrite=False) as writer:
+    with listen(port) as listener, TraceWriter(save, overwrite=False) as writer:
         recorder = Recorder(writer, Simulation(rulebook, provider), log.add_call, log.add)
         with (
             stop_signals() as stopped,

@@ -9,10 +9,10 @@ from cacheproof.cli.hosting import MakeRig, hosting
 from cacheproof.cli.output import Reporter, reporting
 from cacheproof.conformance.environment import DUMMY_KEY, base_urls
 from cacheproof.conformance.process import stop_signals
+from cacheproof.conformance.rig import REMEMBERED_REQUESTS
 from cacheproof.fakes.host import CLOCK_PATH
 from cacheproof.fakes.server import Server
 
-_REMEMBERED_REQUESTS = 2_000
 _SHOWN = {
     "ANTHROPIC_BASE_URL": "ANTHROPIC_API_KEY",
     "OPENAI_BASE_URL": "OPENAI_API_KEY",
@@ -32,7 +32,7 @@ _SHOWN = {
 @reporting
 def command(port: int, save: Path | None, make_rig: MakeRig, report: Reporter) -> None:
     """Keep the fake hosts up, and give a verdict when stopped."""
-    rig = make_rig("serve", keep=_REMEMBERED_REQUESTS)
+    rig = make_rig("serve", keep=REMEMBERED_REQUESTS)
     server = Server(rig.host, port)  # A port in use must not cost an earlier trace.
     with stop_signals() as stopped, rig.saving(save), server:
         click.echo(_greeting(server.url), err=report.format != "terminal")
