@@ -6,7 +6,7 @@ import socket
 import threading
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Self
 
 from aiohttp import web
 
@@ -46,7 +46,7 @@ class LoopbackServer(ABC):
     async def _serve(self) -> None:
         """Make a runner, and hand it to `_run_until_stopped`."""
 
-    async def _run_until_stopped(self, runner: web.BaseRunner[Any]) -> None:
+    async def _run_until_stopped(self, runner: web.BaseRunner) -> None:
         await runner.setup()
         await web.SockSite(runner, self._listener, backlog=_BACKLOG).start()
         await asyncio.wrap_future(self._stop)
