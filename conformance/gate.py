@@ -4,8 +4,7 @@ Concluding twice changes nothing, so a trace may pass its own gate first and the
 """
 
 import re
-import tomllib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -16,19 +15,11 @@ from msgspec.structs import replace
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.result import Finding, Result, Severity, Trace, Verdict
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.settings import MAX_CONFIG_BYTES as MAX_CONFIG_BYTES
+from cacheproof.wire.settings import check_names, reading_toml
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 """The worst comes first."""
-
-MAX_CONFIG_BYTES = 1_000_000
-
-
-def _check_names(names: Iterable[str], known: Collection[str], kind: str) -> None:
-    for name in names:
-        if name not in known:
-            close = get_close_matches(name, known, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
-            raise InputError(f"unknown {kind} {name!r}: {hint}")
 
 
 class Accepted(msgspec.Struct, frozen=True):
@@ -42,7 +33,7 @@ class Accepted(msgspec.Struct, frozen=True):
     """A scenario's name or, for a trace that plays none, the end of its file's path."""
 
     def __post_init__(self) -> None:
-        _check_names([self.code], CODES, "finding code")
+        check_names([self.code], CODES, "finding code")
         if self.code == "accepted-break-missing":
             raise InputError(f"{self.code!r} cannot be accepted: remove the entry that it names")
         if not self.reason.strip():
@@ -65,7 +56,6 @@ class Gate(msgspec.Struct, frozen=True):
     fail_on: Severity = "error"
 
     def __post_init__(self) -> None:
-        _check_names([self.fail_on], SEVERITIES, "severity")
         if self.min_cached_share is not None and not 0 <= self.min_cached_share <= 1:
             raise InputError(
                 f"min_cached_share is {self.min_cached_share:g}, but a share lies between 0 and 1:"
@@ -181,35 +171,24 @@ def load_gate(folder: Path) -> Gate:
 
 def read_gate(file: Path) -> Gate | None:
     """The gate in a TOML file, or None for a pyproject.toml that has none."""
-    try:
-        if file.stat().st_size > MAX_CONFIG_BYTES:
-            raise InputError(f"it is larger than the limit of {MAX_CONFIG_BYTES:,} bytes")
-        settings = tomllib.loads(file.read_text("utf-8-sig"))
+    with reading_toml(file) as settings:
         if file.name == "pyproject.toml" or list(settings) == ["tool"]:
             tools = msgspec.convert(settings.get("tool", {}), dict[str, Any])
-            _check_names(
-                get_close_matches("cacheproof", tools, cutoff=0.85), ["cacheproof"], "tool"
-            )
+            check_names(get_close_matches("cacheproof", tools, cutoff=0.85), ["cacheproof"], "tool")
             return gate_from(tools["cacheproof"]) if "cacheproof" in tools else None
         return gate_from(settings)
-    except UnicodeDecodeError:
-        raise InputError(f"{file}: it is not UTF-8, as TOML must be") from None
-    except RecursionError:
-        raise InputError(f"{file}: it is nested too deeply") from None
-    except (InputError, ValueError) as error:
-        raise InputError(f"{file}: {error}") from None
 
 
 def gate_from(settings: object) -> Gate:
     """The gate that plain data describes: a TOML table, or the arguments of a pytest marker."""
     try:
         table = msgspec.convert(settings, dict[str, Any])
-        _check_names(table, Gate.__struct_fields__, "key")
-        _check_names([str(table.get("fail_on", "error"))], SEVERITIES, "severity")
+        check_names(table, Gate.__struct_fields__, "key")
+        check_names([str(table.get("fail_on", "error"))], SEVERITIES, "severity")
         entries = table.get("accept")
         for entry in entries if isinstance(entries, list | tuple) else ():
             if isinstance(entry, dict):
-                _check_names(entry, Accepted.__struct_fields__, "key")
+                check_names(entry, Accepted.__struct_fields__, "key")
         return msgspec.convert(table, Gate)
     except msgspec.ValidationError as error:
         raise InputError(str(error)) from None

@@ -6,7 +6,6 @@ they hold for. Later tables override earlier ones.
 
 import datetime
 import re
-import tomllib
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from functools import lru_cache
@@ -21,8 +20,10 @@ from cacheproof.fakes.rules import Basis, Evidence, Rules
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.routes import Format
+from cacheproof.wire.settings import check_names, reading_toml
 
 GENERIC = "openai-compatible"
+VERSION = 1
 _BUILT_IN = Path(__file__).with_name("providers")
 _FACTS = set(Rules.__struct_fields__) - {"provider", "known_model", "evidence"}
 
@@ -43,8 +44,11 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return conditions and bool(re.search(self.models, model))
 
 
+_TABLE_KEYS = sorted(_FACTS.union(Table.__struct_fields__) - {"facts"})
+
+
 class Provider(Struct, kw_only=True, forbid_unknown_fields=True):
-    version: Literal[1] = 1
+    version: int = VERSION
     name: str
     title: str = ""
     hosts: list[str] = []
@@ -61,23 +65,36 @@ class Provider(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 def read_provider(path: Path) -> Provider:
-    try:
-        document = {"name": path.stem} | tomllib.loads(path.read_text("utf-8-sig"))
+    with reading_toml(path) as document:
+        if (version := document.get("version", VERSION)) != VERSION:
+            raise InputError(f"it has version {version!r}, and this cacheproof reads {VERSION}")
+        check_names(document, Provider.__struct_fields__, "key")
         tables = msgspec.convert(document.get("rules", []), list[Json])
-        provider = msgspec.convert(document | {"rules": list(map(_split, tables))}, Provider)
-        for table in provider.rules:
-            msgspec.convert(table.facts, Rules)
-            re.compile(table.models)
-        for pattern in (provider.paths, provider.makes, provider.knows):
+        rules = [_read_table(table, number) for number, table in enumerate(tables, 1)]
+        provider = msgspec.convert({"name": path.stem} | document | {"rules": rules}, Provider)
+        _check_patterns(provider.paths, provider.makes, provider.knows)
+        return provider
+
+
+def _read_table(entries: Json, number: int) -> Table:
+    facts = {key: value for key, value in entries.items() if key in _FACTS}
+    others = {key: value for key, value in entries.items() if key not in _FACTS}
+    try:
+        check_names(others, _TABLE_KEYS, "key")
+        msgspec.convert(facts, Rules)
+        table = msgspec.convert(others | {"facts": facts}, Table)
+        _check_patterns(table.models)
+    except (InputError, msgspec.ValidationError) as error:
+        raise InputError(f"[[rules]] number {number}: {error}") from None
+    return table
+
+
+def _check_patterns(*patterns: str) -> None:
+    for pattern in patterns:
+        try:
             re.compile(pattern)
-    except (ValueError, msgspec.ValidationError, re.error) as error:
-        raise InputError(f"{path}: {error}") from None
-    return provider
-
-
-def _split(table: Json) -> Json:
-    facts = {key: value for key, value in table.items() if key in _FACTS}
-    return {key: value for key, value in table.items() if key not in facts} | {"facts": facts}
+        except (re.error, OverflowError) as error:
+            raise InputError(f"{pattern!r} is no regular expression: {error}") from None
 
 
 @lru_cache
@@ -109,10 +126,6 @@ class Rulebook:
     @property
     def names(self) -> list[str]:
         return sorted(self.providers)
-
-    @property
-    def hosts(self) -> list[str]:
-        return [host for provider in self.providers.values() for host in provider.hosts]
 
     def provider_at(self, host: str) -> str | None:
         for provider in self.providers.values():
@@ -147,8 +160,7 @@ class Rulebook:
     def _rules(
         self, provider: str, model: str, format: Format | None = None, marked: bool = False
     ) -> Rules:
-        if provider not in self.providers:
-            raise InputError(f"unknown provider {provider!r}; choose from {', '.join(self.names)}")
+        check_names([provider], self.names, "provider")
         model, seller = model.lower(), self.providers[provider]
         layers = [seller]
         maker = self._claiming("makes", model)

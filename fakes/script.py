@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cacheproof.wire.conversation import ToolCall
-from cacheproof.wire.errors import InputError
 from cacheproof.wire.jsontext import Json, parse
 from cacheproof.wire.prompt import Prompt
+from cacheproof.wire.settings import reading_toml
 
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,9 +39,6 @@ class Script:
 
     def add(self, *steps: Step) -> None:
         self._steps, self._used = [*self._steps[self._used :], *steps], 0
-
-    def clear(self) -> None:
-        self._steps, self._used = [], 0
 
     def next_for(self, prompt: Prompt) -> Step | None:
         """Use up and return the step that answers `prompt`; None for a side call, or at the end."""
@@ -86,8 +83,6 @@ class _File(Struct, forbid_unknown_fields=True):
 
 
 def load_script(path: Path) -> Script:
-    try:
-        entries = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=_File).reply
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: {error}") from None
+    with reading_toml(path) as table:
+        entries = msgspec.convert(table, _File).reply
     return Script(msgspec.convert(entries, list[Step], from_attributes=True))

@@ -152,3 +152,9 @@ def test_the_terminal_report_loads_nothing_heavy():
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert imported & {"click", "rich", "jinja2", "syrupy"} == {"click"}
+
+
+def test_rules_that_no_request_can_reach_are_pointed_out():
+    Path("antropic.toml").write_text("[[rules]]\nminimum = 7")
+    assert "adds the provider 'antropic'" in check("good.jsonl", "--rules=antropic.toml").stderr
+    assert not check("good.jsonl", "--rules=antropic.toml", "--provider=antropic").stderr

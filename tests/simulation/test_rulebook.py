@@ -106,7 +106,10 @@ def test_one_file_overrides_a_fact_and_leaves_the_rest(tmp_path):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("[[rules]]\nminimun = 3", "minimun"),
+        ("[[rules]]\nminimun = 3", "'minimun': did you mean 'minimum'"),
+        ("[[rules]]\n[[rules]]\nstep = '3'", "number 2: .*step"),
+        ("makes = 'a{99999999999999}'", "no regular expression"),
+        pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
         ("host = ['a']", "host"),
         ("[[rules]]\nstep = 0", "step"),
         ("[[rules]]\nmodels = '('", "unterminated"),

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.rulebook import Rulebook, built_in
+from cacheproof.wire.settings import check_names
 
 
 def simulation_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -24,9 +25,20 @@ def simulation_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def with_rulebook(rule_files: tuple[Path, ...], provider: str | None, **others: Any) -> Any:
         rulebook = Rulebook(rule_files)
-        if provider and provider not in rulebook.names:
-            known = ", ".join(rulebook.names)
-            raise click.BadParameter(f"{provider!r} is none of {known}", param_hint="--provider")
+        check_names([provider] if provider else [], rulebook.names, "provider")
+        for name in _unreached(rulebook) - {provider}:
+            click.echo(
+                f"--rules adds the provider {name!r}, which only --provider or a URL path that"
+                " starts with its name selects. To change another, give that one's `name`.",
+                err=True,
+            )
         return command(rulebook=rulebook, provider=provider, **others)
 
     return with_rulebook
+
+
+def _unreached(rulebook: Rulebook) -> set[str]:
+    """The user's providers that claim no request, as when the name of a built-in is misspelt."""
+    providers = rulebook.providers.values()
+    silent = {each.name for each in providers if not (each.hosts or each.paths or each.makes)}
+    return silent - {each.name for each in built_in()}
