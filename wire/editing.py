@@ -12,9 +12,8 @@ from typing import Any, Final, Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from cacheproof.wire.conversation import Tool
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.jsontext import Json, T, decode
+from cacheproof.wire.jsontext import T, decode
 from cacheproof.wire.routes import Route
 
 CACHE_KEY: Final = "prompt_cache_key"
@@ -115,7 +114,7 @@ class Draft:
         )
 
     def tool_lists(self) -> tuple[bytes, ...]:
-        """The tool definitions, undecoded, for `tools_in`."""
+        """The tool definitions, undecoded, for `tooldefs.tools_in`."""
         lists = [self._fields.tools, *(item.tools for item in self._messages[:1])]
         if self.route.format == "bedrock-converse":
             lists.append(self._fields.toolConfig)
@@ -181,35 +180,6 @@ class Draft:
     def _splice(self, start: int, end: int, new: bytes) -> None:
         view = memoryview(self.body)
         self.body = b"".join((view[:start], new, view[end:]))
-
-
-def tools_in(lists: tuple[bytes, ...]) -> list[Tool]:
-    """What the model sees of each tool, without markers or a runtime's own fields."""
-    return [tool for text in lists for tool in _tools(_value(text))]
-
-
-_TOOL_WRAPPERS = (
-    *("function", "custom", "toolSpec", "tools"),
-    *("functionDeclarations", "function_declarations"),
-)
-_SCHEMAS = (
-    *("parameters", "input_schema", "inputSchema", "format"),
-    *("parametersJsonSchema", "parameters_json_schema"),
-)
-
-
-def _tools(value: Any) -> list[Tool]:
-    if isinstance(value, list):
-        return [tool for entry in value for tool in _tools(entry)]
-    if not isinstance(value, dict) or "cachePoint" in value:
-        return []
-    if wrapped := [value[name] for name in _TOOL_WRAPPERS if name in value]:
-        return _tools(wrapped)
-    # A provider's built-in tool has no schema, and its settings are all that defines it.
-    settings: Json = {name: value[name] for name in value if name != "cache_control"}
-    built_in = {} if "description" in value else settings
-    schema = next((value[name] for name in _SCHEMAS if name in value), built_in)
-    return [Tool(str(value.get("name", "")), str(value.get("description", "")), schema)]
 
 
 def _read(text: bytes | Raw, decoder: msgspec.json.Decoder[T]) -> T:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cacheproof.engine.policy.environment import trailing_env
 from cacheproof.engine.policy.keys import short_hash
 from cacheproof.wire.difference import shared_length
-from cacheproof.wire.editing import tools_in
+from cacheproof.wire.tooldefs import tools_in
 
 _LONGEST_BASELINE = 100_000  # characters kept per session
 
