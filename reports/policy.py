@@ -27,10 +27,11 @@ _SKIPS = {
 def render(explanation: Json, screen: Screen = PLAIN) -> str:
     """One model's policy, from the document that `cacheproof policy --format json` prints."""
     e = explanation
+    family = f" (family {e['family']}, by {e['creator']})" * (e["family"] != NEUTRAL.name)
     facts = {
-        "model": f"{e['model']} at {e['provider'] or 'an unknown provider'}",
-        "policy": f"{e['policy']} (family {e['family']}, by {e['creator']})",
-        "matched": f"{_MATCHES[e['matchKind']]}: {e['matchReason']}",
+        "model": f"{e['model'] or '(none)'} at {e['provider'] or 'an unknown provider'}",
+        "policy": e["policy"] + family,
+        "matched": f"{_MATCHES[e['matchKind']]} ({e['matchReason']})",
         "cache": e["summary"],
         "changes": "; ".join(e["changes"]) or "none: requests go out byte for byte",
     }

@@ -175,5 +175,6 @@ class Dispatcher:
         reader.feed(response.content)
         if response.is_success and (reply := reader.reply()):
             return reply
-        message = dig(reader.response().error, "message") or "the reply is incomplete"
+        unexplained = "the reply is incomplete" if response.is_success else response.reason_phrase
+        message = dig(reader.response().error, "message") or unexplained
         raise CallFailed(response.status_code, str(message))

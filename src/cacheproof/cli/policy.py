@@ -33,12 +33,13 @@ def command(
     """
     if len(names) + bool(provider) > 2 or ((provider or package) and not names):
         raise click.UsageError("give one model, and at most one provider")
+    settings = load_config(config)
     if not names:
         families = json.dumps(msgspec.to_builtins({"families": [*FAMILIES, NEUTRAL]}), indent=2)
         click.echo(families if form == "json" else policy.render_families().rstrip())
         return
     provider = names[0] if len(names) == 2 else provider
-    explanation = explain(provider, names[-1], package, load_config(config))
+    explanation = explain(provider, names[-1], package, settings)
     if form == "json":
         click.echo(json.dumps(explanation, indent=2))
     else:

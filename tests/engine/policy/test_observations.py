@@ -187,3 +187,8 @@ def test_only_the_most_recent_sessions_are_remembered(bench):
         bench.send(request, session=str(session))
     observed = [record["sid"] for record in bench.records("prefix-observation")]
     assert (observed.count("kept"), observed.count("lost")) == (1, 2)
+
+
+def test_a_session_known_only_by_its_affinity_header_is_recorded_as_a_hash(bench):
+    bench.send(chat("glm-5.3", headers={"X-Session-Id": "private"}), session=None)
+    assert {record["sid"] for record in bench.records()} == {short_hash("private")}

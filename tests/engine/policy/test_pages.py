@@ -30,7 +30,8 @@ def test_the_json_follows_the_configuration(tmp_path):
     assert (glm["policy"], glm["changes"]) == ("neutral", [])
 
 
-def test_too_many_names_are_refused():
+def test_too_many_names_and_a_missing_file_are_refused():
+    assert run("--config", "missing.json").exit_code == 2
     assert run("--provider", "a", "b", "c").exit_code == 2
 
 

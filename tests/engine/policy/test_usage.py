@@ -65,6 +65,7 @@ def test_finishing_twice_counts_once(bench):
 def test_a_compaction_is_recorded_with_the_totals_so_far(bench):
     bench.send(chat("kimi-k3"), completion(read=100, write=300))
     bench.send(chat("kimi-k3"), {"error": {"message": "No."}}, status=500, compaction=True)
+    bench.send(chat("kimi-k3"), {"error": {"message": "No."}}, status=200, compaction=True)
     bench.send(chat("kimi-k3"), completion(read=200), compaction=True)
     bench.engine.compacted("s1")
     assert bench.records("usage")[-1]["cumulativeHitRate"] == 50
@@ -86,6 +87,12 @@ def test_without_times_a_lost_cursor_counts_nothing(bench):
     for history in ([a], [a, b], [a], [a, b], [a, c]):
         bench.engine.idle("s1", history)
     assert reads(bench) == [1, 2]
+
+
+def test_a_reply_as_old_as_the_watermark_is_not_new(bench):
+    bench.engine.idle("s1", [reply(1, 5), Entry("gone", 1)])
+    bench.engine.idle("s1", [reply(1, 5)])
+    assert reads(bench) == [5]
 
 
 def test_a_restart_goes_on_from_the_last_record(bench):

@@ -1,5 +1,6 @@
 import json
 
+import httpx
 import pytest
 from msgspec.structs import replace
 
@@ -107,6 +108,13 @@ def test_a_cut_stream_fails_the_turn_and_the_next_one_still_hits():
     bench.say()
     usage = bench.receipts[-1].reply.usage
     assert usage.total - usage.read < 20
+
+
+def test_a_gateways_error_page_is_named_by_its_status():
+    bench = Bench()
+    bench.veto = lambda body: httpx.Response(502, html="<h1>Sorry</h1>")
+    with pytest.raises(CallFailed, match="HTTP 502: Bad Gateway"):
+        bench.say()
 
 
 def test_a_found_tool_is_appended_after_the_search():
