@@ -28,10 +28,7 @@ _UNMARKED = Accepted("breakpoint-missing", "Mode off sends no breakpoint, so not
 
 def held_to(scenario: Scenario, trace: Trace, moves: Sequence[Move], unmarked: bool) -> Trace:
     """`trace` with its verdict. `unmarked`: the host needs breakpoints, and none are to be sent."""
-    awaited: dict[tuple[str, int], Break] = {}
-    for each in scenario.breaks:
-        for step in each.steps if each.applies_to(trace.subject or "") else ():
-            awaited.setdefault((each.code, step), each)
+    awaited = scenario.breaks_of(trace.subject or "")
     accept = dict.fromkeys(Accepted(each.code, each.reason) for each in awaited.values())
     trace = conclude([trace], Gate(accept=(*accept, *[_UNMARKED] * unmarked))).traces[0]
 

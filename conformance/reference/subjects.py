@@ -1,4 +1,4 @@
-"""The rows of the matrix: each family on its routes, in every mode that changes their requests."""
+"""The columns of the matrix: each family on its routes, in every mode that changes their requests."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -113,7 +113,7 @@ BY_NAME = {subject.name: subject for subject in SUBJECTS}
 
 
 def select(families: Sequence[str] = (), modes: Sequence[str] = ()) -> list[Subject]:
-    """A family is named as the policy layer or as a row names it."""
+    """A family is named as the policy layer or as a route names it."""
     names = dict.fromkeys(name for each in SUBJECTS for name in (each.route, each.family))
     for family in families:
         if family not in names:
@@ -136,6 +136,6 @@ def cases(
                 raise InputError(
                     f"scenario {scenario.name}: {glob!r} fits no subject, such as 'claude smart'"
                 )
-    # The matrix takes its order from this: first what must never break, and what has every row.
+    # The matrix takes its order from this: first what must never break, and what all subjects play.
     ordered = sorted(scenarios, key=lambda each: (bool(each.breaks), each.only != ("*",)))
     return [(s, subject) for s in ordered for subject in subjects if s.applies_to(subject.name)]

@@ -40,7 +40,7 @@ class Break(_ForSome, frozen=True, kw_only=True):
     """How far that request must still read. `unchanged` is all before the first difference."""
 
     def __post_init__(self) -> None:
-        Accepted(self.code, self.reason)
+        Accepted(self.code, self.reason)  # It refuses an unknown code.
 
 
 class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -62,7 +62,6 @@ class Scenario(_ForSome, frozen=True, kw_only=True):
     """Any agent can be put through it, and not only the reference engine."""
     setup: Setup = Setup()
     breaks: tuple[Break, ...] = ()
-    """Of two with one code for a subject and a step, the first counts."""
 
     def __post_init__(self) -> None:
         if self.any_agent and not all(isinstance(step, OutsideStep) for step in self.steps):
@@ -70,6 +69,14 @@ class Scenario(_ForSome, frozen=True, kw_only=True):
         for number in (number for declared in self.breaks for number in declared.steps):
             if not 1 <= number <= len(self.steps):
                 raise ValueError(f"a break names step {number}, of {len(self.steps)} steps")
+
+    def breaks_of(self, subject: str) -> dict[tuple[str, int], Break]:
+        """By code and step. Of two that overlap, the first counts."""
+        declared: dict[tuple[str, int], Break] = {}
+        for each in self.breaks:
+            for step in each.steps if each.applies_to(subject) else ():
+                declared.setdefault((each.code, step), each)
+        return declared
 
 
 def load_scenario(path: Path) -> Scenario:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cacheproof.conformance.gate import conclude
 from cacheproof.conformance.reference.cases import play
-from cacheproof.conformance.reference.expectations import STRICT
+from cacheproof.conformance.reference.expectations import STRICT, reported_read
 from cacheproof.conformance.reference.subjects import BY_NAME, SUBJECTS, cases
 from cacheproof.conformance.scenarios import load_scenarios
 from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL
@@ -40,6 +40,13 @@ def test_case(scenario, subject, snapshot):
     assert played.trace.verdict == "pass", terminal.render(conclude([played.trace], STRICT))
     if subject.name in SNAPSHOT_SUBJECTS or (scenario.name, subject.name) in SNAPSHOT_CASES:
         assert played.exchanges == snapshot(extension_class=WireChanges)
+
+    declared = scenario.breaks_of(subject.name)
+    for finding in played.trace.findings:
+        for move in (played.moves[index] for index in finding.requests):
+            excuse = declared.get((finding.code, move.step))
+            if excuse and excuse.still_hits == "nothing":
+                assert not reported_read(move), "a part still hits, so the break must say which"
 
 
 def test_every_family_has_a_subject():

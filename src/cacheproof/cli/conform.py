@@ -41,7 +41,7 @@ _HEADING = (
     help="Play only this scenario: a name, a glob, or a TOML file of your own. Repeatable.",
 )
 @click.option(
-    "--family", "families", metavar="NAME", multiple=True, help="Only this family or row."
+    "--family", "families", metavar="NAME", multiple=True, help="Only this family or route."
 )
 @click.option(
     "--mode", "modes", type=click.Choice(get_args(Mode)), multiple=True, help="Only this mode."
