@@ -94,3 +94,4 @@ def _fill(passage: Passage) -> None:
         with suppress(InputError):  # Without a body, the request is reported as not judged.
             encoding = exchange.headers.get("content-encoding")
             exchange.body = as_body(plain_body(passage.request, encoding))
+            exchange.mask_keys()

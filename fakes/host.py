@@ -113,6 +113,7 @@ class Host:
         try:
             encoding = exchange.headers.pop("content-encoding", None)
             exchange.body = Raw(plain_body(body, encoding)) if body else NO_BODY
+            exchange.mask_keys()
             if route and route.action == "generate":
                 call, outcome = self._generate(exchange)
             else:

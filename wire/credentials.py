@@ -6,7 +6,9 @@ cache are kept.
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 _PUBLIC_QUERY = ("alt", "api-version", "beta")
@@ -15,12 +17,11 @@ _PUBLIC_HEADER = re.compile(
     r"|conv|window|subagent|cache|routing|turn-metadata|retry-count"
 )
 _SECRET_NAME = re.compile(r"auth|token|secret|cookie|passw|credential|sig|key")
-_SECRET_FIELD = re.compile(
-    rb'("(?:[aA]uthorization(?:_token)?|(?:[xX]-)?[aA](?:pi|PI)[-_]?[kK]ey)"\s*:\s*")'
-    rb'((?:[^"\\]|\\.)++)'
-)
+_FIELD_NAME = r"(?:[aA]uthorization(?:_token)?|(?:[xX]-)?[aA](?:pi|PI)[-_]?[kK]ey)"
+_SECRET_FIELD = re.compile(rf'("{_FIELD_NAME}"\s*:\s*")((?:[^"\\]|\\.)++)'.encode())
 # A shorter value is a placeholder such as "test", which the prompt may well contain by chance.
 _SECRET_VALUE = re.compile(r"[\w.~+/=-]{20,}", re.ASCII)
+_ECHOED_VALUE = re.compile(r"[\w.~+/-]{6,}", re.ASCII)
 
 
 def public_url(url: str) -> str:
@@ -31,27 +32,73 @@ def public_url(url: str) -> str:
 
 
 def public_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: _printable(value)
-        for name, value in headers.items()
-        if _PUBLIC_HEADER.search(name.lower()) and not _is_secret(name)
-    }
+    return {name: _printable(value) for name, value in headers.items() if _is_public(name)}
 
 
-def masked(text: bytes, url: str, headers: Mapping[str, str]) -> bytes:
-    """JSON text without the request's own keys, or those that it hands on to an MCP server.
+def keys_of(url: str, headers: Mapping[str, str]) -> list[bytes]:
+    """The request's own keys."""
+    return [
+        key.encode()
+        for name, value in _parameters(url, headers)
+        if _is_secret(name) and name.lower() != "cookie"  # A cookie may hold the session's id.
+        for key in _SECRET_VALUE.findall(value)
+    ]
 
-    A key comes back in error messages, and in the prompt of an agent that has read its own `.env`.
-    Each gives way to its hash, so that equal prompts stay equal and different ones different.
-    """
-    text = _SECRET_FIELD.sub(lambda found: found[1] + _stand_in(found[2]), text)
-    for name, value in [*headers.items(), *parse_qsl(urlsplit(url).query)]:
-        if _is_secret(name) and name.lower() != "cookie":  # A cookie may hold the session's id.
-            for secret in _SECRET_VALUE.findall(value):
-                text = text.replace(secret.encode(), _stand_in(secret.encode()))
+
+def without(text: bytes, secrets: Iterable[bytes]) -> bytes:
+    """Each gives way to its hash, so that equal prompts stay equal and different ones different."""
+    for secret in secrets:
+        text = text.replace(secret, _stand_in(secret))
     return text
 
 
+def masked(text: bytes, url: str, headers: Mapping[str, str]) -> bytes:
+    """JSON text without the request's own keys, or those that it hands on to an MCP server."""
+    return without(_without_fields(text), keys_of(url, headers))
+
+
+def masked_excerpt(excerpt: str | None, path: str | None) -> str | None:
+    """Text from `path` in a request, without a key that the request hands on to an MCP server."""
+    if excerpt and re.search(rf"\.{_FIELD_NAME}$", path or ""):
+        return _stand_in(excerpt.encode()).decode()
+    return excerpt and _without_fields(excerpt.encode()).decode()
+
+
+def masked_error(error: Any, status: int | None, url: str, headers: Mapping[str, str]) -> Any:
+    """A provider's error, which may echo any part of the request, with only the public parts."""
+    if error is None or status in (401, 403, 407):  # These also quote keys in part, or decoded.
+        return None
+    hidden = [
+        value
+        for name, value in _parameters(url, headers)
+        if not (_is_public(name) or name in _PUBLIC_QUERY)
+    ]
+    echoes = _ECHOED_VALUE.findall(" ".join([*hidden, urlsplit(url).password or ""]))
+    longest_first = sorted(set(map(str.encode, echoes)), key=len, reverse=True)
+
+    def hide(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: hide(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(hide, value))
+        return without(value.encode(), longest_first).decode() if isinstance(value, str) else value
+
+    return hide(error)
+
+
+def _parameters(url: str, headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [*headers.items(), *parse_qsl(url.partition("?")[2])]
+
+
+def _without_fields(text: bytes) -> bytes:
+    return _SECRET_FIELD.sub(lambda found: found[1] + _stand_in(found[2]), text)
+
+
+def _is_public(header: str) -> bool:
+    return bool(_PUBLIC_HEADER.search(header.lower())) and not _is_secret(header)
+
+
+@lru_cache
 def _is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(re.sub(r"(cache|routing|affinity).key", "", name.lower())))
 

@@ -45,6 +45,13 @@ class Exchange(Struct, kw_only=True):
     def text(self) -> bytes:
         return msgspec.json.encode(self.body)
 
+    def mask_keys(self) -> None:
+        """Keep the request's own key out of reports: an agent may have read its `.env` aloud."""
+        if keys := credentials.keys_of(self.url, self.headers):
+            text = self.text
+            if any(key in text for key in keys):
+                self.body = Raw(credentials.without(text, keys))
+
 
 def as_body(data: bytes | Raw) -> Raw:
     """Any bytes as an exchange's body: JSON as it is, and anything else as a JSON string."""
@@ -63,6 +70,11 @@ def trace_line(exchange: Exchange) -> bytes:
         "body": as_body(exchange.text),
     }
     del record["place"]
+    if response := exchange.response:
+        error = credentials.masked_error(
+            response.error, exchange.status, exchange.url, exchange.headers
+        )
+        record["response"] = msgspec.structs.replace(response, error=error)
     text = msgspec.json.encode({"version": TRACE_VERSION} | record)
     # In JSON a line break can only be white space between tokens.
     line = text.replace(b"\n", b" ").replace(b"\r", b" ")

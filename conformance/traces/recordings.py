@@ -63,7 +63,7 @@ class Recordings:
                             raise
                         self.passed_over.append(path)
                     else:
-                        yield Recording(source, _blaming(source, exchanges), remarks, named)
+                        yield Recording(source, _handed_on(source, exchanges), remarks, named)
 
     def _add_folder(self, folder: Path) -> None:
         for parent, folders, names in os.walk(folder, onerror=_refuse_folder):
@@ -91,9 +91,11 @@ def _blamed(source: str) -> Iterator[None]:
         raise InputError(f"{source}: {error.strerror}") from None
 
 
-def _blaming(source: str, exchanges: Iterator[Exchange]) -> Iterator[Exchange]:
+def _handed_on(source: str, exchanges: Iterator[Exchange]) -> Iterator[Exchange]:
     with _blamed(source):
-        yield from exchanges
+        for exchange in exchanges:
+            exchange.mask_keys()
+            yield exchange
 
 
 def _refuse_folder(error: OSError) -> None:
