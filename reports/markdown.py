@@ -93,15 +93,13 @@ def _listing(traces: Sequence[Trace], verbose: bool) -> Iterator[str]:
 
 
 def _grid(matrix: Matrix) -> Iterator[str]:
-    def row(subject: str) -> list[str]:
-        cells = (matrix.cells.get((scenario, subject)) for scenario in matrix.scenarios)
-        return [code(subject), *(MARKS[summary.outcome(cell)] if cell else "" for cell in cells)]
+    def row(scenario: str) -> list[str]:
+        cells = (matrix.cells.get((scenario, subject)) for subject in matrix.subjects)
+        return [code(scenario), *(MARKS[summary.outcome(cell)] if cell else "" for cell in cells)]
 
-    numbers = [str(number + 1) for number in range(len(matrix.scenarios))]
-    yield table(["Subject", *numbers], map(row, matrix.subjects))
+    yield table(["Scenario", *map(code, matrix.subjects)], map(row, matrix.scenarios))
     legend = ", ".join(f"{MARKS[key]} {word}" for key, word in summary.OUTCOMES.items())
     yield f"{legend}. A blank: the scenario does not apply."
-    yield "\n".join(f"{n}. {code(name)}" for n, name in zip(numbers, matrix.scenarios, strict=True))
 
 
 def _trace(trace: Trace, verbose: bool) -> Iterator[str]:

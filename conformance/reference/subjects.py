@@ -1,4 +1,4 @@
-"""The columns of the matrix: each family on its routes, in every mode that changes their requests."""
+"""The columns of the matrix: each family on its routes, in each mode that changes a request."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase

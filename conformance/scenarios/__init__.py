@@ -13,9 +13,9 @@ from cacheproof.conformance.scenarios.steps import OutsideStep, Step, Words
 from cacheproof.engine.session import Settings
 from cacheproof.engine.session.scoped import Policy
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.settings import reading_toml
 
 FOLDER = Path(__file__).parent
-MAX_BYTES = 1_000_000
 
 
 class _ForSome(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -80,19 +80,10 @@ class Scenario(_ForSome, frozen=True, kw_only=True):
 
 
 def load_scenario(path: Path) -> Scenario:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-        table = msgspec.toml.decode(path.read_text("utf-8-sig"))
+    with reading_toml(path) as table:
         if "name" in table:
             raise InputError("a scenario is named by its file, and has no `name`")
         return msgspec.convert({"name": path.stem} | table, Scenario)
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: it is not UTF-8, as TOML must be") from None
-    except RecursionError:
-        raise InputError(f"{path}: it is nested too deeply") from None
-    except (msgspec.DecodeError, InputError) as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def load_scenarios(wanted: Sequence[str] = ()) -> list[Scenario]:

@@ -56,7 +56,7 @@ def test_markdown_of_a_thousand_failures_fits_a_job_summary():
 def test_prompt_text_is_no_markdown():
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     page = parser.render(markdown.render(hostile()))
-    ours = {"h2", "h3", "p", "strong", "code", "pre", "ul", "ol", "li"}
+    ours = {"h2", "h3", "p", "strong", "code", "pre", "ul", "li"}
     assert set(re.findall(r"<(\w+)", page)) == ours | {"table", "thead", "tbody", "tr", "th", "td"}
     root = ElementTree.fromstring(f"<body>{page}</body>")
     assert f"Cause: {visible(HOSTILE)}" in [item.text for item in root.iter("li")]

@@ -23,11 +23,12 @@ from cacheproof.engine.session.settings import Mode
 from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.reports import catalogue
 
-_HEADING = (
+_HEADING = [
     "The reference engine, against fake hosts. Each request must read the one before it from the"
-    " cache, unless the scenario declares a break, with a reason. To see one case, add"
-    " `-s pruning --family kimi`. To see a failure, add `--fault clock-in-system`."
-)
+    " cache, unless the scenario declares a break, with a reason.",
+    "To see one case, add: -s pruning --family kimi",
+    "To see a failure, add: --fault clock-in-system",
+]
 
 
 @click.command()
@@ -109,11 +110,12 @@ def _play_reference(
         fault = FAULTS[fault_name]
         variant, wanted = fault.variant, wanted or (fault.scenario,)
         chosen = chosen if families or modes else [subjects.BY_NAME[fault.subject]]
-        heading = f"The reference engine, with one fault. {fault.about}"
+        heading = [f"The reference engine, with one fault. {fault.about}"]
     pairs = subjects.cases(load_scenarios(wanted), chosen)
     if not pairs:
         raise click.UsageError("none of these scenarios applies to these families and modes")
-    click.echo("\n".join(screen_of(sys.stderr).wrap(heading)) + "\n", err=True)
+    lines = (line for paragraph in heading for line in screen_of(sys.stderr).wrap(paragraph))
+    click.echo("\n".join(lines) + "\n", err=True)
 
     traces = []
     with _progress(len(pairs)) as on_done:
