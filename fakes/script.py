@@ -86,3 +86,8 @@ def load_script(path: Path) -> Script:
     with reading_toml(path) as table:
         entries = msgspec.convert(table, _File).reply
     return Script(msgspec.convert(entries, list[Step], from_attributes=True))
+
+
+def step_from(entry: Json) -> Step:
+    """The reply that one table of a script file would give."""
+    return msgspec.convert(msgspec.convert(entry, _ReplyEntry), Step, from_attributes=True)

@@ -80,7 +80,7 @@ def prompt_cache(
     server, test = _prompt_cache_server, request.node
     try:
         cache = PromptCache(test.nodeid, server.url, request.config.rootpath, _settings(test))
-    except (InputError, OSError) as error:
+    except InputError as error:
         raise pytest.fail.Exception(f"prompt_cache: {error}", pytrace=False) from None
     server.host = cache.host
     for name, value in redirection(server.url, os.environ).items():

@@ -5,16 +5,17 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from cacheproof.conformance.gate import conclude, excuse, gate_from, load_gate
+from cacheproof.conformance.gate import Gate, conclude, excuse, gate_from, load_gate
 from cacheproof.conformance.result import Result
 from cacheproof.conformance.rig import Rig
 from cacheproof.fakes.faults import faults_from
 from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.fakes.script import Step
+from cacheproof.fakes.script import step_from
 from cacheproof.reports import terminal
-from cacheproof.wire.conversation import ToolCall
 from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.fields import present
 from cacheproof.wire.jsontext import Json
+from cacheproof.wire.settings import check_names
 
 
 class PromptCache:
@@ -24,7 +25,7 @@ class PromptCache:
         self.url = url
         """Where the hosts are served, for a client that takes no URL from the environment."""
         self.exchanges: list[Exchange] = []
-        self.judged = False
+        self._judged: int | None = None
 
         self._project = load_gate(root)
         own: dict[str, Any] = {
@@ -32,14 +33,21 @@ class PromptCache:
             "fail_on": self._project.fail_on,
             **settings,
         }
+        check_names(own, [*Gate.__struct_fields__, "rules", "provider"], "key")
         rules, provider = own.pop("rules", ()), own.pop("provider", None)
         self._gate = gate_from(own)
-        files = [rules] if isinstance(rules, str | Path) else rules
-        rulebook = Rulebook([root / file for file in files])
+        files = rules if isinstance(rules, list | tuple) else [rules]
+        rulebook = Rulebook([root / str(file) for file in files])
+        check_names([provider] if provider else [], rulebook.names, "provider")
         self._rig = Rig(
             source, rulebook=rulebook, provider=provider, listener=self.exchanges.append
         )
         self.host = self._rig.host
+
+    @property
+    def judged(self) -> bool:
+        """A verdict has been given, and no request has come since."""
+        return self._judged == len(self.exchanges)
 
     def advance(self, *, hours: float = 0, minutes: float = 0, seconds: float = 0) -> None:
         """Move the hosts' clock on, without waiting."""
@@ -50,16 +58,17 @@ class PromptCache:
         self,
         text: str | None = None,
         *,
-        calls: Sequence[ToolCall] = (),
+        calls: Sequence[Json] = (),
         reasoning: str | None = None,
         input_tokens: int | None = None,
     ) -> None:
-        """Add a reply to the script."""
-        self.host.script.add(Step(text, calls, reasoning, input_tokens))
+        """Add a reply to the script. Each call has the keys that it has in a script file."""
+        entry = present(text=text, calls=calls, reasoning=reasoning, input_tokens=input_tokens)
+        self.host.script.add(step_from(entry))
 
     def call_tool(self, name: str, arguments: Json | str | None = None) -> None:
         """Add a reply that calls one tool."""
-        self.reply(calls=[ToolCall(name, {} if arguments is None else arguments)])
+        self.reply(calls=[present(name=name, arguments=arguments)])
 
     def misbehave(self, **faults: float) -> None:
         """Set the faults, such as `rate_limit=0.2`, from the next request on."""
@@ -67,7 +76,7 @@ class PromptCache:
 
     def result(self) -> Result:
         """The verdict so far, with every request and finding."""
-        self.judged = True
+        self._judged = len(self.exchanges)
         # One test sees only part of a project, so the project's accepted breaks need not occur in
         # it. They are excused between two passes, since the first can add findings.
         (trace,) = conclude([self._rig.trace()], self._gate).traces

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.fakes.helpers import ACME_RULES
+from tests.fakes.helpers import ACME_RULES, ask
 
 PRELUDE = """
 import os
@@ -113,6 +113,15 @@ def test_misspelt(prompt_cache): ...
 @pytest.mark.prompt_cache(accept=[{"code": "system-changed"}])
 def test_no_reason(prompt_cache): ...
 
+@pytest.mark.prompt_cache(provider="antropic")
+def test_no_such_provider(prompt_cache): ...
+
+@pytest.mark.prompt_cache
+def test_broken_after_a_verdict(prompt_cache):
+    converse(STEADY)
+    prompt_cache.assert_stable()
+    converse(TICKING)
+
 @pytest.mark.prompt_cache(fail_on="note")
 def test_no_fixture(): ...
 """,
@@ -123,6 +132,8 @@ def test_no_fixture(): ...
     assert "cached-share-low" in seen["test_share"]
     assert "expired" in seen["test_severity"]
     assert "did you mean 'min_cached_share'" in seen["test_misspelt"]
+    assert "did you mean 'anthropic'" in seen["test_no_such_provider"]
+    assert "system-changed" in seen["test_broken_after_a_verdict"]
     assert "reason" in seen["test_no_reason"]
     assert "needs the prompt_cache fixture" in seen["test_no_fixture"]
 
@@ -184,3 +195,11 @@ def test_loading_the_plugin_imports_nothing_else():
     )
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert imported == ["cacheproof", "cacheproof.pytest_plugin"]
+
+
+def test_a_scripted_call_is_given_as_in_a_script_file(prompt_cache):
+    prompt_cache.reply("Looking.", calls=[{"name": "read", "arguments": {"path": "a"}}])
+    [call] = ask(prompt_cache.host).calls
+    assert (call.name, call.arguments) == ("read", {"path": "a"})
+    with pytest.raises(ValueError, match="args"):
+        prompt_cache.reply(calls=[{"name": "read", "args": {}}])
