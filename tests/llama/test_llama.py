@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -46,9 +47,21 @@ def test_reads_are_exact_to_the_token(llama, route, tmp_path):
     assert canary("granularity", route, llama, tmp_path)["step_tokens"] == 1
 
 
+@pytest.fixture(scope="module")
+def lifetimes(tmp_path_factory):
+    """These runs mostly wait, so they go side by side. Each needs its own server's idle timer."""
+
+    def lifetime(route, folder):
+        with llama_server(folder) as url:
+            return canary("lifetime --waits 2s,6s --sequential", route, url, folder)
+
+    with ThreadPoolExecutor() as pool:
+        return {each: pool.submit(lifetime, each, tmp_path_factory.mktemp(each)) for each in ROUTES}
+
+
 @pytest.mark.parametrize("route", ROUTES)
-def test_the_idle_timer_is_bracketed(llama, route, tmp_path):
-    record = canary("lifetime --waits 2s,6s --sequential", route, llama, tmp_path)
+def test_the_idle_timer_is_bracketed(lifetimes, route):
+    record = lifetimes[route].result()
     assert 2 <= record["alive_s"] < IDLE_S < 6 <= record["expired_s"]
 
 
