@@ -1,5 +1,6 @@
 """Salted prompts of a chosen size, on a host whose tokenizer and minimum are unknown."""
 
+from collections.abc import Sequence
 from random import Random
 from statistics import median
 from typing import Any, Literal
@@ -17,6 +18,7 @@ _PAUSES_S = (0, 0, 0, 0.5, 1, 3)
 _NO_PAUSE_S = 0.1
 _SHORTER = (0, 0, 0.25, 0.5)
 _GROWTH = (1, 2, 4)
+_LARGEST_BATCH = 4
 
 # Every tokenizer counts repeated text at a steady rate, so two calls tell the size of any prompt.
 _FILLER = " This is a test of the prompt cache, and it needs no more than a word in reply."
@@ -32,6 +34,8 @@ class Bench:
         """Until it is measured, the worst case: a token for each byte."""
         self.chars = 0
         """The size of a prompt that the host caches."""
+        self.batch = 1
+        """Pairs that share one pause."""
         self._delay_s = self._slack_s = 0.0
         self._lab, self._record, self._overhead = lab, record, 0
 
@@ -66,6 +70,9 @@ class Bench:
                 shared = large.read if written.disturbed else max(large.read, written.read)
                 if Trial(written, written, sample, shared).hit:
                     self._learn_pause(sample.sent - written.received, next_turn)
+                    if not self.target.options.sequential:
+                        room = int(self._delay_s / max(self.latency_s, _NO_PAUSE_S))
+                        self.batch = min(1 + room, _LARGEST_BATCH)
                     return
         if 2 * written.read > written.total:
             raise GiveUp("the host reports cache reads for prompts that it has never seen")
@@ -88,24 +95,34 @@ class Bench:
         more = {"ttl": written.ttl} | more
         return self._ask(label, written.prefix, written.chars, at, added, more)
 
-    def pair(self, label: str, chars: int = 0, next_turn: bool = False) -> Trial | None:
-        """Write, and read as soon as the host is ready. None if a retry spoilt it."""
-        written = self.write(label, chars)
-        sample = self.read(label, written, written.received + self.pause_s, next_turn)
-        trial = self.trial_of(sample)
-        if trial and not trial.hit and written.chars >= self.chars:
+    def pairs(self, label: str, sizes: Sequence[int], next_turn: bool = False) -> None:
+        """Write a prompt of each size, and read it as soon as the host is ready."""
+        while sizes:
+            batch = [self.write(label, chars) for chars in sizes[: self.batch]]
+            sizes, missed = sizes[len(batch) :], 0
+            for written in batch:
+                sample = self.read(label, written, written.received + self.pause_s, next_turn)
+                trial = self.trial_of(sample)
+                missed += bool(trial and not trial.hit and written.chars >= self.chars)
             # The pause may be only just long enough, which would double the misses.
-            self._slack_s = min(self._slack_s + self.latency_s / 2, 2 * self.latency_s)
-        return trial
+            self._slack_s = min(self._slack_s + missed * self.latency_s / 2, 2 * self.latency_s)
+            if missed == self.batch:  # The cache may be too small for a batch.
+                self.batch = 1
+
+    def controls(self, count: int = 1) -> None:
+        """Show that the host is caching, and how often it misses an entry that is there."""
+        self.pairs(CONTROL, [self.chars] * count)
 
     def trial_of(self, sample: Sample) -> Trial | None:
+        """None if a retry spoilt it."""
         return next((t for t in trials(self.samples, sample.label) if t.sample is sample), None)
 
     def _learn_pause(self, enough_s: float, next_turn: bool) -> None:
         """The first read may have come late through bad luck, so shorter pauses are tried too."""
         for share in _SHORTER if enough_s > _NO_PAUSE_S else ():
             self._delay_s = min(enough_s, sum(_PAUSES_S)) * share
-            trial = self.pair("warm-up", next_turn=next_turn)
+            self.pairs("warm-up", [self.chars], next_turn)
+            trial = self.trial_of(self.samples[-1])
             if trial and trial.hit and trial.idle_s <= self.pause_s + _NO_PAUSE_S:
                 return
         self._delay_s = min(enough_s, sum(_PAUSES_S))

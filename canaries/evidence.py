@@ -18,6 +18,7 @@ USUAL_MISS_RATE = 0.25
 JITTER = 8
 """Tokens by which framing, and salts that start alike, move a count."""
 _MOST_CHARS_PER_TOKEN = 32
+_LONGEST_GAP_S = 60
 _Z_95 = 1.96
 
 
@@ -41,6 +42,11 @@ class Trial(Struct, frozen=True):
         return (
             self.read_any and 4 * (self.sample.read - self.shared) > self.first.total - self.shared
         )
+
+    @property
+    def timely(self) -> bool:
+        """After a longer gap, such as an interruption leaves, a miss might be an expiry."""
+        return self.idle_s <= _LONGEST_GAP_S
 
     @property
     def idle_s(self) -> float:

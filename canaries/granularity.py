@@ -45,9 +45,9 @@ def conduct(bench: Bench) -> None:
             # This prompt ends just past a step. One step on, aim at the middle of what is unknown.
             nearest = min(hits, key=lambda trial: (_unread(trial), trial.first.chars))
             more = round((step - width / 2) * bench.chars_per_token)
-            bench.pair(STEP, nearest.first.chars + more, next_turn=True)
-    while chars := _next_size(bench):
-        bench.pair(MINIMUM, chars, next_turn=True)
+            bench.pairs(STEP, [nearest.first.chars + more], next_turn=True)
+    while sizes := _next_sizes(bench):
+        bench.pairs(MINIMUM, sizes, next_turn=True)
 
 
 def conclude(record: Granularity, target: Target) -> bool:
@@ -77,8 +77,9 @@ def _find_step(bench: Bench) -> int:
         too_narrow = len({trial.sample.read for trial in hits}) < 3 or len(hits) > _HITS + 4
         if too_narrow and len(hits) >= widened_at + 3:
             span, widened_at = next(spans, span), len(hits)
-        extra = bench.random.randrange(round(span * bench.chars_per_token))
-        bench.pair(STEP, bench.chars + extra, next_turn=True)
+        widest = round(span * bench.chars_per_token)
+        sizes = [bench.chars + bench.random.randrange(widest) for _ in range(bench.batch)]
+        bench.pairs(STEP, sizes, next_turn=True)
     return step
 
 
@@ -120,32 +121,32 @@ def _tail(hits: list[Trial], step: int) -> tuple[int, int] | None:
 
 
 def _edge(found: list[Trial]) -> Edge:
-    """Smaller is harder. A read of only the host's own preamble counts neither way."""
-    clear = [trial for trial in found if trial.read_any or trial.sample.read <= JITTER]
+    """Smaller is harder. A late miss, or a read of only the host's preamble, counts neither way."""
+    clear = [t for t in found if t.read_any or (t.timely and t.sample.read <= JITTER)]
     return Edge.of([(-trial.first.total, trial.read_any) for trial in clear])
 
 
-def _next_size(bench: Bench) -> int | None:
+def _next_sizes(bench: Bench) -> list[int]:
     """Bisect for the minimum. A later hit undoes any miss, so a random one only costs time."""
     found = trials(bench.samples, STEP, MINIMUM)
     high = min((trial.first for trial in found if trial.read_any), key=lambda each: each.chars)
     below = [trial for trial in found if trial.first.chars < high.chars]
     if high.chars == _SMALLEST_CHARS:
-        return None
+        return []
     if not below:
-        return _SMALLEST_CHARS
+        return [_SMALLEST_CHARS]
     low = max(below, key=lambda trial: trial.first.chars)
     if low.sample.read > JITTER:
-        return None  # The host's own preamble is above its minimum.
+        return []  # The host's own preamble is above its minimum.
     chars, resolution = low.first.chars, _RESOLUTION * bench.chars_per_token
-    if sum(trial.first.chars == chars for trial in below) < 2:
-        return chars
-    if high.chars - chars > resolution:
-        return (chars + high.chars) // 2
+    again = [chars] * (sum(trial.first.chars == chars for trial in below) < 2)
+    if (width := high.chars - chars) > resolution:
+        parts = bench.batch - len(again) + 1
+        return again + [chars + width * part // parts for part in range(1, parts)]
     edge = _edge(found)
     if edge.gone_by is not None and high.total + edge.gone_by <= 2 * _RESOLUTION:
-        return None
-    return chars
+        return []
+    return [chars] * bench.batch
 
 
 def _checks(record: Granularity, step: int, rules: Rules) -> list[Check]:

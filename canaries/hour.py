@@ -7,7 +7,7 @@ from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check, check_lifetime
 from cacheproof.canaries.evidence import Odds, trials
 from cacheproof.canaries.records import Hour, Plan, Sample
-from cacheproof.canaries.survival import Stock, bracket, edge_of, expiry_of, run_controls
+from cacheproof.canaries.survival import FIRST_CONTROLS, Stock, bracket, edge_of, expiry_of
 from cacheproof.canaries.target import Target
 
 RECORD = Hour
@@ -42,7 +42,7 @@ def conduct(bench: Bench) -> None:
         asked = bench.write(_ASK, ttl=HOUR)
     if asked.refusal:
         return
-    run_controls(bench)
+    bench.controls(FIRST_CONTROLS)
     for _ in range(12):
         if _warm_resend(bench.samples) is None:
             written = bench.write(_RESEND)

@@ -7,7 +7,7 @@ from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check, check_lifetime
 from cacheproof.canaries.evidence import Trial, trials
 from cacheproof.canaries.records import Lifetime, Plan, Sample
-from cacheproof.canaries.survival import WAIT, Stock, bracket, edge_of, expiry_of, run_controls
+from cacheproof.canaries.survival import FIRST_CONTROLS, WAIT, Stock, bracket, edge_of, expiry_of
 from cacheproof.canaries.target import Target
 
 RECORD = Lifetime
@@ -15,6 +15,10 @@ _WAITS_MIN = (2, 4, 6, 9, 15, 25, 35, 55, 70)
 _SHARES_OF_TTL = (0.1, 0.5, 0.9, 1.2)
 _RENEWAL = "renewal"
 _MAX_HOPS = 6
+_FEW, _MANY = 4, 20
+"""Entries in a round. One that lives on proves renewal, and only many that die disprove it."""
+_OVERTIME_S = 60
+"""The most by which settling renewal may keep a run past its longest wait."""
 
 
 def waits_for(target: Target) -> tuple[float, ...]:
@@ -43,7 +47,7 @@ def plan(target: Target) -> Plan:
 def conduct(bench: Bench) -> None:
     ttl, waits = bench.target.options.ttl, waits_for(bench.target)
     bench.prepare()
-    run_controls(bench)
+    bench.controls(FIRST_CONTROLS)
     stock, start = Stock(bench, ttl, waits), bench.now
     for wait in waits:
         if not stock.survives(wait):
@@ -60,10 +64,15 @@ def conduct(bench: Bench) -> None:
     for trial in reversed(survivors[-2:]):
         if undecided():
             bench.read(_RENEWAL, trial.first, trial.first.received + expired_s)
-    for _ in range(3):
-        has_time = stock.sequential or bench.now + expired_s <= start + waits[-1] + 60
-        if undecided() and has_time and (hops := _hops(alive_s, expired_s)) <= _MAX_HOPS:
-            _keep_reading(bench, 1 if stock.sequential else 8, hops, expired_s)
+    hops = _hops(alive_s, expired_s)
+    deadline = start + waits[-1] + min(3 * waits[-1], _OVERTIME_S)
+    rounds = (_FEW, _MANY) if bench.now + 2 * expired_s <= deadline else (_MANY,)
+    for wanted in (1, 1, 1) if stock.sequential else rounds:
+        # More entries than can be read between two hops would all be read late.
+        entries = min(wanted, 1 + int(expired_s / hops / max(1.5 * bench.latency_s, 1e-3)))
+        has_time = stock.sequential or bench.now + expired_s <= deadline
+        if undecided() and has_time and hops <= _MAX_HOPS:
+            _keep_reading(bench, entries, hops, expired_s)
 
 
 def conclude(record: Lifetime, target: Target) -> bool:

@@ -12,8 +12,6 @@ from cacheproof.canaries.target import Target
 RECORD = MissRate
 _READS = 3
 _ARMS: dict[str, Affinity] = {"unkeyed": "none", "keyed": "all"}
-_LONGEST_GAP_S = 60
-"""After a longer one, such as an interruption leaves, a miss might be an expiry."""
 _FEWEST_CALLS = 5
 
 
@@ -47,7 +45,7 @@ def conclude(record: MissRate, target: Target) -> bool:
         warm = {trial.sample for trial in found if trial.read_any}
         missed: dict[Literal["cold", "warm"], list[bool]] = {"cold": [], "warm": []}
         for trial in found:
-            if trial.idle_s <= _LONGEST_GAP_S:
+            if trial.timely:
                 missed["warm" if trial.previous in warm else "cold"].append(not trial.read_any)
         record.rates += [
             Rate(

@@ -13,7 +13,7 @@ from cacheproof.canaries.lab import GiveUp
 from cacheproof.canaries.records import Bracketed, Sample
 
 WAIT = "wait"
-_CONTROLS = 6
+FIRST_CONTROLS = 6
 _SPARES = 8
 _LATE = 1.1
 """An entry that is older than so many times the wait is kept for a later one."""
@@ -48,11 +48,6 @@ def bracket(record: Bracketed, ttl: str | None) -> None:
         record.expired_s, record.chance = math.ceil(round(expired_s * 100, 3)) / 100, edge.chance
 
 
-def run_controls(bench: Bench) -> None:
-    for _ in range(_CONTROLS):
-        bench.pair(CONTROL)
-
-
 class Stock:
     def __init__(self, bench: Bench, ttl: str | None, waits: Sequence[float]) -> None:
         self.sequential = bench.target.options.sequential
@@ -73,9 +68,9 @@ class Stock:
             if self._is_settled(edge, wait):
                 if expiry_of(bench.samples, self._ttl) is not None:
                     return False
-                bench.pair(CONTROL)
+                bench.controls()
             elif edge.gone_by is None and edge.wants_controls:
-                bench.pair(CONTROL)
+                bench.controls()
             elif not self.read_another(wait):
                 self.top_up(wait)
 

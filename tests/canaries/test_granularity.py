@@ -54,6 +54,28 @@ def test_a_tail_that_varies_leaves_the_step_known():
     assert (record.step_tokens, record.tail_tokens) == (64, None)
 
 
+def test_a_slow_write_is_waited_for_by_several_prompts_at_once():
+    host = Stranger(step=64, minimum=1024, write_delay_s=1)
+    record = measure("granularity", host)
+    assert record.step_tokens == 64
+    assert record.uncached_tokens <= 1024 <= record.minimum_tokens <= 1024 + 32
+    assert host.clock.now() - START < 30
+
+
+def test_a_slow_write_into_a_small_cache_is_waited_for_alone():
+    record = measure("granularity", Stranger(step=64, minimum=1024, write_delay_s=1, capacity=1))
+    assert record.step_tokens == 64
+    assert record.uncached_tokens <= 1024 <= record.minimum_tokens
+
+
+def test_reads_that_come_after_an_expiry_show_no_minimum():
+    def doze(host):
+        host.clock.advance(400 * (len(host.requests[-1]["body"]) < 2000))
+
+    record = measure("granularity", Stranger(step=16, lifetime_s=300, interfere=doze))
+    assert (record.step_tokens, record.minimum_tokens) == (16, None)
+
+
 def test_a_cached_preamble_is_not_taken_for_the_minimum():
     record = measure("granularity", Stranger(preamble=1500, step=128, minimum=1024))
     assert (record.step_tokens, record.minimum_tokens) == (128, None)

@@ -97,6 +97,13 @@ def test_quirks_do_not_pass_for_an_expiry(quirk):
     assert 2 <= record.alive_s < 3 < record.expired_s < 5.5
 
 
+def test_renewal_does_not_drag_out_a_short_run_on_a_slow_host():
+    host = Stranger(lifetime_s=3, latency_s=0.3, renews=False)
+    record = measure("lifetime", host, waits=SHORT)
+    assert record.alive_s < 3 < record.expired_s
+    assert host.clock.now() - START < 30
+
+
 def test_a_small_cache_is_named_where_sampling_one_by_one_would_take_hours():
     record = measure("lifetime", Stranger(capacity=4))
     assert record.outcome == "inconclusive"

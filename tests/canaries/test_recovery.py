@@ -36,7 +36,8 @@ def a_fake(seed, tail, **rules):
 
 def a_stranger(seed, **rules):
     tokenizer = list(TOKENIZERS)[seed % len(TOKENIZERS)]
-    return Stranger(tokenizer, **rules, miss=0.25, latency_s=1, seed=seed)
+    delay_s = (0, 0, 3)[seed % 3]
+    return Stranger(tokenizer, **rules, miss=0.25, latency_s=1, write_delay_s=delay_s, seed=seed)
 
 
 def grades(make, seed):
