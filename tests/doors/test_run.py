@@ -94,7 +94,11 @@ def test_faults_from_the_command_line_are_not_blamed_on_the_client(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["--", "./no-such-program"], "no-such-program"), (["--fault", "mis=1", *AGENT], "`mis`")],
+    [
+        (["--", "./no-such-program"], "no-such-program"),
+        (["--fault", "mis=1", *AGENT], "`mis`"),
+        (["-o", "json=t.jsonl", *AGENT], "one of the traces"),
+    ],
 )
 def test_bad_usage_is_named_and_spares_an_earlier_trace(tmp_path, arguments, cause):
     (tmp_path / "t.jsonl").write_text("earlier")

@@ -1,6 +1,7 @@
 """The reporting options, through `cacheproof check`."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -72,6 +73,7 @@ def test_a_page_that_goes_to_a_file_is_not_printed():
     [
         ("report.pdf", "or write FORMAT=FILE"),
         ("markdown=", "name a file"),
+        ("json=-", "--format is for stdout"),
         ("json=good.jsonl", "is one of the traces"),
         pytest.param(
             "json=/dev/full",
@@ -158,3 +160,22 @@ def test_rules_that_no_request_can_reach_are_pointed_out():
     Path("antropic.toml").write_text("[[rules]]\nminimum = 7")
     assert "adds the provider 'antropic'" in check("good.jsonl", "--rules=antropic.toml").stderr
     assert not check("good.jsonl", "--rules=antropic.toml", "--provider=antropic").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "status"), [("good", "json", 0), ("broken", "terminal", 1)]
+)
+def test_a_reader_that_has_left_does_not_change_the_status(name, format, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "cacheproof", "check", f"{name}.jsonl", "--format", format]
+    with os.fdopen(writer) as pipe:
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "Error" in done.stderr) == (status, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_report_that_is_redirected_to_a_full_disk_gives_no_verdict():
+    command = [sys.executable, "-m", "cacheproof", "check", "good.jsonl"]
+    with Path("/dev/full").open("w") as full:
+        assert subprocess.run(command, stdout=full, stderr=subprocess.DEVNULL).returncode == 2

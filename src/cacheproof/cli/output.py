@@ -47,6 +47,11 @@ class Reporter(Struct, kw_only=True):
     redact: bool = False
     verbose: bool = False
 
+    @property
+    def console(self) -> TextIO:
+        """Where all but the report goes."""
+        return sys.stdout if self.format == "terminal" else sys.stderr
+
     def finish(self, traces: Sequence[Trace]) -> NoReturn:
         """Conclude, write every output, and exit with the verdict's status."""
         result = conclude(traces, self.gate)
@@ -54,37 +59,56 @@ class Reporter(Struct, kw_only=True):
             result = redact(result)
         # A full disk must not cost the printed report, nor a closed pipe the files.
         try:
+            for trace in result.traces:
+                self.spare(trace.source)
             for output in self.outputs:
                 self._save(result, output)
         finally:
             self._print(result)
         sys.exit(EXIT_STATUS[result.verdict])
 
+    def spare(self, trace: Path | str | None) -> None:
+        """Refuse to write a report over `trace`."""
+        for output in self.outputs:
+            if trace and os.path.realpath(trace) == os.path.realpath(output.path):
+                raise InputError(f"{trace} is one of the traces, so no report is written over it")
+
     def _print(self, result: Result) -> None:
         # Annotations are lines of a job's log, where people look for the report too.
         if self.format in ("terminal", "github"):
             screen = screen_of(sys.stdout)
             report = terminal.render(result, screen, verbose=self.verbose)
-            click.echo(report, nl=False, color=screen.colour)
+            show(report, sys.stdout, screen.colour)
         else:
-            click.echo("\n".join(terminal.verdict_lines(result, screen_of(sys.stderr))), err=True)
+            screen = screen_of(sys.stderr)
+            verdict = "\n".join(terminal.verdict_lines(result, screen))
+            show(f"{verdict}\n", sys.stderr, screen.colour)
         if self.format != "terminal":
-            click.echo(self._document(result, self.format), nl=False)
+            show(self._document(result, self.format), sys.stdout)
 
     def _save(self, result: Result, output: Output) -> None:
-        path = output.path
-        if any(os.path.realpath(trace.source) == str(path.resolve()) for trace in result.traces):
-            raise InputError(f"{path} is one of the traces, so no report was written over it")
         try:
-            path.write_bytes(self._document(result, output.format))
+            output.path.write_bytes(self._document(result, output.format))
         except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
+            raise InputError(f"cannot write {output.path}: {error.strerror}") from None
 
     def _document(self, result: Result, format: str) -> bytes:
         """Always UTF-8, whatever the console's encoding is."""
         options = {"verbose": self.verbose} if format in CONDENSED else {}
         text: str = import_module(f"cacheproof.reports.{format}").render(result, **options)
         return text.encode()
+
+
+def show(text: str | bytes, stream: TextIO, colour: bool = False) -> None:
+    """Write to the console. A reader that has left, as `head` does, does not change the verdict."""
+    try:
+        click.echo(text, stream, nl=False, color=colour)
+    except OSError as error:
+        # Or Python would try the rest again as it exits, and end with a status of its own.
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"cannot write to {stream.name}: {error.strerror}") from None
 
 
 def screen_of(stream: TextIO) -> Screen:
@@ -163,7 +187,7 @@ def _output(text: str) -> Output:
             f"--output {text}: end the name in one of {' '.join(SUFFIXES)},"
             f" or write FORMAT=FILE with one of {', '.join(FORMATS)}"
         )
-    if path.is_dir():
-        raise InputError(f"--output {text}: name a file to write to")
+    if path.is_dir() or path == Path("-"):
+        raise InputError(f"--output {text}: name a file to write to; --format is for stdout")
     path.parent.mkdir(parents=True, exist_ok=True)
     return Output(format, path)

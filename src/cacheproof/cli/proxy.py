@@ -1,6 +1,5 @@
 """`cacheproof proxy`."""
 
-import sys
 import time
 from collections import deque
 from contextlib import suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 import click
 
 from cacheproof.cli.options import simulation_options
-from cacheproof.cli.output import Reporter, reporting, screen_of
+from cacheproof.cli.output import Reporter, reporting, screen_of, show
 from cacheproof.conformance.gate import excuse
 from cacheproof.conformance.process import stop_signals
 from cacheproof.conformance.proxy import Proxy
@@ -66,6 +65,7 @@ def command(
     report: Reporter,
 ) -> None:
     """Record and judge real traffic on its way to one provider."""
+    report.spare(save)
     upstream, log, prepare = Upstream(url), LiveLog(report), None
     if upstream.is_loopback and upstream.port == port:
         raise InputError(f"--upstream {upstream.url} is the proxy itself; choose another --port")
@@ -97,7 +97,7 @@ class LiveLog:
     def __init__(self, report: Reporter) -> None:
         self.lines: deque[str] = deque(maxlen=_WAITING_LINES)
         self._report = report
-        self._stream = sys.stdout if report.format == "terminal" else sys.stderr
+        self._stream = report.console
         self._screen = screen_of(self._stream)
         self._latest: set[tuple[str, str | None]] = set()
 
@@ -118,9 +118,9 @@ class LiveLog:
         self._latest = {(finding.code, finding.path) for finding in findings}
 
     def print(self) -> None:
-        with suppress(OSError):  # Nor does a closed one end the proxy.
+        with suppress(InputError):  # Nor does a full one end the proxy.
             while self.lines:
-                click.echo(self.lines.popleft(), self._stream, color=self._screen.colour)
+                show(f"{self.lines.popleft()}\n", self._stream, self._screen.colour)
 
 
 def _usage(usage: Usage | None) -> str:

@@ -61,6 +61,7 @@ def command(
     """
     if not shutil.which(program[0]):  # Before --save replaces an earlier trace.
         raise InputError(f"cannot run {program[0]}: it is no executable file, nor one on PATH")
+    report.spare(save)
     rig = make_rig(_title(program), max_requests=max_requests)
     with (
         Guard(rig.host.rulebook, allow_host) as guard,

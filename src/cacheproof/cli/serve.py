@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cacheproof.cli.hosting import MakeRig, hosting
-from cacheproof.cli.output import Reporter, reporting
+from cacheproof.cli.output import Reporter, reporting, show
 from cacheproof.conformance.environment import DUMMY_KEY, base_urls
 from cacheproof.conformance.process import stop_signals
 from cacheproof.conformance.rig import REMEMBERED_REQUESTS
@@ -32,10 +32,11 @@ _SHOWN = {
 @reporting
 def command(port: int, save: Path | None, make_rig: MakeRig, report: Reporter) -> None:
     """Keep the fake hosts up, and give a verdict when stopped."""
+    report.spare(save)
     rig = make_rig("serve", keep=REMEMBERED_REQUESTS)
     server = Server(rig.host, port)  # A port in use must not cost an earlier trace.
     with stop_signals() as stopped, rig.saving(save), server:
-        click.echo(_greeting(server.url), err=report.format != "terminal")
+        show(f"{_greeting(server.url)}\n", report.console)
         while not stopped():
             time.sleep(0.05)
     report.finish([rig.trace()])
