@@ -1,7 +1,8 @@
 """A host's time, which a client can move on without waiting."""
 
-import math
 import time
+
+_CENTURY_S = 100 * 365 * 86_400
 
 
 class Clock:
@@ -15,6 +16,6 @@ class Clock:
         return (time.time() if self._stopped_at is None else self._stopped_at) + self._offset
 
     def advance(self, seconds: float) -> None:
-        if not 0 <= seconds < math.inf:
-            raise ValueError(f"a clock only moves forward, by a finite time, not by {seconds}")
+        if not 0 <= seconds <= _CENTURY_S - self._offset:
+            raise ValueError(f"a clock only moves forward, by a century at most, not by {seconds}")
         self._offset += seconds

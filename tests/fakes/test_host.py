@@ -50,7 +50,9 @@ def test_an_entry_expires_by_the_clock_that_a_client_advances():
     assert ask(host).usage.read == 0
 
 
-@pytest.mark.parametrize("query", ["", "?advance=-1", "?advance=nan", "?advance=inf", "?advance=x"])
+@pytest.mark.parametrize(
+    "query", ["", *(f"?advance={step}" for step in ("-1", "nan", "inf", "1e308", "x"))]
+)
 def test_the_clock_refuses_anything_but_a_step_forward(query):
     host = stopped_host()
     assert host.handle("POST", f"{ORIGIN}/_clock{query}", {}, b"").status == 400

@@ -179,3 +179,8 @@ def test_a_report_that_is_redirected_to_a_full_disk_gives_no_verdict():
     command = [sys.executable, "-m", "cacheproof", "check", "good.jsonl"]
     with Path("/dev/full").open("w") as full:
         assert subprocess.run(command, stdout=full, stderr=subprocess.DEVNULL).returncode == 2
+
+
+def test_verbose_names_the_files_that_are_passed_over():
+    Path("pointer.yaml").write_text("version https://git-lfs.test/spec/v1")
+    assert "no recordings: 1.\n  pointer.yaml\n" in check(".", "--verbose").stderr

@@ -8,10 +8,11 @@ from pathlib import Path
 import click
 
 from cacheproof.cli.options import simulation_options
-from cacheproof.cli.output import Reporter, reporting
+from cacheproof.cli.output import Reporter, reporting, show
 from cacheproof.conformance.judge import judge
 from cacheproof.conformance.traces import Recordings
 from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.reports.text import visible
 from cacheproof.wire.errors import InputError
 
 _LONG_INPUT = 50_000_000
@@ -42,7 +43,9 @@ def command(
         raise InputError(f"no recording in {', '.join(map(str, paths))}")
     if recordings.passed_over:
         count = len(recordings.passed_over)
-        click.echo(f"Files passed over because they are no recordings: {count:,}.", err=True)
+        names = [f"  {visible(str(path))}" for path in recordings.passed_over if report.verbose]
+        lines = [f"Files passed over because they are no recordings: {count:,}.", *names, ""]
+        show("\n".join(lines), sys.stderr)
     report.finish(traces)
 
 
