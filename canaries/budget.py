@@ -20,12 +20,16 @@ _TOKENS_PER_USD = 1_000_000
 class Budget(Struct, frozen=True):
     max_usd: float
     max_tokens: int | None
+    tokens_as_usd: bool = False
+    """Tokens count against the dollars at a flat rate, where that is more than their price."""
 
     def shortfall(self, total: Spend) -> str | None:
         """The options that `total` would need, if it does not fit."""
         needs = []
-        if total.usd > self.max_usd:
-            needs.append(f"--max-usd {math.ceil(total.usd * 100) / 100:.2f}")
+        usd = max(total.usd, total.tokens / _TOKENS_PER_USD if self.tokens_as_usd else 0)
+        if usd > self.max_usd:
+            other = f" or --max-tokens {total.tokens}" if total.usd <= self.max_usd else ""
+            needs.append(f"--max-usd {math.ceil(usd * 100) / 100:.2f}{other}")
         if self.max_tokens is not None and total.tokens > self.max_tokens:
             needs.append(f"--max-tokens {total.tokens}")
         return " and ".join(needs) or None
@@ -33,9 +37,8 @@ class Budget(Struct, frozen=True):
 
 def budget_for(target: Target, max_usd: float, max_tokens: int | None) -> Budget:
     """Another host need not charge the list price, so its tokens are capped too."""
-    if max_tokens is None and (target.price is None or target.options.base_url):
-        max_tokens = int(max_usd * _TOKENS_PER_USD)
-    return Budget(max_usd, max_tokens)
+    unsure = target.price is None or target.options.base_url is not None
+    return Budget(max_usd, max_tokens, tokens_as_usd=unsure and max_tokens is None)
 
 
 def plan_for(

@@ -15,7 +15,7 @@ from msgspec.structs import asdict, replace
 
 from cacheproof.canaries.keys import Access
 from cacheproof.canaries.records import Sample
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.target import OWN_KEY, Target
 from cacheproof.fakes.host import SIMULATED_HEADER
 from cacheproof.wire.conversation import Conversation, Marker, Message, Tool
 from cacheproof.wire.fields import dig, dumps
@@ -156,6 +156,8 @@ class Client:
             return Failure(cause=f"the host redirects ({status}), and a key follows no redirect")
         if response.is_success and not facts.error:
             return Failure(cause="the host's reply has no token counts")
+        if status == 401 and not self._access.has_key:
+            return Failure(cause=f"the host wants a key, and {OWN_KEY} is not set ({said})")
         if status in _CAUSES or (status < 500 and _NO_CREDIT.search(text)):
             return Failure(cause=f"{_CAUSES.get(status, _CAUSES[402])} ({said})")
         if status in (400, 422) and probe.may_be_refused:

@@ -50,6 +50,10 @@ class Access:
             name: value for name, value in signed.items() if value not in ("", "Bearer ")
         }
 
+    @property
+    def has_key(self) -> bool:
+        return bool(self._key)
+
     def scrubbed(self, text: str) -> str:
         """A host's words without the key, which errors quote whole, cut short or starred."""
         key = self._key

@@ -6,6 +6,7 @@ import pytest
 
 from cacheproof.canaries import journal, run
 from cacheproof.canaries.budget import Budget, budget_for
+from cacheproof.canaries.records import Spend
 from cacheproof.canaries.target import Options, aim, endpoints
 from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.rulebook import GENERIC, Rulebook
@@ -32,7 +33,9 @@ def test_all_default_plans_fit_one_default_budget(provider):
     unknown = {"model": "mystery", "base_url": ELSEWHERE} if provider == GENERIC else {}
     rulebook = Rulebook()
     target = aim(Options(provider=provider, **unknown), rulebook)
-    assert run.overrun(run.draft("all", target, False), budget_for(target, 1, None)) is None
+    records = run.draft("all", target, False)
+    assert run.overrun(records, budget_for(target, 1, None)) is None
+    assert all((record.plan.usd or 0) <= 1 for record in records)
     assert target.rules.known_model
 
 
@@ -57,6 +60,13 @@ def test_no_tokenizer_takes_a_run_past_its_cap(tokenizer):
     assert 25_000 < host.billed == record.spent.tokens <= 30_000
     assert record.outcome == "inconclusive"
     assert "--max-tokens" in record.reason
+
+
+def test_an_unknown_price_gets_a_million_tokens_for_a_dollar():
+    target = aim(Options(provider=GENERIC, model="mystery", base_url=ELSEWHERE), Rulebook())
+    budget = budget_for(target, 0.5, None)
+    assert budget.shortfall(Spend(tokens=500_000)) is None
+    assert budget.shortfall(Spend(tokens=600_000)) == "--max-usd 0.60 or --max-tokens 600000"
 
 
 def test_a_host_that_ignores_the_output_cap_stays_within_the_budget():
@@ -101,7 +111,7 @@ def test_a_troubled_host_is_still_measured():
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        (error(401, "Bad key"), "key was refused"),
+        (error(401, "Who is it"), "CACHEPROOF_API_KEY is not set"),
         (error(404, "No such model"), "No such model"),
         (error(400, "Unknown model"), "Unknown model"),
         (error(402, "Pay up"), "credit"),
