@@ -1,5 +1,6 @@
 """List prices, from the offline table of genai-prices."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,8 @@ _SELLERS = {
     "vertex": "google",
 }
 """The names that genai-prices has for providers, where they are not ours."""
+_RETIRED_GROK = re.compile(r"grok-(4(-1)?-fast.*|4-0709|code-fast-1|3)")
+"""xAI has served these as grok-4.3, at its price, since May 2026. The table has the old prices."""
 
 
 class Price(Struct, frozen=True):
@@ -35,6 +38,8 @@ def price_of(provider: str, model: str) -> Price | None:
     """The provider's price for the model, else its maker's. None if neither is known."""
     import genai_prices  # It takes a third of a second, which a healthy trace need not pay.
 
+    if provider == "grok" and _RETIRED_GROK.fullmatch(model):
+        model = "grok-4.3"
     for seller, name in ((_SELLERS.get(provider, provider), model), (None, model.split("/")[-1])):
         try:
             found = genai_prices.calc_price(genai_prices.Usage(), name, provider_id=seller)

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from cacheproof.conformance.gate import MAX_CONFIG_BYTES
 from cacheproof.conformance.scenarios.steps import Words
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.jsontext import Json
+from cacheproof.wire.settings import reading_toml
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 MODE = "{mode}"
@@ -76,17 +76,8 @@ def load_agent(name: str) -> tuple[Agent, Path]:
     path = BUILT_IN.get(name, Path(name))
     if not path.is_file():
         raise InputError(f"{name} is no agent file, nor one of {', '.join(BUILT_IN)}")
-    try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_CONFIG_BYTES:,} bytes")
-        table = msgspec.toml.decode(path.read_text("utf-8-sig"))
+    with reading_toml(path) as table:
         return msgspec.convert({"name": path.stem} | table, Agent), path.resolve().parent
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: it is not UTF-8, as TOML must be") from None
-    except RecursionError:
-        raise InputError(f"{path}: it is nested too deeply") from None
-    except (msgspec.DecodeError, ValueError) as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def fill(value: Any, words: Mapping[str, str]) -> Any:
