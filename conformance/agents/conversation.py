@@ -25,6 +25,7 @@ from cacheproof.conformance.rig import Rig
 from cacheproof.conformance.scenarios.steps import Say, Step, Wait
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.script import Script
 from cacheproof.fakes.server import Server
 from cacheproof.wire.conversation import ToolCall
 
@@ -90,8 +91,7 @@ class Conversation:
         host.script = self.turns[position] = turn = Turn(say, calls, lambda: host.requests)
 
         failure = self.run(self._agent.resume if previous else self._agent.start, say.text, steps)
-        unused = turn.remaining
-        turn.clear()
+        unused, host.script = turn.remaining, Script()
         if failure:
             return failure
         if not turn.prompts:
