@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.result import Finding, Result, Severity, Trace, Verdict
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.settings import MAX_CONFIG_BYTES as MAX_CONFIG_BYTES
 from cacheproof.wire.settings import check_names, reading_toml
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
