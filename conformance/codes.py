@@ -110,7 +110,7 @@ CODES = {
     "request-refused": Code(
         "error",
         "The provider refuses this request.",
-        "Change the field that the provider's message names.",
+        "Change the cache parameter that the provider's error names.",
     ),
     "compaction-unshared": Code(
         "error",

@@ -16,7 +16,7 @@ from cacheproof.wire.prompt import Block, Prompt
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _CLOCK = re.compile(
     r"\d{4}[-/]\d\d[-/]\d\d|\b\d\d?[./]\d\d?[./]\d{4}\b"
-    r"|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?|\b1\d{9}(?:\d{3}|\.\d+)?\b"
+    r"|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?|(?<!\w)1\d{9}(?:\d{3}|\.\d+)?(?!\d)"
     rf"|\b{_MONTH} \d\d?(?:,? \d{{4}})?\b|\b\d\d? {_MONTH}(?: \d{{4}})?\b"
     r"|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:day|sday|nesday|rsday|urday)?\b"
 )

@@ -18,6 +18,7 @@ from cacheproof.wire.usage import Usage
 CAPACITY = 250_000
 """Entries. Past it the older half goes, as a real host evicts under load."""
 _FOLLOWERS = 4
+_FOLLOWER_CHARS = 64_000_000
 _PLANS = {"markers": breakpoints.at_markers, "boundaries": breakpoints.at_boundaries}
 
 
@@ -35,6 +36,7 @@ class Cache:
     def __init__(self) -> None:
         self._entries: dict[int, Entry] = {}
         self._last_end: Entry | None = None
+        self._follower_chars = 0
 
     def use(self, call: Call, now: float, luck: Luck) -> tuple[Usage, Lookup]:
         """Read what there is of the call's prompt, and write what there is not."""
@@ -42,9 +44,7 @@ class Cache:
         sizes = Sizes(call.prompt, call.rules, call.reported)
         if call.rules.entries == "none":
             return Usage(sizes.total), Lookup()
-        if len(self._entries) > CAPACITY:
-            newest = sorted(self._entries.items(), key=lambda item: item[1].expires)
-            self._entries = dict(islice(newest, len(newest) // 2, None))
+        self._make_room()
         use = self._everywhere if call.rules.entries == "prefix" else self._at_breakpoints
         return use(call, _digests(call, luck.replica), sizes, now, luck)
 
@@ -52,6 +52,16 @@ class Cache:
         """The reply to the call that last used the cache has been generated."""
         if self._last_end:
             self._last_end.reply_tokens = tokens
+
+    def _make_room(self) -> None:
+        if len(self._entries) > CAPACITY:
+            newest = sorted(self._entries.items(), key=lambda item: item[1].expires)
+            self._entries = dict(islice(newest, len(newest) // 2, None))
+        if self._follower_chars > _FOLLOWER_CHARS:
+            # They are the only text that the cache holds. Whole blocks still match without them.
+            self._follower_chars = 0
+            for entry in self._entries.values():
+                entry.followers = ()
 
     def _live(self, key: int, now: float) -> Entry | None:
         entry = self._entries.get(key)
@@ -119,6 +129,7 @@ class Cache:
         kept_to = len(blocks) if writes else read_to
         for position in range(read_to + 1, kept_to + 1):
             follower = (keys[position], blocks[position - 1])
+            self._follower_chars += blocks[position - 1].size
             last.followers = (follower, *last.followers[: _FOLLOWERS - 1])
             last = self._keep(keys[position], sizes.up_to(position), lifetime_s, now, luck)
         self._last_end = last if writes else None

@@ -44,7 +44,7 @@ class Simulation:
         if status not in (0, 400) or call.partial:
             call.refusal = None
         if status == 400 and not call.refusal and "cache" in text_of(response.error).lower():
-            call.refusal = Refusal(400, "The provider's error names the cache.")
+            call.refusal = Refusal(400, "The recorded error is about the cache.")
         call.failed = status >= 400
         if not (call.refusal or call.failed):
             call.reported = read_usage(call.route.format, response.usage or {})

@@ -18,6 +18,8 @@ from cacheproof.wire.prompt import Block, Kind, Located, Mark, Role
 T = TypeVar("T")
 
 MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
+MCP_ACCESS = ("authorization", "authorization_token", "headers", "server_url", "url")
+"""How a provider reaches an MCP server. The model never sees it, and it holds credentials."""
 _RENDERED_AS_SENT = frozenset(
     {
         *("input_schema", "inputSchema", "parameters", "schema", "input_examples"),
@@ -159,6 +161,8 @@ def tool_definition(tool: Any, path: str) -> list[Block]:
     function = tool.get("function") or tool.get("custom") or tool
     name = expect(function, dict, path).get("name") or tool.get("type")
     value = without(tool, "defer_loading")
+    if tool.get("type") == "mcp":
+        value = without(value, *MCP_ACCESS)
     if tool.get("type") == "custom" and "input_schema" in tool:
         del value["type"]  # Anthropic's default.
     if tool.get("function") and not function.get("strict"):

@@ -13,7 +13,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from cacheproof.wire import jsontext
+from cacheproof.wire import jsontext, limits
 from cacheproof.wire.blocks import canonical
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.fields import dig
@@ -73,6 +73,8 @@ class Body:
         if not isinstance(elements, list):
             problem = "Field required" if elements is None else "should be an array"
             raise MalformedRequest(f"{field}: {problem}")
+        if len(elements) > limits.MESSAGES:
+            raise MalformedRequest(f"{field}: more than {limits.MESSAGES:,}, which is the limit")
         return self._memory.blocks(field, elements, read)
 
     def shared(self, blocks: list[Block]) -> list[Block]:

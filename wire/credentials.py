@@ -57,13 +57,6 @@ def masked(text: bytes, url: str, headers: Mapping[str, str]) -> bytes:
     return without(_without_fields(text), keys_of(url, headers))
 
 
-def masked_excerpt(excerpt: str | None, path: str | None) -> str | None:
-    """Text from `path` in a request, without a key that the request hands on to an MCP server."""
-    if excerpt and re.search(rf"\.{_FIELD_NAME}$", path or ""):
-        return _stand_in(excerpt.encode()).decode()
-    return excerpt and _without_fields(excerpt.encode()).decode()
-
-
 def masked_error(error: Any, status: int | None, url: str, headers: Mapping[str, str]) -> Any:
     """A provider's error, which may echo any part of the request, with only the public parts."""
     if error is None or status in (401, 403, 407):  # These also quote keys in part, or decoded.

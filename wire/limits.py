@@ -10,6 +10,8 @@ BODY_BYTES = 64 * MB
 BLANK_LINES = 100_000
 JSON_VALUES = 15_000_000
 BODY_VALUES = 4_000_000
+MESSAGES = 100_000
+"""In one request, which is also Anthropic's limit."""
 YAML_VALUES = 2_000_000
 YAML_DEPTH = 200
 

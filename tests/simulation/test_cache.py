@@ -2,6 +2,7 @@
 
 import pytest
 
+from cacheproof.fakes import cache
 from tests.traffic import (
     ANTHROPIC,
     CHAT,
@@ -252,3 +253,11 @@ def test_reasoning_is_bound_to_its_prefix_on_the_models_that_check():
     dropping = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
     assert refused("claude-fable-5-2") == [False, True]
     assert refused("claude-fable-5-2", thinking=dropping) == refused("claude-opus-5") == [False] * 2
+
+
+def test_a_cache_that_makes_room_still_reads_its_newest_prompt(monkeypatch):
+    monkeypatch.setattr(cache, "CAPACITY", 20)
+    monkeypatch.setattr(cache, "_FOLLOWER_CHARS", 1)
+    bodies = [chat(talk(2), f"{n} {SYSTEM}") for n in (*range(12), 11, 0)]
+    newest, oldest = reads(CHAT, *(sent(CHAT, body, at=n) for n, body in enumerate(bodies)))[-2:]
+    assert newest > oldest == 0

@@ -75,6 +75,20 @@ def test_two_spellings_of_one_prompt(url, one, other):
     assert ones == others != []
 
 
+def test_an_mcp_servers_token_is_no_part_of_the_prompt():
+    def tools(token):
+        server = {"type": "mcp", "server_label": "docs", "authorization": token}
+        return decoded(RESPONSES, responses("a", tools=[server])).tools
+
+    assert tools("old-secret") == tools("new-secret")
+    assert "secret" not in repr(tools("old-secret"))
+
+
+def test_too_many_messages_are_refused():
+    with pytest.raises(MalformedRequest, match="more than 100,000"):
+        decoded(ANTHROPIC, {"messages": [{}] * 100_001})
+
+
 def test_a_schema_property_named_like_a_marker_is_content():
     def body(kind):
         schema = {"properties": {"cache_control": {"type": kind}}}

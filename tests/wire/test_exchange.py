@@ -3,7 +3,6 @@ import json
 import pytest
 from msgspec import Raw
 
-from cacheproof.wire.credentials import masked_excerpt
 from cacheproof.wire.exchange import Exchange, Response, trace_line
 
 KEY = "sk-test-0123456789abcdefghij"
@@ -87,15 +86,3 @@ def test_an_error_that_echoes_a_header_is_written_without_it(headers):
 def test_a_refusal_of_the_key_is_not_written():
     refusal = Response(error={"message": "Incorrect API key: sk-te****ghij."})
     assert line_of(status=401, response=refusal)["response"] == {}
-
-
-@pytest.mark.parametrize(
-    ("path", "excerpt", "shows"),
-    [
-        ("tools[0].headers.Authorization", "Bearer hidden", False),
-        ("tools[1]", '{"type":"mcp","authorization":"hidden...', False),
-        ("messages[0].content", "hidden authorization", True),
-    ],
-)
-def test_an_excerpt_has_no_token_for_an_mcp_server(path, excerpt, shows):
-    assert ("hidden" in masked_excerpt(excerpt, path)) == shows

@@ -66,8 +66,8 @@ def _wishes(fields: Json) -> Wishes:
 
 
 def _server(server: Any, path: str) -> list[Block]:
-    """Its tools join the prompt, so it counts as one. Its address may hold a credential."""
-    value = without(expect(server, dict, path), "authorization_token", "url")
+    """Its tools join the prompt, so it counts as one."""
+    value = without(expect(server, dict, path), *blocks.MCP_ACCESS)
     return [block(path, "tool", "system", value, name=server.get("name"))]
 
 

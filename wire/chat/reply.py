@@ -96,7 +96,11 @@ def read_usage(usage: Json) -> Usage:
         or tokens(usage, "prompt_cache_hit_tokens")
         or tokens(usage, "cached_tokens"),
         write=max(tokens(details, counter) for counter in _WRITE_COUNTERS.values()),
-        output=tokens(usage, "completion_tokens"),
+        # xAI counts reasoning in the total only.
+        output=max(
+            tokens(usage, "completion_tokens"),
+            tokens(usage, "total_tokens") - tokens(usage, "prompt_tokens"),
+        ),
     )
 
 

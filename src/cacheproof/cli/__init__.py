@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from cacheproof.reports.text import visible
 from cacheproof.wire.errors import InputError
 
 COMMANDS = ("run", "check", "conform", "serve", "proxy", "canary", "policy", "cache", "stats")
@@ -28,7 +29,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (InputError, OSError) as error:
-            raise NoVerdict(str(error)) from None
+            raise NoVerdict("\n".join(map(visible, str(error).split("\n")))) from None
         except KeyboardInterrupt:
             raise NoVerdict("interrupted") from None
         except MemoryError:
