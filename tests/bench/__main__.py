@@ -84,14 +84,17 @@ def served(folder):
 
 
 def scaling(folder):
-    """Ten times the requests are ten times the bytes here: each conversation ends at 20."""
-    shapes = [(100, 2), (100, 20), (1000, 20)]
-    traces = [workload.write_trace(folder / f"{c}x{r}.jsonl", c, r, 40) for c, r in shapes]
-    runs = measure.best(list(map(check, traces)), folder, 3)
-    for run, shape in zip(runs, shapes, strict=True):
-        assert_healthy(run, *shape)
-    show("check, ten times the requests", runs[1].seconds, runs[0].seconds, 12)
-    show("check, ten times the conversations", runs[2].seconds, runs[1].seconds, 12)
+    """Conversations, their requests, and the size of a result."""
+    pairs = {
+        "requests": [(10, 20, 2400), (10, 200, 2400)],
+        "conversations": [(100, 20, 40), (1000, 20, 40)],
+    }
+    for what, shapes in pairs.items():
+        traces = [workload.write_trace(folder / f"{n}.jsonl", *s) for n, s in enumerate(shapes)]
+        few, many = runs = measure.best(list(map(check, traces)), folder, 3)
+        for run, shape in zip(runs, shapes, strict=True):
+            assert_healthy(run, *shape[:2])
+        show(f"check, ten times the {what}", many.seconds, few.seconds, 12)
 
 
 def policy(folder):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import UTC, datetime
 
 URL = "https://api.anthropic.com/v1/messages"
 MARK = {"cache_control": {"type": "ephemeral"}}
@@ -43,7 +44,8 @@ def write_trace(path, conversations, requests, result_size=2400):
     with path.open("w") as file:
         for n, body in enumerate(bodies):
             ts = 1_800_000_000 + n / 100
-            about = {"url": URL, "ts": ts, "request_id": str(n), "sent_at": ts}
+            sent_at = datetime.fromtimestamp(ts, UTC).isoformat()
+            about = {"url": URL, "ts": ts, "request_id": str(n), "sent_at": sent_at}
             counter = "cache_creation" if n < conversations else "cache_read"
             usage = {"usage": {"input_tokens": 3, f"{counter}_input_tokens": len(body) // 4}}
             file.write(json.dumps(about | {"response": usage})[:-1] + f', "body": {body}}}\n')
