@@ -1,8 +1,9 @@
 """What a URL asks for. Routes go by suffix, since clients disagree on what comes before it."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
@@ -72,4 +73,16 @@ def route_of(method: str, url: str) -> Route | None:
             named = found.groupdict()
             stream, bedrock = bool(named.get("stream")), bool(named.get("bedrock"))
             return Route(format, action, named.get("model"), stream, bedrock, named.get("resource"))
+    return None
+
+
+def path_by_shape(body: Any, headers: Mapping[str, str]) -> str | None:
+    """For a recording whose URLs were scrubbed whole: where such a model call must have gone."""
+    match body:
+        case {"model": str(), "messages": list()} if "anthropic-version" in headers:
+            return "/v1/messages" if "max_tokens" in body else "/v1/messages/count_tokens"
+        case {"model": str(), "messages": list()}:
+            return "/v1/chat/completions"
+        case {"model": str(model), "input": _} if not re.search("embed|moderation|tts", model):
+            return "/v1/responses"
     return None

@@ -1,9 +1,11 @@
 """Reads HAR files and cassettes. They all pair requests with replies, under different names."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
+from msgspec import DecodeError
 from msgspec.structs import replace
 
 from cacheproof.conformance.traces.bodies import body_of
@@ -17,10 +19,10 @@ from cacheproof.conformance.traces.values import (
 from cacheproof.wire.errors import InputError, TooLarge
 from cacheproof.wire.exchange import Exchange, as_body
 from cacheproof.wire.fields import dig
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.jsontext import Json, parse
 from cacheproof.wire.replies import ReplyReader
 from cacheproof.wire.responses.frames import asks_for_reply, ends_reply
-from cacheproof.wire.routes import route_of
+from cacheproof.wire.routes import path_by_shape, route_of
 
 Frame = tuple[bytes, float | None]
 """A WebSocket message, and its time."""
@@ -106,6 +108,10 @@ def _http_exchange(interaction: Json, request: Json, damaged: list[str]) -> Exch
         headers=_headers(request),
         status=next(filter(None, (status_code(dig(response, *path)) for path in statuses)), None),
     )
+    if "/" not in exchange.url:
+        with suppress(InputError, DecodeError):
+            sent = parse(body_of(request, exchange.headers.get("content-encoding")))
+            exchange.url = path_by_shape(sent, exchange.headers) or exchange.url
     # Other traffic only keeps its place, so nothing in its bodies can spoil the verdict.
     if route := route_of(exchange.method, exchange.url):
         exchange.body = as_body(body_of(request, exchange.headers.get("content-encoding")))

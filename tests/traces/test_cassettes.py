@@ -90,6 +90,26 @@ def test_a_scrubbed_host(tmp_path, host):
     assert exchange.response.id == "msg_1"
 
 
+@pytest.mark.parametrize(
+    ("body", "headers", "path"),
+    [
+        (
+            {"model": "m", "messages": [], "max_tokens": 9},
+            {"anthropic-version": "-"},
+            "/v1/messages",
+        ),
+        ({"model": "m", "messages": []}, {}, "/v1/chat/completions"),
+        ({"model": "m", "input": "Hi."}, {}, "/v1/responses"),
+        ({"model": "text-embedding-3-small", "input": "Hi."}, {}, "**REDACTED**"),
+        ("no object", {}, "**REDACTED**"),
+    ],
+)
+def test_a_url_that_was_scrubbed_whole_is_told_by_the_body(tmp_path, body, headers, path):
+    request = {"uri": "**REDACTED**", "body": json.dumps(body), "headers": headers}
+    [exchange], _ = read(tmp_path, vcr(request))
+    assert exchange.url == path
+
+
 def test_other_traffic_keeps_its_place_and_is_not_opened(tmp_path):
     upload = vcr_interaction({"uri": "https://example.com/files", "body": b"\x1f\x8b broken"})
     other, call = read(tmp_path, dump({"interactions": [upload, vcr_interaction()]}))[0]
