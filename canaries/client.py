@@ -18,7 +18,8 @@ from cacheproof.canaries.records import Sample
 from cacheproof.canaries.target import OWN_KEY, Target
 from cacheproof.fakes.host import SIMULATED_HEADER
 from cacheproof.wire.conversation import Conversation, Marker, Message, Tool
-from cacheproof.wire.fields import dig, dumps
+from cacheproof.wire.fields import dig
+from cacheproof.wire.jsontext import dumps
 from cacheproof.wire.replies import ReplyReader, read_usage
 from cacheproof.wire.requests import request_path, write_request
 from cacheproof.wire.routes import Route

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cacheproof.canaries.records import Bracketed, Check, Record, Standing
+from cacheproof.fakes import rulebook
 from cacheproof.fakes.rules import Basis, Rules
 from cacheproof.wire.jsontext import Json
 
@@ -52,7 +53,7 @@ def check_lifetime(record: Bracketed, rules: Rules, ttl: str | None) -> list[Che
 
 def rules_file(records: Sequence[Record]) -> str:
     """A file for `--rules`. A simulation's findings stay assumed, since they measure nothing."""
-    lines = ["version = 1", f"name = {_toml(records[0].provider)}"]
+    lines = [f"version = {rulebook.VERSION}", f"name = {_toml(records[0].provider)}"]
     for record in records:
         facts = {name: value for each in record.checks for name, value in each.facts.items()}
         table = {

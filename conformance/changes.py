@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from cacheproof.conformance import likeness
 from cacheproof.conformance.result import Severity
 from cacheproof.fakes.call import Call
-from cacheproof.wire.difference import Difference, excerpt, first_difference, text_of
+from cacheproof.wire.difference import Difference, excerpt, first_difference
+from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.prompt import Block, Located, Prompt, Section
 
 _SETTING_CODES = {

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from cacheproof.conformance import likeness
 from cacheproof.conformance.kinship import same_system, same_tools
 from cacheproof.conformance.threads import Node, replies_in
-from cacheproof.wire.difference import text_of
 from cacheproof.wire.fields import dig
+from cacheproof.wire.jsontext import text_of
 
 _SHRINKS_TO = 0.6
 _TAIL = 5

@@ -4,7 +4,8 @@ from itertools import takewhile
 
 from cacheproof.conformance import likeness
 from cacheproof.conformance.threads import Node, replies_in
-from cacheproof.wire.difference import shared_length, text_of
+from cacheproof.wire.difference import shared_length
+from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.prompt import Prompt
 
 _ENOUGH_KEPT = 0.4

@@ -10,7 +10,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from cacheproof.wire.difference import shared_length, text_of
+from cacheproof.wire.difference import shared_length
+from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.prompt import Block, Prompt
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"

@@ -21,7 +21,8 @@ from cacheproof.conformance import kinship
 from cacheproof.conformance.compaction import find_restart
 from cacheproof.conformance.threads import Node, Relation
 from cacheproof.fakes.call import Call
-from cacheproof.wire.difference import shared_length, text_of
+from cacheproof.wire.difference import shared_length
+from cacheproof.wire.jsontext import text_of
 
 _RECENT = 16
 _CANDIDATES = 4

@@ -11,7 +11,8 @@ from msgspec import Struct
 from cacheproof.fakes import breakpoints
 from cacheproof.fakes.call import FAIR, Call, Lookup, Luck
 from cacheproof.fakes.tokens import Sizes
-from cacheproof.wire.difference import shared_length, text_of
+from cacheproof.wire.difference import shared_length
+from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.prompt import Block, Section
 from cacheproof.wire.usage import Usage
 
@@ -90,7 +91,7 @@ class Cache:
         read = long = sizes.up_to(read_to)
         for position, ttl in plan.writes.items():
             if (tokens := sizes.up_to(position)) >= rules.minimum:
-                lifetime_s = rules.ttls.get(ttl or "", rules.lifetime_s)
+                lifetime_s = rules.lifetime_of(ttl)
                 key = hash(digests[: position + 1])
                 kept[position] = self._keep(key, tokens, lifetime_s, now, luck)
                 long = max(long, tokens) if lifetime_s > rules.lifetime_s else long
@@ -113,7 +114,7 @@ class Cache:
     ) -> tuple[Usage, Lookup]:
         rules, prompt, blocks = call.rules, call.prompt, call.prompt.blocks
         ttl = prompt.mark.ttl if prompt.mark else prompt.ttl
-        lifetime_s = rules.ttls.get(ttl or "", rules.lifetime_s)
+        lifetime_s = rules.lifetime_of(ttl)
         keys = list(accumulate(digests, lambda before, digest: hash((before, digest))))
         last = self._keep(keys[0], 0, lifetime_s, now, FAIR)
         last.expires, read_to = max(last.expires, now + lifetime_s), 0

@@ -51,16 +51,13 @@ def _ttls(prompt: Prompt, rules: Rules, marks: dict[int, Mark]) -> Iterator[Refu
 
 
 def _markers(prompt: Prompt, rules: Rules, marks: dict[int, Mark]) -> Iterator[Refusal]:
-    def lifetime(mark: Mark) -> float:
-        return rules.ttls.get(mark.ttl or "", rules.lifetime_s)
-
     ordered = list(marks.values())
     for mark in (*ordered, prompt.mark):
         if mark and mark.flaw:
             yield Refusal(400, mark.flaw, param=mark.path)
     if prompt.mark:
         last = marks.get(last_markable(prompt))
-        if last and lifetime(last) != lifetime(prompt.mark):
+        if last and rules.lifetime_of(last.ttl) != rules.lifetime_of(prompt.mark.ttl):
             message = (
                 f"{dotted(last.path)}.ttl: differs from the ttl of the top-level cache_control"
             )
@@ -74,7 +71,7 @@ def _markers(prompt: Prompt, rules: Rules, marks: dict[int, Mark]) -> Iterator[R
         )
         yield Refusal(400, message)
     for earlier, later in pairwise(ordered):
-        if lifetime(later) > lifetime(earlier):
+        if rules.lifetime_of(later.ttl) > rules.lifetime_of(earlier.ttl):
             message = (
                 f"{dotted(later.path)}.ttl: a ttl='1h' cache_control block must not come after "
                 "a ttl='5m' cache_control block."

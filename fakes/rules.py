@@ -88,5 +88,8 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tools_overhead: Count = 0
     """Tokens that the provider adds to a request that has tools."""
 
+    def lifetime_of(self, ttl: str | None) -> float:
+        return self.ttls.get(ttl or "", self.lifetime_s)
+
     def basis(self, rule: str) -> Basis:
         return self.evidence[rule].basis if rule in self.evidence else "assumed"

@@ -13,11 +13,10 @@ from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.rules import Rules
 from cacheproof.fakes.tokens import Sizes
 from cacheproof.wire.decoding import Decoder
-from cacheproof.wire.difference import text_of
 from cacheproof.wire.errors import MalformedRequest, Refusal
 from cacheproof.wire.exchange import Exchange, Response
 from cacheproof.wire.gemini import resource as resources
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.jsontext import Json, text_of
 from cacheproof.wire.prompt import Located, Prompt
 from cacheproof.wire.replies import read_usage
 from cacheproof.wire.routes import Route, route_of

@@ -12,6 +12,7 @@ from cacheproof.fakes.sample import sample
 from cacheproof.fakes.script import Script, Step
 from cacheproof.wire.conversation import Compaction, Part, Reasoning, Reply, Text
 from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.jsontext import dumps
 from cacheproof.wire.routes import Format
 
 _CHARS_PER_TOKEN = 4
@@ -88,7 +89,7 @@ def _unscripted(call: Call) -> str:
     if schema is None:
         return f"Reply {call.index}."
     try:
-        return msgspec.json.encode(sample(schema)).decode()
+        return dumps(sample(schema))
     except ValueError as error:
         raise MalformedRequest(
             f"found no JSON that fits the output schema ({error}): script this reply"

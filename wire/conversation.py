@@ -4,8 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cacheproof.wire.fields import dumps
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.jsontext import Json, dumps
 from cacheproof.wire.usage import Usage
 
 

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from cacheproof.wire import jsontext
+from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.prompt import Block, Prompt, Section
 
 Change = Literal[
@@ -47,10 +48,6 @@ def excerpt(text: str | None, offset: int | None = None) -> str | None:
     start = max(0, (offset or 0) - _CONTEXT)
     end = start + _EXCERPT
     return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
-
-
-def text_of(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def shared_length(old: str | list[int], new: str | list[int]) -> int:

@@ -14,10 +14,6 @@ def present(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def dumps(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
-
-
 def deltas(text: str) -> list[str]:
     """`text` in the pieces that a stream delivers."""
     return [text[start : start + _DELTA_CHARS] for start in range(0, len(text), _DELTA_CHARS)]

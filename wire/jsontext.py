@@ -1,4 +1,4 @@
-"""JSON text, read as leniently as providers read it."""
+"""Reading JSON text as leniently as providers do, and writing it."""
 
 import re
 from typing import Any, TypeVar
@@ -19,9 +19,8 @@ _BACKSLASH, _STAND_IN = rb"\\", b"\x01\x02"
 
 def mend_surrogates(text: bytes) -> bytes:
     """JavaScript clients that cut an emoji in two send half a surrogate pair. It becomes U+FFFD."""
-    return _LONE.sub(rb"\\ufffd", text.replace(_BACKSLASH, _STAND_IN)).replace(
-        _STAND_IN, _BACKSLASH
-    )
+    hidden = text.replace(_BACKSLASH, _STAND_IN)
+    return _LONE.sub(rb"\\ufffd", hidden).replace(_STAND_IN, _BACKSLASH)
 
 
 def decode(text: bytes | memoryview | msgspec.Raw, decoder: msgspec.json.Decoder[T]) -> T:
@@ -41,3 +40,12 @@ def decode(text: bytes | memoryview | msgspec.Raw, decoder: msgspec.json.Decoder
 
 def parse(text: bytes | memoryview | msgspec.Raw) -> Any:
     return decode(text, _ANYTHING)
+
+
+def dumps(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def text_of(value: Any) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else dumps(value)

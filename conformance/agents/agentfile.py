@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from cacheproof.conformance.scenarios.steps import Words
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.jsontext import Json, dumps
 from cacheproof.wire.settings import reading_toml
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
@@ -53,7 +53,7 @@ class Agent(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     files: dict[str, str] = {}
 
     def __post_init__(self) -> None:
-        if r"\u0000" in msgspec.json.encode(self).decode().replace(r"\\", ""):
+        if r"\u0000" in dumps(self).replace(r"\\", ""):
             raise ValueError("it holds a NUL character, which no command or path can")
         for key, command in {"start": self.start, "resume": self.resume}.items():
             words = [word for word in command if word != MODE]

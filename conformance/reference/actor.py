@@ -9,7 +9,7 @@ from cacheproof.conformance.scenarios.steps import Delegate, Say
 from cacheproof.engine.session import compaction, tools
 from cacheproof.fakes.script import Script, Step
 from cacheproof.wire.conversation import ToolCall
-from cacheproof.wire.difference import text_of
+from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.prompt import Prompt
 
 _SUMMARY = "The import test fails because two modules import each other, and one caller is mended. "

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from cacheproof.conformance.traces.bodies import body_of
 from cacheproof.conformance.traces.values import (
     header_map,
+    plain_text,
     seconds,
     status_code,
-    text_of,
     usable_url,
 )
 from cacheproof.wire.errors import InputError, TooLarge
@@ -103,7 +103,7 @@ def _http_exchange(interaction: Json, request: Json, damaged: list[str]) -> Exch
     ]
     exchange = Exchange(
         ts=next(filter(None, map(seconds, times)), None),
-        method=text_of(request.get("method") or "POST").upper().removeprefix(":"),
+        method=plain_text(request.get("method") or "POST").upper().removeprefix(":"),
         url=_url(request),
         headers=_headers(request),
         status=next(filter(None, (status_code(dig(response, *path)) for path in statuses)), None),
@@ -167,7 +167,9 @@ def _frames(interaction: Json, har_type: str, side: str) -> list[Frame]:
     match interaction:
         case {"_webSocketMessages": list(frames)}:
             own = [each for each in frames if dig(each, "type") == har_type]
-            return [(text_of(each.get("data")).encode(), seconds(each.get("time"))) for each in own]
+            return [
+                (plain_text(each.get("data")).encode(), seconds(each.get("time"))) for each in own
+            ]
         case {"events": list(frames)}:
             own = [each for each in frames if dig(each, "direction") == side]
         case {"client": list(), "server": list()}:

@@ -48,16 +48,16 @@ def header_map(headers: Any) -> dict[str, str]:
     for pair in headers.items() if isinstance(headers, dict) else headers or ():
         match pair:
             case {"name": name, "value": value} | [name, value]:
-                name, value = text_of(name).lower(), text_of(value)
+                name, value = plain_text(name).lower(), plain_text(value)
                 found[name] = f"{found[name]}, {value}" if name in found else value
             case _:
                 raise InputError("a header lacks its name or its value")
     return found
 
 
-def text_of(value: Any) -> str:
+def plain_text(value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(text_of(each) for each in value if not isinstance(each, list))
+        return ", ".join(plain_text(each) for each in value if not isinstance(each, list))
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if value is None else str(value)
@@ -65,5 +65,5 @@ def text_of(value: Any) -> str:
 
 def status_code(status: Any) -> int | None:
     """From `200` or `"200 OK"`. Browsers write 0 for a request that got no reply."""
-    found = re.match(r"[1-5]\d\d\b", text_of(status), re.ASCII)
+    found = re.match(r"[1-5]\d\d\b", plain_text(status), re.ASCII)
     return int(found[0]) if found else None

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from cacheproof.conformance.traces.values import text_of
+from cacheproof.conformance.traces.values import plain_text
 from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.jsontext import mend_surrogates
@@ -71,7 +71,7 @@ class _Builder:
             members.append(self.build(event, depth))
         if isinstance(start, yaml.SequenceStartEvent):
             return members
-        return dict(zip(map(text_of, members[::2]), members[1::2], strict=True))
+        return dict(zip(map(plain_text, members[::2]), members[1::2], strict=True))
 
     def _count(self, event: Any, values: int, characters: int) -> None:
         self._values += values

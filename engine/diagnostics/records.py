@@ -8,7 +8,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 from xxhash import xxh64_hexdigest
 
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.jsontext import Json, dumps
 
 # The space is part of the prefix. Without it, the prefix matches the side channel too.
 PREFIX = "MC-CACHE-DIAG "
@@ -63,7 +63,7 @@ class Record(Struct, kw_only=True):
         return f"source {self.source} disagrees with synthetic={json.dumps(self.synthetic)}"
 
     def line(self) -> str:
-        return PREFIX + msgspec.json.encode(self).decode()
+        return PREFIX + dumps(self)
 
 
 def betas_hash(betas: Iterable[str]) -> str:
@@ -73,7 +73,7 @@ def betas_hash(betas: Iterable[str]) -> str:
 
 
 def betas_line(betas: list[str]) -> str:
-    return BETAS_PREFIX + msgspec.json.encode({"hash": betas_hash(betas), "betas": betas}).decode()
+    return BETAS_PREFIX + dumps({"hash": betas_hash(betas), "betas": betas})
 
 
 def record_of(fields: Json, usage: Any, diagnostics: Any) -> Record | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cacheproof.engine.policy.environment import trailing_env
 from cacheproof.engine.policy.keys import short_hash
 from cacheproof.wire.difference import shared_length
+from cacheproof.wire.jsontext import dumps
 from cacheproof.wire.tooldefs import tools_in
 
 _LONGEST_BASELINE = 100_000  # characters kept per session
@@ -75,7 +76,7 @@ def tool_shape(lists: tuple[bytes, ...]) -> Shape:
     meanings = sorted(msgspec.json.encode(tool, order="sorted").decode() for tool in tools)
     return Shape(
         semantic_tools_hash=short_hash("\0".join(meanings)),
-        wire_tools_hash=short_hash(msgspec.json.encode(tools).decode()),
+        wire_tools_hash=short_hash(dumps(tools)),
         tool_count=len(tools),
     )
 

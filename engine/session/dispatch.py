@@ -19,7 +19,8 @@ from cacheproof.engine.session.scoped import Policy, Target, decide
 from cacheproof.engine.session.settings import Mode, Settings
 from cacheproof.engine.session.tools import SEARCH, searching_in_history
 from cacheproof.wire.conversation import Conversation, Reply
-from cacheproof.wire.fields import dig, dumps
+from cacheproof.wire.fields import dig
+from cacheproof.wire.jsontext import dumps
 from cacheproof.wire.replies import ReplyReader
 from cacheproof.wire.requests import auth_headers, request_path, write_request
 from cacheproof.wire.routes import Route

@@ -130,9 +130,7 @@ def plugin(folder):
     (folder / "test_nothing.py").write_text("def test_nothing(): pass")
     pytest = [PYTHON, "-m", "pytest", "-q", "test_nothing.py"]
     # The floor lacks the plugins of our dependencies too, since installing us brings them.
-    off = [
-        f"-pno:{name}" for name in ("cacheproof", "respx", "syrupy", "hypothesispytest", "anyio")
-    ]
+    off = [f"-pno:{name}" for name in ("cacheproof", "respx", "syrupy", "anyio")]
     ours, alone, floor = measure.best([pytest, [*pytest, off[0]], [*pytest, *off]], folder, 15)
     assert b"1 passed" in ours.output
     show("pytest, with and without our plugin", ours.seconds, alone.seconds, 1.1)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from cacheproof.wire.anthropic.request import block
 from cacheproof.wire.conversation import Part, Reasoning, Reply, Text, ToolCall
 from cacheproof.wire.errors import Refusal
-from cacheproof.wire.fields import deltas, dig, dumps, read_arguments, tokens
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.fields import deltas, dig, read_arguments, tokens
+from cacheproof.wire.jsontext import Json, dumps
 from cacheproof.wire.usage import Usage, UsageStyle
 
 _ERROR_TYPES = {

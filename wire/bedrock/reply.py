@@ -7,8 +7,8 @@ from cacheproof.wire.anthropic.reply import stop_reason
 from cacheproof.wire.bedrock.request import block
 from cacheproof.wire.conversation import Part, Reasoning, Reply, Text, ToolCall
 from cacheproof.wire.errors import Refusal
-from cacheproof.wire.fields import deltas, dig, dumps, present, read_arguments, tokens
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.fields import deltas, dig, present, read_arguments, tokens
+from cacheproof.wire.jsontext import Json, dumps
 from cacheproof.wire.usage import Usage, UsageStyle
 
 _EXCEPTIONS = {
