@@ -79,20 +79,22 @@ def scope_change(earlier: Call, call: Call) -> Loss | None:
         return Loss("provider-changed", "url", earlier.rules.provider, call.rules.provider)
     if earlier.host != call.host:
         detail = "Regions and resources are taken to have caches of their own."
-        return Loss("provider-changed", "url", earlier.host, call.host, None, detail, "warning")
+        loss = Loss("provider-changed", "url", earlier.host, call.host)
+        return replace(loss, detail=detail, severity="warning")
     return None
 
 
 def affinity_change(earlier: Call, call: Call) -> Loss | None:
     was, now = earlier.steering(), call.steering()
     either = [found for found in (was, now) if found]
-    if was == now or (call.rules.key_partitions and either[0].path == "prompt_cache_key"):
+    if was == now:
         return None
-    # Recorders drop headers, so one that is missing on either side proves nothing.
-    if any(found.path.startswith("headers.") for found in either) and (
-        not was or not now or was.path != now.path
-    ):
-        return None
+    if call.rules.key_partitions and either[0].path == "prompt_cache_key":
+        return None  # That is reported as `cache-key-changed`.
+    by_header = any(found.path.startswith("headers.") for found in either)
+    in_both = was and now and was.path == now.path
+    if by_header and not in_both:
+        return None  # Recorders drop headers, so a missing one proves nothing.
     return replace(_between("affinity-changed", was, now), tokens=0)
 
 
@@ -117,9 +119,9 @@ def _between(code: str, was: Located | None, now: Located | None) -> Loss:
 def _excuse(difference: Difference, call: Call) -> str | None:
     if difference.change == "signature":
         return "signature-changed"
-    new = call.prompt
-    new_turn = new.start_of(Section.HISTORY) + new.turn_start() >= difference.position
-    if call.strips_reasoning and new_turn and difference.old and difference.old.kind == "reasoning":
+    was_reasoning = difference.old and difference.old.kind == "reasoning"
+    in_earlier_turn = difference.position <= _history_start(call) + call.prompt.turn_start()
+    if call.strips_reasoning and was_reasoning and in_earlier_turn:
         return "reasoning-stripped"
     return None
 
@@ -158,23 +160,29 @@ def code_of(difference: Difference, earlier: Call, call: Call) -> str:
 def _history_code(difference: Difference, earlier: Call, call: Call) -> str:
     rest = difference.rest
     old, removed = rest[0], difference.change == "removed"
-    if removed and _lost_whole_messages(rest, call, difference.position == _opening(earlier)):
+    if removed and _lost_whole_messages(rest, call, difference.position == _history_start(earlier)):
         return "history-windowed"
     if removed and old.kind == "reasoning":
         return "reasoning-dropped"
     shrank = removed or len(difference.now or "") < len(difference.was or "")
     if shrank and old.kind in ("result", "media"):
         return "history-pruned"
+    return _tail_code(difference, earlier, call) or "history-edited"
+
+
+def _tail_code(difference: Difference, earlier: Call, call: Call) -> str | None:
+    """A change at the very end is free behind the last breakpoint, and wastes one that is on it."""
+    rest, old = difference.rest, difference.rest[0]
     marked_to = earlier.lookup.marked_to if earlier.rules.entries == "markers" else None
     is_prefill = len(rest) == 1 and (old.role, old.kind) == ("assistant", "text")
     if is_prefill and (marked_to or 0) <= difference.position:
         return "volatile-tail"
     if marked_to is not None and all(block.role != "assistant" for block in rest):
-        if old.kind == "text" and marked_to == difference.position > _opening(earlier):
+        if old.kind == "text" and marked_to == difference.position > _history_start(earlier):
             return "volatile-tail"
         if marked_to > difference.position > call.lookup.read_to:
             return "breakpoint-volatile"
-    return "history-edited"
+    return None
 
 
 def _lost_whole_messages(rest: list[Block], call: Call, from_the_start: bool) -> bool:
@@ -187,5 +195,5 @@ def _lost_whole_messages(rest: list[Block], call: Call, from_the_start: bool) ->
     return rest[-1].meaning in kept and (lost_reply or whole_first)
 
 
-def _opening(call: Call) -> int:
+def _history_start(call: Call) -> int:
     return call.prompt.start_of(Section.HISTORY)

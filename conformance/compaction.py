@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from cacheproof.conformance import likeness
-from cacheproof.conformance.kinship import same_system, same_tools
+from cacheproof.conformance.kinship import same_footing, same_system, same_tools
 from cacheproof.conformance.threads import Node, replies_in
 from cacheproof.wire.fields import dig
 from cacheproof.wire.jsontext import text_of
 
 _SHRINKS_TO = 0.6
+"""A history that falls to this share of its size may be compacted, whatever its words."""
 _TAIL = 5
+"""Blocks at the end of a history, among which a compaction usually keeps some."""
 _SHORTEST_SUMMARY = 100
 """Characters. Anything shorter is more likely a mark that messages were dropped."""
 
@@ -38,11 +40,7 @@ def _could_restart(old: Node, node: Node) -> bool:
     was, now = old.prompt, node.prompt
     # An heir with the same prompt is the thread going on. Any other may be the summary call.
     went_on = old.heir and (old.heir.head, old.heir.prompt.model) == (old.head, was.model)
-    if (
-        went_on
-        or old.relation == "summarises"
-        or (was.model, bool(was.tools)) != (now.model, bool(now.tools))
-    ):
+    if went_on or old.relation == "summarises" or not same_footing(was, now):
         return False
     if len(node.meanings) < len(old.meanings) and replies_in(was.history):
         return (

@@ -27,7 +27,8 @@ def judge(
     prices: Prices = price_of,
 ) -> Trace:
     """Judge recorded exchanges, with a cache of their own."""
-    simulation, bench = Simulation(rulebook or Rulebook(), provider), Judge(source, prices=prices)
+    simulation = Simulation(rulebook or Rulebook(), provider)
+    bench = Judge(source, prices=prices)
     for index, exchange in enumerate(exchanges):
         try:
             call = simulation.replay(exchange, index)
@@ -36,7 +37,7 @@ def judge(
                 cause = "the request's body was not kept" if exchange.body == NO_BODY else error
                 place = exchange.place or f"exchange {index}"
                 raise InputError(f"{source}: {place}: {cause}") from None
-            call = None
+            call = None  # The provider refused it too, so the trace is not at fault.
         if call:
             bench.observe(call)
         else:

@@ -9,6 +9,7 @@ from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.prompt import Prompt
 
 _ENOUGH_KEPT = 0.4
+"""The share of a history that must recur for two requests to be about one conversation."""
 
 
 def same_system(one: Prompt, other: Prompt) -> bool:
@@ -30,6 +31,11 @@ def same_template(one: Prompt, other: Prompt) -> bool:
     return _tool_names(one) == _tool_names(other) and likeness.same_but_for_stamps(ones, others)
 
 
+def same_footing(one: Prompt, other: Prompt) -> bool:
+    """The same model, and tools for both or for neither."""
+    return one.model == other.model and bool(one.tools) == bool(other.tools)
+
+
 def _tool_names(prompt: Prompt) -> set[str]:
     return {tool.name for tool in prompt.tools}
 
@@ -41,13 +47,11 @@ def same_agent(old: Node, node: Node) -> bool:
     if same_tools(was, now):
         return replies_in(now.history) > 0
     # With neither in common, only taking the whole conversation further is proof.
-    return (
-        node.begins_with(old)
-        and replies_in(now.history) > replies_in(was.history)
-        and (was.model, bool(was.tools)) == (now.model, bool(now.tools))
-        and not any(map(likeness.is_labelling_call, (was, now)))
-        and not (not now.tools and likeness.is_summary_call(now))
-    )
+    goes_further = node.begins_with(old) and replies_in(now.history) > replies_in(was.history)
+    if not goes_further or not same_footing(was, now):
+        return False
+    summarises = not now.tools and likeness.is_summary_call(now)
+    return not (summarises or likeness.is_labelling_call(was) or likeness.is_labelling_call(now))
 
 
 def is_side_call(node: Node, relatives: list[Node]) -> bool:
@@ -92,8 +96,10 @@ def rewrites_reply(old: Node, node: Node) -> bool:
     if old.heir is None or resent or not node.begins_with(old):
         return False
     first, tip, now = (replies_in(each.prompt.history) for each in (old, old.tip(), node))
-    calls = [_reply_calls(each, len(old.meanings)) for each in (old.heir, node)]
-    return now > first and (now == tip + 1 > first + 1 or calls == [True, False])
+    is_next_step = tip > first and now == tip + 1
+    reply = len(old.meanings)
+    skips_tool_steps = _reply_calls(old.heir, reply) and not _reply_calls(node, reply)
+    return now > first and (is_next_step or skips_tool_steps)
 
 
 def _reply_calls(node: Node, start: int) -> bool:
@@ -108,10 +114,8 @@ def rewrites_all(old: Node, node: Node) -> bool:
         return False
     if len(old.meanings) == len(node.meanings) == 1:
         return old.head == node.head and _grew(old, node)
-    if (
-        now.history[-1].role == "assistant"
-        or replies_in(now.history) != replies_in(was.history) + 1
-    ):
+    one_reply_more = replies_in(now.history) == replies_in(was.history) + 1
+    if not one_reply_more or now.history[-1].role == "assistant":
         return False
     just_begun = old.head == node.head and not replies_in(was.history)
     return just_begun or (_open_alike(was, now) and same_system(was, now))

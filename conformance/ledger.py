@@ -21,7 +21,8 @@ def findings_of(node: Node, prices: Prices) -> list[Finding]:
     kept = min(node.parent.call.lookup.kept_tokens, call.predicted.total) if node.parent else 0
     unread = max(kept - call.predicted.read, 0)
     for loss in losses_of(node):
-        code, tokens = CODES[loss.code], unread if loss.tokens is None else loss.tokens
+        code = CODES[loss.code]
+        tokens = unread if loss.tokens is None else loss.tokens
         unread = max(unread - tokens, 0)  # Tokens are lost once, to the first cause.
         finding = Finding(
             code=loss.code,
@@ -57,7 +58,7 @@ class Ledger:
         self.passed_over = 0
         self._requests: deque[Request] = deque(maxlen=keep)
         self._findings: dict[tuple[str, str, str | None], Finding] = {}
-        self._remarks: dict[str, None] = {}
+        self._remarks: dict[str, None] = {}  # A set that keeps its order.
         self._entered = self._compared = self._threads = self._cacheable = 0
 
     def copy(self) -> "Ledger":
@@ -91,8 +92,10 @@ class Ledger:
         if old is not new:
             old.requests += new.requests
             old.tokens_lost += new.tokens_lost
-            unknown = old.usd_lost is None or new.usd_lost is None
-            old.usd_lost = None if unknown else (old.usd_lost or 0) + (new.usd_lost or 0)
+            if old.usd_lost is None or new.usd_lost is None:
+                old.usd_lost = None
+            else:
+                old.usd_lost += new.usd_lost
 
     def trace(self) -> Trace:
         remarks = list(self._remarks)
@@ -122,12 +125,12 @@ def _was_compared(node: Node) -> bool:
         return False
     if node.relation != "resembles" and not node.forks:
         return True
-    same_model = node.prompt.model == parent.prompt.model
-    openings = ([block.digest for block in each.prompt.blocks[:1]] for each in (node, parent))
-    same_head = node.head == parent.head and next(openings) == next(openings)
-    return same_model and (
-        same_head or (node.call.lookup.read_to > 0 and node.call.rules.entries != "prefix")
-    )
+    if node.prompt.model != parent.prompt.model:
+        return False
+    ours, theirs = ([block.digest for block in each.prompt.blocks[:1]] for each in (node, parent))
+    same_opening = node.head == parent.head and ours == theirs
+    read_at_a_breakpoint = node.call.lookup.read_to > 0 and node.call.rules.entries != "prefix"
+    return same_opening or read_at_a_breakpoint
 
 
 def _row(node: Node, follows: Node | None) -> Request:

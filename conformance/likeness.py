@@ -32,6 +32,10 @@ _LOOKS_BACK = re.compile(
 _LABELS = re.compile(r"\btitle|classif|\brout(?:er|ing)\b", re.I)
 _QUOTABLE = re.compile(r"[\w ,.]{12,40}")
 _OPENING = 400
+"""Characters at the start of a text, in which it says what it is."""
+_SHORTEST_PASSAGE = 20
+_AROUND = 60
+"""Characters on each side of a difference that a clock or an id may span."""
 
 
 def joined(blocks: Iterable[Block]) -> str:
@@ -57,7 +61,7 @@ def grew(old: str, new: str) -> bool:
     """`new` is `old` with a passage put in, as when a transcript is kept in one message."""
     old, new = without_clocks(old), without_clocks(new)
     kept = shared_length(old, new) + shared_length(old[::-1], new[::-1])
-    return kept >= len(old) and len(new) >= len(old) + 20
+    return kept >= len(old) and len(new) >= len(old) + _SHORTEST_PASSAGE
 
 
 def without_clocks(text: str) -> str:
@@ -73,14 +77,15 @@ def same_but_for_stamps(one: str, other: str) -> bool:
 
 def volatile_kind(old: str, new: str, offset: int) -> str | None:
     """What the text around a difference looks like, if it looks the same on both sides."""
-    start = max(offset - 60, 0)
     for pattern, kind in ((_CLOCK, "a clock or a date"), (_ID, "an id")):
-        spans = [
-            [m.span() for m in pattern.finditer(text, start, offset + 60)] for text in (old, new)
-        ]
-        if all(any(begin <= offset <= end for begin, end in side) for side in spans):
+        if _matches_at(pattern, old, offset) and _matches_at(pattern, new, offset):
             return kind
     return None
+
+
+def _matches_at(pattern: re.Pattern[str], text: str, offset: int) -> bool:
+    nearby = pattern.finditer(text, max(offset - _AROUND, 0), offset + _AROUND)
+    return any(found.start() <= offset <= found.end() for found in nearby)
 
 
 def asks_for_summary(prompt: Prompt) -> bool:

@@ -1,4 +1,4 @@
-"""Which earlier request does this one continue?
+"""Finding the parent of each request: the earlier one that it follows on from.
 
 Titles, routers and sub-agents interleave with the conversation, and neither a session id nor the
 system prompt tells them apart, since a real break changes exactly those. So it goes by history:
@@ -25,7 +25,9 @@ from cacheproof.wire.difference import shared_length
 from cacheproof.wire.jsontext import text_of
 
 _RECENT = 16
+"""Requests that are looked at even if they share no block with the new one."""
 _CANDIDATES = 4
+"""Senders remembered for a block, and blocks looked up at each end of a history."""
 Link = tuple[Node, Relation]
 
 
@@ -67,10 +69,9 @@ class Lineage:
         if not node.meanings:
             return
         self._by_prompt[_key(node, len(node.meanings))] = node
-        follows = node.parent and node.parent.heir is node
-        inherited = (
-            shared_length(node.parent.meanings, node.meanings) if node.parent and follows else 0
-        )
+        inherited = 0
+        if node.parent and node.parent.heir is node:
+            inherited = shared_length(node.parent.meanings, node.meanings)
         for meaning in set(node.meanings[inherited:]):
             self._by_block[meaning] = (node, *self._by_block.get(meaning, ())[: _CANDIDATES - 1])
 
@@ -80,32 +81,42 @@ class Lineage:
         if node.call.partial or not node.meanings:
             return None
         repeated = self._repeated(node)
-        among_agents = not node.prompt.tools and any(old.prompt.tools for old in self._recent)
-        if repeated and repeated.heir is None and not among_agents:
-            return repeated, "continues"
-        relatives = self._relatives(node, repeated)
-        if among_agents and kinship.is_side_call(node, relatives):
+        # A title or a router has no tools, and may repeat the history of an agent that has.
+        may_be_aside = not node.prompt.tools and any(old.prompt.tools for old in self._recent)
+        if may_be_aside and kinship.is_side_call(node, self._relatives(node, repeated)):
             return None
         if repeated and repeated.heir is None:
             return repeated, "continues"
-        nearby = sorted({*self._recent, *relatives}, key=lambda old: old.call.index)
-        if restart := find_restart(node, nearby):
-            thread, summaries = restart
-            for summary in summaries:
-                summary.attach(thread, "summarises")
+        relatives = self._relatives(node, repeated)
+        if thread := self._restarted(node, relatives):
             return thread, "restarts"
         kin = [old for old in relatives if kinship.same_agent(old, node)]
-        # The closest may be a side branch, such as a suggestion for the user's next words.
-        for old in kin[:1] + [old for old in kin if node.begins_with(old)]:
-            if kinship.carries_on(old, node):
-                return old.tip() if kinship.rewrites_reply(old, node) else old, "continues"
-        rewritten = [old for old in reversed(self._recent) if kinship.rewrites_all(old, node)]
-        if rewritten and not (among_agents and len(node.meanings) == 1):
-            return max(rewritten, key=lambda old: kinship.likelihood(old, node)), "continues"
-        last = [self._recent[-1]] if self._recent else []
-        twins = (old for old in last if kinship.same_template(old.prompt, node.prompt))
-        sibling = next(iter(kin), None) or self._by_head.get(node.head) or next(twins, None)
+        if parent := _carried_on(node, kin) or self._rewritten(node, may_be_aside):
+            return parent, "continues"
+        sibling = kin[0] if kin else self._with_same_opening(node)
         return (sibling, "resembles") if sibling else None
+
+    def _restarted(self, node: Node, relatives: list[Node]) -> Node | None:
+        """The end of the thread that was compacted. Its summary calls are attached to it."""
+        nearby = sorted({*self._recent, *relatives}, key=lambda old: old.call.index)
+        if (restart := find_restart(node, nearby)) is None:
+            return None
+        thread, summaries = restart
+        for summary in summaries:
+            summary.attach(thread, "summarises")
+        return thread
+
+    def _rewritten(self, node: Node, may_be_aside: bool) -> Node | None:
+        if may_be_aside and len(node.meanings) == 1:
+            return None
+        rewritten = [old for old in reversed(self._recent) if kinship.rewrites_all(old, node)]
+        return max(rewritten, key=lambda old: kinship.likelihood(old, node), default=None)
+
+    def _with_same_opening(self, node: Node) -> Node | None:
+        if node.head in self._by_head:
+            return self._by_head[node.head]
+        last = self._recent[-1] if self._recent else None
+        return last if last and kinship.same_template(last.prompt, node.prompt) else None
 
     def _repeated(self, node: Node) -> Node | None:
         """The longest earlier request that this one begins with, settings and all."""
@@ -129,7 +140,16 @@ class Lineage:
         return sorted(related, key=closeness, reverse=True)
 
 
+def _carried_on(node: Node, kin: list[Node]) -> Node | None:
+    # The closest may be a side branch, such as a suggestion for the user's next words.
+    for old in kin[:1] + [old for old in kin if node.begins_with(old)]:
+        if kinship.carries_on(old, node):
+            return old.tip() if kinship.rewrites_reply(old, node) else old
+    return None
+
+
 def _key(node: Node, length: int) -> int:
+    """A hash of the request as it would be with only `length` blocks of history."""
     call = node.call
     settings = text_of({name: setting.value for name, setting in call.prompt.settings.items()})
     steering = call.steering()

@@ -37,10 +37,11 @@ def _of_next_step(earlier: Call, node: Node) -> Iterator[Loss]:
     yield from changed
     if call.refusal:
         return
-    if all(loss.code == "volatile-tail" for loss in changed):
-        yield from filter(None, [shortfall(earlier, node)])
-    if not changes.scope_change(earlier, call):
-        yield from filter(None, [changes.affinity_change(earlier, call)])
+    intact = all(loss.code == "volatile-tail" for loss in changed)
+    if intact and (unread := shortfall(earlier, node)):
+        yield unread
+    if not changes.scope_change(earlier, call) and (loss := changes.affinity_change(earlier, call)):
+        yield loss
 
 
 def _of_summary_call(earlier: Call, call: Call) -> Loss:
@@ -75,7 +76,8 @@ def _of_another_question(earlier: Call, call: Call) -> Iterator[Loss]:
     if difference is None or changes.scope_change(earlier, call):
         return
     if difference.section == Section.HISTORY:
-        yield from filter(None, [unmarked_opening(difference, call)])
+        if loss := unmarked_opening(difference, call):
+            yield loss
     elif same_template(earlier.prompt, call.prompt):
         code = changes.code_of(difference, earlier, call)
         # Two agents may describe one tool differently, and a clock may follow the breakpoint.

@@ -7,7 +7,10 @@ from cacheproof.fakes.tokens import Sizes
 from cacheproof.wire.difference import Difference
 
 _WORTH_CACHING = 1024
+"""Tokens. A smaller loss is not worth a finding of its own."""
+_NEARLY_ALL = 0.9
 _LOOKAHEAD = 8
+"""Requests through which a breakpoint that does not move is followed."""
 _LARGEST_MINIMUM = 4096
 """A prompt above this is cacheable whatever an assumed minimum turns out to be."""
 
@@ -24,10 +27,11 @@ def shortfall(earlier: Call, node: Node) -> Loss | None:
         return loss
     if loss:
         # The provider's word outranks our rules: a gateway may add the markers, for one.
-        return None if call.reported.read >= 0.9 * earlier.predicted.total else loss
+        return None if call.reported.read >= _NEARLY_ALL * earlier.predicted.total else loss
     # Hosts often read a little less than they could. Only a gross miss is worth a warning.
     sure = read >= _WORTH_CACHING or (read and rules.basis("minimum") != "assumed")
-    if sure and call.reported.read <= max(min(read / 2, read - _WORTH_CACHING), 0):
+    gross_miss = call.reported.read <= max(min(read / 2, read - _WORTH_CACHING), 0)
+    if sure and gross_miss:
         return Loss("provider-miss", tokens=read - call.reported.read)
     return None
 
@@ -94,10 +98,9 @@ def unmarked_opening(difference: Difference, call: Call) -> Loss | None:
 
 
 def _uncached(code: str, call: Call, tokens: int, path: str | None = None) -> Loss:
-    rules, near_minimum = call.rules, call.predicted.total < _LARGEST_MINIMUM
-    if rules.basis("entries") == "assumed" or (
-        near_minimum and rules.basis("minimum") == "assumed"
-    ):
+    rules = call.rules
+    maybe_small = call.predicted.total < _LARGEST_MINIMUM and rules.basis("minimum") == "assumed"
+    if maybe_small or rules.basis("entries") == "assumed":
         detail = "That this model could cache it is assumed."
         return Loss(code, path, detail=detail, severity="warning", tokens=tokens)
     return Loss(code, path, tokens=tokens)

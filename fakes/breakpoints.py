@@ -11,6 +11,9 @@ from msgspec import Struct
 from cacheproof.fakes.rules import Rules
 from cacheproof.wire.prompt import Block, Mark, Prompt, Section
 
+_FIRST_TRIED, _LAST_TRIED = 2, 50
+"""Of a request's markers, OpenAI looks for an entry at this many from each end."""
+
 
 class Plan(Struct, frozen=True):
     lookups: set[int]
@@ -58,12 +61,13 @@ def _inside_run(blocks: list[Block], position: int) -> bool:
 
 def at_boundaries(prompt: Prompt, rules: Rules) -> Plan:
     marks = {n: mark.ttl or prompt.ttl for n, mark in block_marks(prompt, rules).items()}
-    lookups = {*list(marks)[:2], *_latest(list(marks), 50)}
+    marked = list(marks)
+    lookups = {*marked[:_FIRST_TRIED], *_latest(marked, _LAST_TRIED)}
     if prompt.explicit_only:
-        return Plan(lookups, {n: marks[n] for n in _latest(list(marks), rules.max_markers)})
+        return Plan(lookups, {n: marks[n] for n in _latest(marked, rules.max_markers)})
     ends = list(islice(_message_ends(prompt), rules.lookback + 1))
     head = [prompt.start_of(Section.HISTORY)] if prompt.system else []
-    writes = sorted({*head, *ends[:1], *_latest(list(marks), rules.max_markers - 1)})
+    writes = sorted({*head, *ends[:1], *_latest(marked, rules.max_markers - 1)})
     return Plan(lookups | {*ends, *head}, {n: marks.get(n, prompt.ttl) for n in writes})
 
 

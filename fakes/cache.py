@@ -4,7 +4,7 @@ An entry's key is a hash of all that came before it: the scope (provider, model,
 partition), each block, and each setting at the place where it takes effect.
 """
 
-from itertools import accumulate, islice
+from itertools import accumulate
 
 from msgspec import Struct
 
@@ -20,6 +20,8 @@ CAPACITY = 250_000
 """Entries. Past it the older half goes, as a real host evicts under load."""
 _FOLLOWERS = 4
 _FOLLOWER_CHARS = 64_000_000
+_REPLY_SLACK = 1.2
+"""The room for a reply is an estimate, so one that is this much larger still fits."""
 _PLANS = {"markers": breakpoints.at_markers, "boundaries": breakpoints.at_boundaries}
 
 
@@ -56,8 +58,8 @@ class Cache:
 
     def _make_room(self) -> None:
         if len(self._entries) > CAPACITY:
-            newest = sorted(self._entries.items(), key=lambda item: item[1].expires)
-            self._entries = dict(islice(newest, len(newest) // 2, None))
+            by_expiry = sorted(self._entries.items(), key=lambda item: item[1].expires)
+            self._entries = dict(by_expiry[len(by_expiry) // 2 :])
         if self._follower_chars > _FOLLOWER_CHARS:
             # They are the only text that the cache holds. Whole blocks still match without them.
             self._follower_chars = 0
@@ -88,18 +90,19 @@ class Cache:
                 read_to, kept = position, {position: entry}
                 sizes.anchor(position, entry.tokens)
                 break
-        read = long = sizes.up_to(read_to)
+        read = long_until = sizes.up_to(read_to)
         for position, ttl in plan.writes.items():
             if (tokens := sizes.up_to(position)) >= rules.minimum:
                 lifetime_s = rules.lifetime_of(ttl)
                 key = hash(digests[: position + 1])
                 kept[position] = self._keep(key, tokens, lifetime_s, now, luck)
-                long = max(long, tokens) if lifetime_s > rules.lifetime_s else long
+                if lifetime_s > rules.lifetime_s:
+                    long_until = max(long_until, tokens)
         if rules.renews:
             for entry in kept.values():
                 entry.expires = now + entry.lifetime_s
         kept_to = max(kept, default=0)
-        usage = Usage(sizes.total, read, sizes.up_to(kept_to) - read, long - read)
+        usage = Usage(sizes.total, read, sizes.up_to(kept_to) - read, long_until - read)
         return usage, Lookup(
             read_to=read_to,
             kept_to=kept_to,
@@ -117,7 +120,8 @@ class Cache:
         lifetime_s = rules.lifetime_of(ttl)
         keys = list(accumulate(digests, lambda before, digest: hash((before, digest))))
         last = self._keep(keys[0], 0, lifetime_s, now, FAIR)
-        last.expires, read_to = max(last.expires, now + lifetime_s), 0
+        last.expires = max(last.expires, now + lifetime_s)
+        read_to = 0
         while read_to < len(blocks) and (entry := self._live(keys[read_to + 1], now)):
             last, read_to = entry, read_to + 1
             if rules.renews:
@@ -155,7 +159,7 @@ class Cache:
             end = next((n for n, block in enumerate(rest) if block.role != "assistant"), len(rest))
             room = sizes.total - sizes.up_to(position) - sizes.estimate_from(position + end)
             # A reply that does not fit came back without its reasoning, and so matches nothing.
-            return min(entry.reply_tokens, room) if entry.reply_tokens <= 1.2 * room else 0
+            return min(entry.reply_tokens, room) if entry.reply_tokens <= _REPLY_SLACK * room else 0
         text = text_of(rest[0].value)
         starts = [
             shared_length(text_of(block.value), text)
@@ -170,6 +174,7 @@ class Cache:
 
 
 def _readable(shared: int, call: Call, added: int) -> int:
+    """How many of the shared tokens the host reads, when the request adds `added` more."""
     rules = call.rules
     waived = rules.tail_read_after is not None and added >= rules.tail_read_after
     tokens = max(shared - (0 if waived else rules.unread_tail), 0)

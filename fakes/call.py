@@ -69,11 +69,10 @@ class Call(Struct, kw_only=True):
     def steering(self) -> Located | None:
         """The strongest of the provider's affinity keys that the request has."""
         for path in self.rules.affinity:
-            header = path.removeprefix("headers.")
-            if (
-                value := self.prompt.fields.get(path)
-                if header == path
-                else self.headers.get(header)
-            ):
+            if path.startswith("headers."):
+                value = self.headers.get(path.removeprefix("headers."))
+            else:
+                value = self.prompt.fields.get(path)
+            if value:
                 return Located(path, value)
         return None

@@ -11,7 +11,9 @@ from cacheproof.wire.blocks import block
 from cacheproof.wire.prompt import Block, Prompt
 
 REMEMBERED = 4096
+"""Replies that a request can still name."""
 _UNNAMED = 16
+"""Replies whose ids a trace did not keep, among which a chain's parent is guessed."""
 _REPLY = block("reply", "other", "assistant", "<the model's reply>")
 """Traces do not keep replies, so this stands for each in a chain."""
 
@@ -26,6 +28,7 @@ class Chains:
         self._replies: dict[str, Answered] = {}
         self._unnamed: deque[Answered] = deque(maxlen=_UNNAMED)
         self._before_replies: set[int] = set()
+        """Hashes of the histories whose reply a chain has stood in for."""
 
     def remember(self, call: Call, output_tokens: int) -> None:
         answered = Answered(call, output_tokens)

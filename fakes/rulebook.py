@@ -178,7 +178,8 @@ class Rulebook:
                     table.facts, Evidence(table.evidence, table.date, table.source)
                 )
         # The minimum changes from model to model. Of a stranger, even the kind of cache is a guess.
-        for rule in () if known else ("minimum",) if maker else ("minimum", "entries"):
+        doubtful = ("minimum",) if maker else ("minimum", "entries")
+        for rule in () if known else doubtful:
             if rule in evidence and evidence[rule].basis != "measured":
                 del evidence[rule]
         rules = msgspec.convert(facts, Rules)

@@ -147,15 +147,18 @@ class Simulation:
         elif not prompt.resource:
             call.prompt = self._chains.recognise(prompt.settle() if prompt.conversation else prompt)
         else:
-            stored = self._resources.find(prompt.resource, self._now)
-            if stored is None:
-                call.refusal, call.partial = resources.NOT_FOUND, True
-            elif prompt.tools or prompt.system or "tool_choice" in prompt.settings:
-                call.refusal = resources.OWN_HEAD
-            elif stored.prompt.model != prompt.model:
-                call.refusal = Refusal(400, "The model differs from that of the CachedContent.")
-            else:
-                call.prompt = prompt.after(stored.prompt, stored.prompt.history)
+            self._restore_resource(call, prompt.resource)
+
+    def _restore_resource(self, call: Call, name: str) -> None:
+        prompt, stored = call.prompt, self._resources.find(name, self._now)
+        if stored is None:
+            call.refusal, call.partial = resources.NOT_FOUND, True
+        elif prompt.tools or prompt.system or "tool_choice" in prompt.settings:
+            call.refusal = resources.OWN_HEAD
+        elif stored.prompt.model != prompt.model:
+            call.refusal = Refusal(400, "The model differs from that of the CachedContent.")
+        else:
+            call.prompt = prompt.after(stored.prompt, stored.prompt.history)
 
 
 def _as_rendered(call: Call) -> Prompt:
@@ -168,7 +171,6 @@ def _as_rendered(call: Call) -> Prompt:
     if "media" in call.rules.settings:
         image = next((block for block in prompt.history if block.kind == "media"), None)
         if image:
-            prompt = replace(
-                prompt, settings=prompt.settings | {"media": Located(image.path, True)}
-            )
+            settings = prompt.settings | {"media": Located(image.path, True)}
+            prompt = replace(prompt, settings=settings)
     return prompt

@@ -24,17 +24,14 @@ def test_the_wheel_is_whole(tmp_path):
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["cacheproof"]
 
     def python(*arguments):
-        command, environment = (
-            [sys.executable, *arguments],
-            {"PYTHONPATH": str(site), "HOME": str(tmp_path)},
-        )
+        command = [sys.executable, *arguments]
+        environment = {"PYTHONPATH": str(site), "HOME": str(tmp_path)}
         return subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
 
-    assert python("-c", "import cacheproof.wire as w; print(w.__file__)").stdout.startswith(
-        str(site)
-    )
+    imported_from = python("-c", "import cacheproof.wire as w; print(w.__file__)").stdout
+    assert imported_from.startswith(str(site))
     agent = [sys.executable, ROOT / "examples/agent.py", "--clock"]
     broken = python("-m", "cacheproof", "run", "-o", "report.html", "--", *agent)
     assert (broken.returncode, "system-changed" in broken.stdout) == (1, True), broken.stderr

@@ -54,6 +54,7 @@ def without(element: Json, *fields: str) -> Json:
 
 
 def canonical(value: Any, field: str = "") -> Any:
+    """`value` with sorted keys, no nulls or markers, and a hash in place of each file's bytes."""
     if field in _RENDERED_AS_SENT:
         return value
     if isinstance(value, dict):
@@ -61,9 +62,14 @@ def canonical(value: Any, field: str = "") -> Any:
         return {key: canonical(value[key], key) for key in kept}
     if isinstance(value, list):
         return [canonical(element) for element in value]
-    if field in _MEDIA_FIELDS and isinstance(value, str) and len(value) > 256 and " " not in value:
+    if field in _MEDIA_FIELDS and _is_encoded(value):
         return f"{_MEDIA}{xxh3_64_hexdigest(value.encode())}>"
     return value
+
+
+def _is_encoded(value: Any) -> bool:
+    """Base64 or a data URL, as opposed to words or a short link."""
+    return isinstance(value, str) and len(value) > 256 and " " not in value
 
 
 def lone_text(content: Any) -> Any:
@@ -143,15 +149,12 @@ def one_message(blocks: list[Block], label: Located | None = None) -> list[Block
     """For formats that do not merge neighbouring messages: two parts are not two messages."""
     label = label if label and label.value else None
     salt = xxh3_64_intdigest(str(label.value).encode()) if label else 0
-    return [
-        replace(
-            part,
-            closes=place == len(blocks) - 1,
-            digest=part.digest + salt + (place > 0 and part.role == "user"),
-            label=label,
-        )
-        for place, part in enumerate(blocks)
-    ]
+    parts = []
+    for place, part in enumerate(blocks):
+        is_later_part = place > 0 and part.role == "user"
+        digest = part.digest + salt + is_later_part
+        parts.append(replace(part, closes=place == len(blocks) - 1, digest=digest, label=label))
+    return parts
 
 
 def tool_definition(tool: Any, path: str) -> list[Block]:

@@ -29,6 +29,7 @@ Setting = tuple[SettingName, str, *tuple[Any, ...]]
 _SLICER = msgspec.json.Decoder(Sliced)
 _MEMORY_BYTES = 64_000_000
 _BLOCK_BYTES = 400
+"""About what a block takes apart from its text."""
 
 
 class Memory:

@@ -63,6 +63,7 @@ def first_difference(old: Prompt, new: Prompt) -> Difference | None:
     pairs = (old.tools, new.tools), (old.system, new.system), (old.history, new.history)
     for section, (was, now) in zip(Section, pairs, strict=True):
         shared = shared_length([block.digest for block in was], [block.digest for block in now])
+        # Adding to a section is harmless only if the old prompt had nothing behind it.
         open_ended = not any(later for later, _ in pairs[section + 1 :])
         if shared < len(was) or (shared < len(now) and not open_ended):
             position = old.start_of(section) + shared
@@ -75,8 +76,7 @@ def _explain(section: Section, position: int, was: list[Block], now: list[Block]
     old, new = (was[0] if was else None), (now[0] if now else None)
 
     def found(change: Change, path: str, before: Any, after: Any) -> Difference:
-        texts = [None if value is None else text_of(value) for value in (before, after)]
-        both = texts[0] is not None and texts[1] is not None
+        before, after = (None if value is None else text_of(value) for value in (before, after))
         return Difference(
             section=section,
             position=position,
@@ -85,9 +85,9 @@ def _explain(section: Section, position: int, was: list[Block], now: list[Block]
             old=old,
             new=new,
             rest=was,
-            offset=shared_length(str(texts[0]), str(texts[1])) if both else None,
-            was=texts[0],
-            now=texts[1],
+            offset=None if before is None or after is None else shared_length(before, after),
+            was=before,
+            now=after,
         )
 
     if new is None or old is None:

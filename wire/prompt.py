@@ -1,7 +1,7 @@
 """The one model of a prompt, which every format decodes to.
 
-A prompt is a list of blocks in the order that the provider caches them. Two prompts share a prefix
-for as long as their blocks' digests agree.
+A prompt is a list of blocks: tools, then system text, then history, as a cache sees them. Two
+prompts share a prefix for as long as their blocks' digests agree.
 """
 
 from enum import IntEnum

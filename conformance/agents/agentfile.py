@@ -67,8 +67,9 @@ class Agent(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             used = _placeholders("tool.arguments", self.tool.arguments, "file")
             if "file" not in used and not self.tool.returns:
                 raise ValueError("a tool that reads no {file} needs `returns`: text in its result")
-        for path in filter(lambda path: path is not None, [*self.files, self.instructions]):
-            _check_inside(str(path))
+        for path in (*self.files, self.instructions):
+            if path is not None:
+                _check_inside(path)
 
 
 def load_agent(name: str) -> tuple[Agent, Path]:
@@ -95,7 +96,7 @@ def _placeholders(key: str, value: Any, *also: str) -> set[str]:
     """Those that `value` uses, all of which must be known."""
     known = (*also, *_EVERYWHERE)
     used = {name for _, name in _PLACEHOLDER.findall(repr(value)) if name}
-    for name in sorted(used.difference(known)):
+    if name := min(used.difference(known), default=None):
         raise ValueError(
             f"unknown placeholder {{{name}}} in `{key}`: choose from {', '.join(known)},"
             f" or write {{{{{name}}}}} to keep the braces"

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -104,7 +104,7 @@ class Conversation:
         if unused:
             return "The agent ended before the model had answered."
         read = notes[:-1] if say.input_tokens else notes  # A compaction may swallow the last.
-        results = (tool.returns or note_opening(n) for some in read for n in some if tool)
+        results = [tool.returns or note_opening(n) for n in chain(*read)] if tool else []
         if not all(map(turn.has_sent, results)):
             return (
                 "The tool's result never came back. Check `[tool]` in the agent file, and that the"

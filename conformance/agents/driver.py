@@ -47,7 +47,8 @@ def play(
         source = f"{subject}: {scenario.name}"
         # An agent that cannot start would only take as long to fail again.
         unreachable = any(trace.problem and not trace.requests for trace in traces)
-        if why := _UNREACHABLE if unreachable else why_unplayable(setting.agent, scenario.steps):
+        why = _UNREACHABLE if unreachable else why_unplayable(setting.agent, scenario.steps)
+        if why:
             trace = Trace(source=source, not_run=why)
         else:
             trace = _play(setting, scenario, source, save and save / f"{scenario.name}.jsonl")

@@ -51,29 +51,16 @@ def large(folder):
 def served(folder):
     (folder / "fakellm.yaml").write_text("{version: 1, defaults: {fallback: deterministic_echo}}")
     (folder / "fx.json").write_text('{"fixtures": [{"match": {}, "response": {"content": "ok"}}]}')
+    # Each command is given its port last.
+    uvicorn = [PYTHON, "-m", "uvicorn", "--log-level=warning"]
     servers = {
         "floor": [PYTHON, FLOORS, "serve"],
         "serve": [CACHEPROOF, "serve", "--port"],
-        "  fakellm": [
-            PYTHON,
-            "-m",
-            "uvicorn",
-            "fakellm.server:app",
-            "--log-level=warning",
-            "--port",
-        ],
+        "  fakellm": [*uvicorn, "fakellm.server:app", "--port"],
     }
     if aimock := shutil.which("llmock"):
-        servers["  aimock"] = [
-            aimock,
-            "-h",
-            "127.0.0.1",
-            "-f",
-            "fx.json",
-            "--log-level",
-            "silent",
-            "-p",
-        ]
+        options = ["-h", "127.0.0.1", "-f", "fx.json", "--log-level", "silent"]
+        servers["  aimock"] = [aimock, *options, "-p"]
     bodies = [body.encode() for body in islice(workload.conversation(0, 190), 70, None)]
     (floor, *others), replies = measure.latencies(list(servers.values()), bodies, folder, 20)
     usage = json.loads(replies[1])["usage"]

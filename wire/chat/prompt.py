@@ -90,12 +90,13 @@ def content_of(message: Json, path: str, role: Role) -> list[Block]:
     content = message.get("content")
     if isinstance(content, str):
         return [block(f"{path}.content", "text", role, content)] if content else []
-    return [
-        blocks.text_part(part, at, role)
-        if part.get("type") in _TEXT_PARTS
-        else block(at, "media" if role == "user" else "other", role, part, mark=mark_of(part, at))
-        for part, at in elements(content, f"{path}.content")
-    ]
+    return [_part(part, at, role) for part, at in elements(content, f"{path}.content")]
+
+
+def _part(part: Json, path: str, role: Role) -> Block:
+    if part.get("type") in _TEXT_PARTS:
+        return blocks.text_part(part, path, role)
+    return block(path, "media" if role == "user" else "other", role, part, mark=mark_of(part, path))
 
 
 def _message(message: Any, path: str) -> list[Block]:
