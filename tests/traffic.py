@@ -16,11 +16,13 @@ CHAT = "https://api.openai.com/v1/chat/completions"
 RESPONSES = "https://api.openai.com/v1/responses"
 DEEPSEEK = "https://api.deepseek.com/chat/completions"
 GEMINI = "https://generativelanguage.googleapis.com/v1beta/models/gemini-2.5-flash:generateContent"
+KIMI = "https://api.moonshot.ai"
 CONVERSE = (
     "https://bedrock-runtime.us-east-1.amazonaws.com/model/us.anthropic.claude-sonnet-4-6/converse"
 )
 MARK = {"cache_control": {"type": "ephemeral"}}
 HOUR = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+POINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 START = 1_800_000_000
 PRICE = Price(input=3e-6, output=15e-6, read=0.3e-6, write=3.75e-6)
 

@@ -1,7 +1,6 @@
-"""Which request continues which: side calls, forks, chains and compactions, with no labels."""
+"""Which request continues which: side calls, forks and single questions, with no labels."""
 
 import gc
-import itertools
 
 import pytest
 from hypothesis import given, settings
@@ -10,11 +9,11 @@ from hypothesis import strategies as st
 from cacheproof.conformance.judge import Judge
 from cacheproof.conformance.threads import Node
 from cacheproof.wire.errors import InputError
+from tests.judge.helpers import MAIN, side_call, threads, transcript
 from tests.traffic import (
     ANTHROPIC,
     CHAT,
     MARK,
-    RESPONSES,
     SYSTEM,
     assistant,
     calls,
@@ -23,7 +22,6 @@ from tests.traffic import (
     judged,
     messages,
     prose,
-    responses,
     sent,
     talk,
     text,
@@ -31,23 +29,6 @@ from tests.traffic import (
     tool_loop,
     user,
 )
-
-MAIN = [messages(tool_loop(n)) for n in range(4)]
-SUMMARY = user("Summary of the work so far: files were read.")
-
-
-def threads(url, *bodies):
-    trace = judged(url, *bodies)
-    assert trace.findings == []
-    return "".join(request.thread[1:] for request in trace.requests)
-
-
-def side_call(system, history):
-    return messages(history, system=system, tools=None, marked=False)
-
-
-def transcript(steps):
-    return [user("\n".join(str(message["content"]) for message in tool_loop(steps)))]
 
 
 @pytest.mark.parametrize("place", range(5))
@@ -122,102 +103,6 @@ def test_unrelated_requests_compare_nothing():
     )
 
 
-@pytest.mark.parametrize("kept", [0, 2])
-def test_a_compaction_that_shares_the_prefix_is_a_note(kept):
-    asking = messages([*tool_loop(3), assistant("Done."), user("Summarise all this.")])
-    after = messages([SUMMARY, *tool_loop(3)[7 - kept :]])
-    trace = judged(ANTHROPIC, *MAIN, asking, after)
-    assert [(f.code, f.severity, f.requests) for f in trace.findings] == [
-        ("compaction", "note", [5])
-    ]
-    assert {request.thread for request in trace.requests} == {"t1"}
-
-
-@pytest.mark.parametrize(
-    "summary_call",
-    [
-        side_call("You summarise conversations.", transcript(3)),
-        side_call("You summarise conversations.", [*tool_loop(3), assistant("Done."), user("Go.")]),
-        messages([*tool_loop(3), assistant("Done."), user("Summarise all this.")], tools=None),
-    ],
-)
-def test_a_summary_call_with_a_prompt_of_its_own(summary_call):
-    assert found(ANTHROPIC, *MAIN, summary_call, messages([SUMMARY])) == [
-        ("compaction-unshared", [4], "tools"),
-        ("compaction", [5], "messages[0].content[0].text"),
-    ]
-
-
-def test_a_call_that_quotes_a_thread_is_no_summary_unless_the_thread_restarts():
-    quoting = side_call("You summarise conversations.", transcript(2))
-    assert threads(ANTHROPIC, *MAIN[:3], quoting, MAIN[3]) == "11121"
-    title = side_call("Write a title that summarises this.", transcript(3))
-    assert threads(ANTHROPIC, *MAIN, title, messages(tool_loop(0, "next"))) == "111123"
-
-
-def test_a_compaction_excuses_a_new_key_but_not_new_tools():
-    before = responses([*talk(3), assistant("Done."), user("Summarise.")], prompt_cache_key="a")
-    assert (
-        found(RESPONSES, before, responses([SUMMARY], prompt_cache_key="b"))[0][0] == "compaction"
-    )
-    asking = messages([*tool_loop(3), assistant("Done."), user("Summarise.")])
-    after = messages([SUMMARY, *tool_loop(3)[-2:]], tools=[tool("read"), tool("write")])
-    assert found(ANTHROPIC, asking, after) == [
-        ("tools-removed", [1], "tools[1]"),
-        ("compaction", [1], None),
-    ]
-
-
-def test_a_summary_that_is_rewritten_at_every_step_is_an_edit():
-    def body(turns):
-        return chat([user(f"Summary of {turns} turns."), *talk(turns)[-4:]])
-
-    codes = [code for code, _, _ in found(CHAT, chat(talk(4)), body(5), body(6))]
-    assert codes == ["compaction", "history-edited"]
-
-
-def chained(previous, reply, history, **fields):
-    return sent(RESPONSES, responses(history, previous_response_id=previous, **fields), reply=reply)
-
-
-def test_a_chain_is_followed_and_its_replies_are_recognised_when_resent():
-    steps = [chained(None, "r1", talk(1)), chained("r1", "r2", talk(2)[-1:]), responses(talk(3))]
-    trace = judged(RESPONSES, *steps)
-    assert trace.findings == []
-    for earlier, later in itertools.pairwise(request.predicted for request in trace.requests):
-        assert later.read == earlier.read + earlier.write > 0
-
-
-def test_a_chain_does_not_carry_the_instructions():
-    steps = [chained(None, "r1", talk(1)), chained("r1", "r2", talk(2)[-1:], instructions=None)]
-    assert found(RESPONSES, *steps) == [("system-changed", [1], "instructions")]
-
-
-def test_an_anthropic_thread_carries_tools_and_system():
-    first = sent(ANTHROPIC, messages(tool_loop(0), thread={"type": "create"}), reply="m1")
-    thread = {"type": "continue", "previous_message_id": "m1"}
-    second = messages([user("More.")], system=None, tools=None, thread=thread)
-    trace = judged(ANTHROPIC, first, second)
-    assert trace.findings == []
-    assert trace.requests[1].predicted.read == trace.requests[0].predicted.write
-
-
-def test_a_thread_keeps_none_of_its_old_markers():
-    def step(n):
-        thread = {"type": "continue", "previous_message_id": f"m{n - 1}"}
-        body = messages([user(f"More {n}.")], system=None, tools=None, thread=thread)
-        return sent(ANTHROPIC, body, reply=f"m{n}")
-
-    first = sent(ANTHROPIC, messages(tool_loop(0), **MARK), reply="m0")
-    assert found(ANTHROPIC, first, *map(step, range(1, 7))) == []
-
-
-def test_a_chain_whose_start_is_missing_is_not_judged_as_truncated():
-    trace = judged(RESPONSES, chained("gone", "r2", talk(1)))
-    assert (trace.findings, trace.compared) == ([], 0)
-    assert "does not hold" in trace.remarks[0]
-
-
 def test_other_traffic_keeps_its_index_and_a_malformed_call_is_named():
     other = sent("https://example.com/upload", {})
     trace = judged(ANTHROPIC, other, *MAIN[:2])
@@ -265,23 +150,6 @@ def test_a_bounded_judge_forgets_requests_and_keeps_findings():
     assert nodes() - before <= 22
 
 
-def test_a_finished_sub_agent_is_not_the_thread_that_a_compaction_restarts():
-    def helper(steps):
-        return messages(tool_loop(steps, "sub"), system=SYSTEM + " Help.", tools=[tool("read")])
-
-    asking = messages([*tool_loop(1), *tool_loop(1, "sub")[1:], user("Summarise all this.")])
-    bodies = [MAIN[0], helper(0), helper(1), MAIN[1], asking, messages([SUMMARY])]
-    assert [code for code, _, _ in found(ANTHROPIC, *bodies)] == ["compaction"]
-
-
-def test_a_summary_that_takes_two_calls():
-    history = [*tool_loop(3), assistant("Done."), user("Write a snapshot.")]
-    checked = [*history, assistant("Here."), user("Check it.")]
-    summaries = [side_call("You condense sessions.", each) for each in (history, checked)]
-    unshared, _ = found(ANTHROPIC, *MAIN, *summaries, messages([SUMMARY]))
-    assert unshared == ("compaction-unshared", [4, 5], "tools")
-
-
 def test_a_side_branch_neither_raises_an_alarm_nor_hides_a_break():
     suggestion = chat([*talk(2)[:-1], {"role": "user", "content": "What would I say next?"}])
     assert found(CHAT, chat(talk(1)), suggestion, chat(talk(2)), chat(talk(3))) == []
@@ -291,29 +159,27 @@ def test_a_side_branch_neither_raises_an_alarm_nor_hides_a_break():
     )
 
 
-def test_a_compaction_in_other_words_is_known_by_its_shape():
-    asking = messages([*tool_loop(3), assistant("Fertig."), user("Fasse alles zusammen.")])
-    after = messages([user(prose("bisher")), *tool_loop(3)[-2:]])
-    assert [code for code, _, _ in found(ANTHROPIC, asking, after)] == ["compaction"]
-
-
-def test_a_clock_that_moves_at_a_compaction_is_still_a_break():
-    asking = messages([*tool_loop(3), user("Summarise.")], system=f"10:00 {SYSTEM}")
-    after = messages([SUMMARY], system=f"10:05 {SYSTEM}")
-    assert found(ANTHROPIC, asking, after)[0] == ("system-changed", [1], "system[0].text")
-
-
-@pytest.mark.parametrize("link", [{"conversation": "c1"}, {"previous_response_id": "unrecorded"}])
-def test_a_chain_is_followed_without_recorded_reply_ids(link):
-    first = responses(talk(1), conversation=link.get("conversation"))
-    healthy = judged(RESPONSES, first, responses(talk(2)[-1:], **link))
-    assert (healthy.findings, healthy.compared) == ([], 1)
-    broken = responses(talk(2)[-1:], instructions=SYSTEM + "!", **link)
-    assert found(RESPONSES, first, broken) == [("system-changed", [1], "instructions")]
-
-
 def test_single_questions_with_shuffled_tools():
     one = messages([user("One?")])
     assert found(ANTHROPIC, one, messages([user("Two?")], tools=one["tools"][::-1])) == [
         ("tools-reordered", [1], "tools[0]")
     ]
+
+
+def test_a_shorter_conversation_that_only_opens_alike_is_another_thread():
+    other = [*talk(1), *talk(2, "other")[1:]]
+    assert threads(CHAT, chat(talk(3)), chat(other)) == "12"
+
+
+def test_single_questions_to_two_models_are_not_compared():
+    trace = judged(CHAT, chat(talk(1, "a")), chat(talk(1, "b"), model="gpt-4o"))
+    assert (trace.findings, trace.compared) == ([], 0)
+
+
+def test_single_questions_may_have_a_clock_behind_their_breakpoint():
+    def body(minute, **mark):
+        system = [text(SYSTEM, **mark), text(f"It is 10:0{minute}.", **MARK)]
+        return messages([user(f"Question {minute}?")], system=system)
+
+    assert found(ANTHROPIC, body(1, **MARK), body(2, **MARK)) == []
+    assert found(ANTHROPIC, body(1), body(2)) == [("system-changed", [1], "system[1].text")]

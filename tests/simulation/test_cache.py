@@ -9,12 +9,11 @@ from tests.traffic import (
     DEEPSEEK,
     GEMINI,
     HOUR,
+    KIMI,
     MARK,
+    POINT,
     RESPONSES,
     SYSTEM,
-    TOOLS,
-    assistant,
-    calls,
     chat,
     messages,
     prose,
@@ -26,9 +25,6 @@ from tests.traffic import (
     usages,
     user,
 )
-
-POINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
-KIMI = "https://api.moonshot.ai"
 
 
 def reads(url, *bodies):
@@ -175,84 +171,6 @@ def test_qwen_is_explicit_only_when_marked():
     url = "https://dashscope-intl.aliyuncs.com/compatible-mode/v1/chat/completions"
     plain, marked = (chat([user(text("Hi.", **m))], model="qwen3-max") for m in ({}, MARK))
     assert [usages(url, body)[0].write > 0 for body in (plain, marked)] == [False, True]
-
-
-def test_an_explicit_gemini_cache_is_read_whole_until_it_expires():
-    store = GEMINI.partition("models")[0] + "cachedContents"
-    stored = {"model": "models/gemini-2.5-flash", "contents": [{"parts": [{"text": SYSTEM}]}]}
-    create = sent(store, stored | {"ttl": "60s"}, at=0, reply="cachedContents/abc")
-    ask = {"cachedContent": "cachedContents/abc", "contents": [{"parts": [{"text": "Why?"}]}]}
-    _, soon, late = calls(GEMINI, create, sent(GEMINI, ask, at=59), sent(GEMINI, ask, at=61))
-    assert soon.predicted.read > 0.99 * soon.predicted.total
-    assert late.predicted.read == 0
-
-
-THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
-
-
-@pytest.mark.parametrize(
-    ("url", "body", "message"),
-    [
-        (ANTHROPIC, messages(tool_loop(0), tools=[t | MARK for t in TOOLS]), "Found 5."),
-        (
-            ANTHROPIC,
-            messages(tool_loop(0), tools=[t | MARK for t in TOOLS[:2]], **MARK),
-            "Found 5.",
-        ),
-        (
-            ANTHROPIC,
-            messages([user(text("A.", **HOUR), "B.")]),
-            "messages.0.content.0.cache_control.ttl",
-        ),
-        (ANTHROPIC, messages(tool_loop(0), **HOUR), "differs from the ttl of the top-level"),
-        (ANTHROPIC, messages([user("")]), "cannot be set for empty text blocks"),
-        (ANTHROPIC, messages([user("A."), assistant(THINKING)]), "Extra inputs are not permitted"),
-        (
-            ANTHROPIC,
-            messages([user({"type": "tool_result", "content": [text("A.", **MARK)]})]),
-            "within",
-        ),
-        (ANTHROPIC, messages(tool_loop(0), cache_control={"type": "lasting"}), "'ephemeral'"),
-        (
-            ANTHROPIC,
-            messages(tool_loop(0), cache_control={"type": "ephemeral", "ttl": "2h"}),
-            "'5m' or '1h'",
-        ),
-        (CHAT, chat([user(text("A.", **POINT))]), "prompt_cache_breakpoint is not supported"),
-        (
-            CHAT,
-            chat(talk(1), prompt_cache_options={"mode": "implicit"}),
-            "not supported on this model",
-        ),
-        (CHAT, chat(talk(1), model="gpt-5.6", prompt_cache_options={"ttl": "12h"}), "'30m'"),
-        (RESPONSES, responses(talk(1), prompt_cache_key="k" * 65), "length 65 instead"),
-        (
-            "https://chatgpt.com/backend-api/codex/responses",
-            responses(talk(1), store=True),
-            "Store",
-        ),
-        (
-            f"{KIMI}/v1/chat/completions",
-            chat(talk(1), model="kimi-k3", prompt_cache_options={"ttl": "30m"}),
-            "'1h'",
-        ),
-    ],
-)
-def test_what_a_provider_refuses(url, body, message):
-    (refused,) = calls(url, body)
-    assert refused.refusal.status == 400
-    assert message in refused.refusal.message
-
-
-def test_reasoning_is_bound_to_its_prefix_on_the_models_that_check():
-    def refused(model, **fields):
-        history = [user("A."), assistant(THINKING, "B."), user("C.")]
-        bodies = [messages(history, model=model, system=s, **fields) for s in (SYSTEM, "Edited.")]
-        return [bool(one.refusal) for one in calls(ANTHROPIC, *bodies)]
-
-    dropping = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-    assert refused("claude-fable-5-2") == [False, True]
-    assert refused("claude-fable-5-2", thinking=dropping) == refused("claude-opus-5") == [False] * 2
 
 
 def test_a_cache_that_makes_room_still_reads_its_newest_prompt(monkeypatch):

@@ -26,13 +26,20 @@ from tests.traffic import (
     messages,
     responses,
     text,
+    tool_loop,
     user,
 )
+
+DEFERRED = TOOLS[1] | {"defer_loading": True}
 
 
 def decoded(url, body):
     raw = body if isinstance(body, bytes) else json.dumps(body).encode()
     return Decoder().decode(route_of("POST", url), raw)
+
+
+def with_tools(*tools):
+    return messages([user("a")], tools=tools)
 
 
 def result(content, **more):
@@ -50,6 +57,12 @@ def result(content, **more):
         (ANTHROPIC, {"messages": [user("a", "b")]}, {"messages": [user("a"), user("b")]}),
         (ANTHROPIC, {"messages": [user("\ufffd")]}, {"messages": [user("\ud83d")]}),
         (ANTHROPIC, result("ok"), result([text("ok", **MARK)], is_error=False)),
+        (ANTHROPIC, with_tools(TOOLS[0]), with_tools(TOOLS[0] | {"type": "custom"})),
+        (
+            RESPONSES,
+            responses("a", tools=[{"type": "namespace", "tools": TOOLS[:1]}]),
+            responses("a", tools=[{"type": "namespace", "tools": [TOOLS[0], DEFERRED]}]),
+        ),
         (CHAT, chat([{"role": "user", "content": "a"}]), chat([user(text("a", **MARK))])),
         (RESPONSES, responses("a"), responses([user("a") | {"id": "m", "type": "message"}])),
         (
@@ -75,12 +88,15 @@ def test_two_spellings_of_one_prompt(url, one, other):
     assert ones == others != []
 
 
-def test_an_mcp_servers_token_is_no_part_of_the_prompt():
+@pytest.mark.parametrize(
+    ("url", "field", "key"),
+    [(RESPONSES, "tools", "authorization"), (ANTHROPIC, "mcp_servers", "authorization_token")],
+)
+def test_an_mcp_servers_token_is_no_part_of_the_prompt(url, field, key):
     def tools(token):
-        server = {"type": "mcp", "server_label": "docs", "authorization": token}
-        return decoded(RESPONSES, responses("a", tools=[server])).tools
+        return decoded(url, {"messages": [], field: [{"type": "mcp", key: token}]}).tools
 
-    assert tools("old-secret") == tools("new-secret")
+    assert tools("old-secret") == tools("new-secret") != []
     assert "secret" not in repr(tools("old-secret"))
 
 
@@ -196,3 +212,49 @@ def test_junk_anywhere_is_judged_or_refused_but_never_crashes(url, body):
         with suppress(InputError):
             judged_some |= len(judged(url, body, mutant, body).requests) == 3
     assert judged_some
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "change", "path"),
+    [
+        (["a", "ok", "b", "ok"], ["ok", "b", "ok", "a"], "removed", "messages[0].content[0]"),
+        (["ok", "b", "ok", "a"], ["a", "ok", "b", "ok"], "added", "messages[0].content[0]"),
+        ([{"k": [1, 2]}], [{"k": [1, 3]}], "edited", "messages[0].content[0].input.k[1]"),
+        ([{"k": None}], [{}], "edited", "messages[0].content[0].input"),
+        ([{"k": '{"a":1}'}], [{"k": '{"a":2}'}], "edited", "messages[0].content[0].input.k"),
+    ],
+)
+def test_a_difference_is_named_and_placed(was, now, change, path):
+    def prompt(parts):
+        parts = [each if isinstance(each, str) else call("a") | {"input": each} for each in parts]
+        return decoded(ANTHROPIC, {"messages": [user(*parts)]})
+
+    difference = first_difference(prompt(was), prompt(now))
+    assert (difference.change, difference.path) == (change, path)
+
+
+def test_converse_reasoning_is_signed_whether_shown_or_redacted():
+    shown = {"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "c2ln"}}}
+    redacted = {"reasoningContent": {"redactedContent": "ZGF0YQ"}}
+    body = {"messages": [{"role": "assistant", "content": [shown, redacted]}]}
+    assert [(b.kind, b.value, b.signature.value) for b in decoded(CONVERSE, body).history] == [
+        ("reasoning", "Hm.", "c2ln"),
+        ("reasoning", "", "ZGF0YQ"),
+    ]
+
+
+def test_a_marker_on_a_chat_message_lands_on_its_last_block():
+    called = {"role": "assistant", "content": "a", "function_call": {"name": "f"}, **MARK}
+    history = decoded(CHAT, chat([called])).history
+    assert [(block.kind, bool(block.mark)) for block in history] == [
+        ("text", False),
+        ("call", True),
+    ]
+
+
+def test_a_decoder_whose_memory_is_full_gives_the_same_prompt(monkeypatch):
+    monkeypatch.setattr("cacheproof.wire.body._MEMORY_BYTES", 0)
+    decoder, raw = Decoder(), json.dumps(messages(tool_loop(1))).encode()
+    first, second = (decoder.decode(route_of("POST", ANTHROPIC), raw) for _ in range(2))
+    assert first == second
+    assert first.history[0] is not second.history[0]

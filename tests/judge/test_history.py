@@ -1,0 +1,224 @@
+"""Each way to change the history gets its own code, at the right request and place."""
+
+import copy
+import json
+
+import pytest
+
+from tests.traffic import (
+    ANTHROPIC,
+    CHAT,
+    DEEPSEEK,
+    GEMINI,
+    MARK,
+    RESPONSES,
+    SYSTEM,
+    assistant,
+    call,
+    chat,
+    found,
+    judged,
+    messages,
+    prose,
+    responses,
+    result,
+    talk,
+    text,
+    tool_loop,
+    user,
+)
+
+THINKING = {"type": "thinking", "thinking": "Let me see.", "signature": "c2ln"}
+IMAGE = {"type": "image", "source": {"type": "base64", "data": "QUJD" * 900}}
+
+
+def test_a_pruned_result():
+    pruned = tool_loop(3)
+    pruned[2]["content"][0]["content"] = "[cleared]"
+    assert found(ANTHROPIC, messages(tool_loop(2)), messages(pruned)) == [
+        ("history-pruned", [1], "messages[2].content[0].content")
+    ]
+
+
+def test_reordered_arguments():
+    history = tool_loop(2)
+    history[1]["content"][0]["input"] = {"limit": 9, "path": "tasku"}
+    assert found(ANTHROPIC, messages(tool_loop(1)), messages(history)) == [
+        ("key-order-changed", [1], "messages[1].content[0].input")
+    ]
+
+
+def test_respaced_arguments_in_a_string():
+    def body(arguments, turns):
+        called = {"id": "c", "function": {"name": "read", "arguments": arguments}}
+        step = [
+            {"role": "assistant", "tool_calls": [called]},
+            {"role": "tool", "tool_call_id": "c", "content": "ok"},
+        ]
+        return chat([*talk(1), *step, *talk(turns)[1:]])
+
+    assert found(CHAT, body('{"a": 1}', 1), body('{"a":1}', 2)) == [
+        ("key-order-changed", [1], "messages[2].tool_calls[0].function.arguments")
+    ]
+
+
+@pytest.mark.parametrize("window", [3, 5])
+def test_a_sliding_window_of_any_size(window):
+    bodies = [chat(talk(n)[-window:]) for n in range(1, 6)]
+    broken = list(range(window // 2 + 1, 5))
+    assert found(CHAT, *bodies) == [("history-windowed", broken, "messages[1].content")]
+
+
+def test_most_of_the_history_dropped_at_once():
+    assert found(CHAT, chat(talk(7)), chat(talk(8)[-3:]))[0][0] == "history-windowed"
+
+
+def test_a_first_message_that_is_rewritten_whole():
+    history = talk(2)
+    history[0] = {"role": "user", "content": "Something else."}
+    assert found(CHAT, chat(talk(1)), chat(history)) == [
+        ("history-edited", [1], "messages[1].content")
+    ]
+
+
+def test_two_user_messages_merged_into_one():
+    apart = [{"role": "user", "content": "One."}, {"role": "user", "content": "Two."}]
+    assert (
+        found(CHAT, chat(apart), chat([user("One.", "Two."), *talk(2)[1:]]))[0][0]
+        == "history-edited"
+    )
+
+
+def test_a_transcript_that_grows_inside_one_message():
+    def history(turns):
+        return [user(" ".join(message["content"] for message in talk(turns)))]
+
+    assert found(CHAT, chat(history(1)), chat(history(2))) == []
+    assert found(ANTHROPIC, messages(history(1)), messages(history(2))) == [
+        ("history-edited", [1], "messages[0].content[0].text")
+    ]
+
+
+def test_a_part_added_to_the_last_message_where_entries_end_with_messages():
+    first, second = (responses([user(*parts)]) for parts in ([prose("a")], [prose("a"), "And?"]))
+    assert found(RESPONSES, first, second) == [("history-edited", [1], "input[0].content[1]")]
+
+
+def test_dropped_reasoning():
+    reasoned = talk(2)
+    reasoned[1]["reasoning_content"] = prose("thought")
+    bodies = [chat(history, model="deepseek-v4-pro") for history in (reasoned, talk(3))]
+    assert found(DEEPSEEK, *bodies) == [("reasoning-dropped", [1], "messages[2].reasoning_content")]
+
+
+def thinking_turns(model, edit=False):
+    turn = [user("Go."), assistant(THINKING, call("a")), user(result("a"))]
+    later = [*copy.deepcopy(turn), assistant("Done."), user("Again.")]
+    if edit:
+        later[2]["content"][0]["content"] = "gone"
+    return messages(turn, model=model), messages(later, model=model)
+
+
+def test_reasoning_that_the_provider_strips_is_a_note():
+    assert found(ANTHROPIC, *thinking_turns("claude-sonnet-4-6")) == []
+    (finding,) = judged(ANTHROPIC, *thinking_turns("claude-sonnet-4-5")).findings
+    assert (finding.code, finding.severity) == ("reasoning-stripped", "note")
+
+
+def test_a_note_does_not_hide_an_edit_behind_it():
+    codes = [
+        code for code, _, _ in found(ANTHROPIC, *thinking_turns("claude-sonnet-4-5", edit=True))
+    ]
+    assert codes == ["reasoning-stripped", "history-pruned"]
+
+
+def gemini(signature, *, output="ok", turns=1):
+    contents = [
+        {"role": "user", "parts": [{"text": "Go."}]},
+        {
+            "role": "model",
+            "parts": [{"functionCall": {"name": "f"}, "thoughtSignature": signature}],
+        },
+        {"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"o": output}}}]},
+        {"role": "model", "parts": [{"text": "Done."}]},
+        {"role": "user", "parts": [{"text": "Again."}]},
+    ]
+    return {
+        "systemInstruction": {"parts": [{"text": SYSTEM}]},
+        "contents": contents[: 1 + 2 * turns],
+    }
+
+
+def test_a_changed_signature_is_a_warning_and_hides_nothing():
+    path = "contents[1].parts[0].thoughtSignature"
+    assert found(GEMINI, gemini("abc"), gemini("skip", turns=2)) == [
+        ("signature-changed", [1], path)
+    ]
+    both = judged(GEMINI, gemini("abc"), gemini("skip", output="other", turns=2)).findings
+    assert [finding.severity for finding in both] == ["warning", "error"]
+
+
+def test_the_first_image_is_a_note_and_a_dropped_one_an_error():
+    shown = [*tool_loop(1), assistant("Show me."), user(IMAGE, "Here.")]
+    dropped = [*shown[:-1], user("Here."), assistant("Seen."), user("Next.")]
+    assert found(ANTHROPIC, messages(tool_loop(1)), messages(shown), messages(dropped)) == [
+        ("first-image", [1], "messages[4].content[0]"),
+        ("history-pruned", [2], "messages[4].content[0]"),
+    ]
+
+
+@pytest.mark.parametrize(("marked", "code"), [(1, "breakpoint-volatile"), (0, "volatile-tail")])
+def test_a_reminder_that_rides_on_the_last_message(marked, code):
+    def body(steps):
+        history = tool_loop(steps)
+        history[-1]["content"].append(text(f"Step {steps}."))
+        history[-1]["content"][marked] |= MARK
+        return messages(history, marked=False, system=[text(SYSTEM, **MARK)])
+
+    assert found(ANTHROPIC, body(0), body(1)) == [(code, [1], "messages[0].content[1]")]
+
+
+def test_a_window_over_replies_that_open_with_reasoning():
+    def step(name):
+        return [assistant(THINKING | {"thinking": name}, call(name)), user(result(name))]
+
+    first, later = ([user("Go."), *(m for n in names for m in step(n))] for names in ("ab", "bc"))
+    assert found(ANTHROPIC, messages(first), messages(later))[0][0] == "history-windowed"
+
+
+def test_a_reminder_that_moves_to_each_new_message_is_named_where_it_was():
+    first, second = [user("Go.", "Mind.")], [user("Go."), assistant("Yes."), user("On.", "Mind.")]
+    assert found(CHAT, chat(first), chat(second)) == [
+        ("history-edited", [1], "messages[1].content[1]")
+    ]
+
+
+def test_call_ids_that_are_made_anew_for_each_request():
+    def body(steps):
+        text = json.dumps(messages(tool_loop(steps)))
+        return json.loads(text.replace("id-", f"id{steps}-"))
+
+    assert found(ANTHROPIC, *map(body, range(4)))[0][:2] == ("history-edited", [2, 3])
+
+
+def test_a_next_turn_that_keeps_the_answer_and_drops_the_tool_steps():
+    next_turn = messages([*tool_loop(0), assistant("Done."), user("Again.")])
+    assert found(ANTHROPIC, *(messages(tool_loop(n)) for n in range(3)), next_turn)[0][1] == [3]
+
+
+def test_a_note_that_messages_were_cut_is_no_summary():
+    cut = [user("[The earlier conversation was cut.]"), *talk(6)[-4:]]
+    assert found(CHAT, chat(talk(5)), chat(cut))[0][0] == "history-edited"
+
+
+def test_a_speakers_name_and_the_order_of_an_output_schema_are_prompt():
+    named = [talk(1)[0] | {"name": "ann"}]
+    assert found(CHAT, chat(named), chat(talk(2))) == [("history-edited", [1], "messages[1].name")]
+    formats = [{"type": "json_schema", "schema": dict.fromkeys(keys, 1)} for keys in ("ab", "ba")]
+    bodies = [responses(talk(n), text={"format": f}) for n, f in enumerate(formats, 1)]
+    assert found(RESPONSES, *bodies) == [("setting-changed", [1], "text.format")]
+
+
+def test_a_prefill_gives_way_to_the_reply():
+    first = chat([*talk(1), {"role": "assistant", "content": "Answer:"}])
+    assert [finding.severity for finding in judged(CHAT, first, chat(talk(2))).findings] == ["note"]

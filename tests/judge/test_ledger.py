@@ -1,0 +1,77 @@
+"""How losses are folded and priced, and what a refused or failed request counts for."""
+
+import pytest
+from msgspec.structs import replace
+
+from cacheproof.wire.exchange import Response
+from tests.traffic import (
+    ANTHROPIC,
+    MARK,
+    PRICE,
+    SYSTEM,
+    TOOLS,
+    assistant,
+    found,
+    judged,
+    messages,
+    sent,
+    tool_loop,
+    user,
+)
+
+
+def test_a_growing_conversation_is_one_thread_with_no_finding():
+    trace = judged(ANTHROPIC, *(messages(tool_loop(n)) for n in range(4)))
+    assert trace.findings == []
+    assert trace.compared == 3
+    assert [(r.thread, r.parent) for r in trace.requests] == [("t1", n) for n in (None, 0, 1, 2)]
+
+
+def test_repeats_fold_and_their_cost_adds_up():
+    bodies = [messages(tool_loop(n), system=f"10:0{n} {SYSTEM}") for n in range(3)]
+    trace = judged(ANTHROPIC, *bodies)
+    (finding,) = trace.findings
+    written = sum(request.predicted.write for request in trace.requests[:2])
+    assert (finding.requests, finding.tokens_lost) == ([1, 2], written)
+    assert finding.usd_lost == pytest.approx(written * (PRICE.write - PRICE.read), abs=1e-6)
+
+
+def test_an_edit_is_an_error_even_below_the_minimum():
+    first = messages([user("Hi.")], system="It is 10:00.", tools=None)
+    second = messages(
+        [user("Hi."), assistant("Yes?"), user("Go.")], system="It is 10:01.", tools=None
+    )
+    trace = judged(ANTHROPIC, first, second)
+    assert [(f.code, f.severity, f.tokens_lost) for f in trace.findings] == [
+        ("system-changed", "error", 0)
+    ]
+    assert "No prompt was large enough" in trace.remarks[0]
+
+
+def test_a_refused_request_is_an_error_and_no_ones_parent():
+    five = messages(tool_loop(1), tools=[each | MARK for each in TOOLS])
+    trace = judged(ANTHROPIC, messages(tool_loop(0)), five, messages(tool_loop(1)))
+    assert [(f.code, f.requests) for f in trace.findings] == [("request-refused", [1])]
+    assert [(r.refused, r.parent) for r in trace.requests][1:] == [(True, 0), (False, 0)]
+
+
+def test_a_recorded_status_outranks_the_rules():
+    five = messages(tool_loop(1), tools=[each | MARK for each in TOOLS])
+    assert found(ANTHROPIC, messages(tool_loop(0)), sent(ANTHROPIC, five, status=200)) == []
+    overloaded = sent(ANTHROPIC, messages(tool_loop(1), system="Other."), status=529)
+    assert found(ANTHROPIC, messages(tool_loop(0)), overloaded, messages(tool_loop(1))) == []
+
+
+def test_a_malformed_request_that_the_provider_refused_is_passed_over():
+    refused = sent(ANTHROPIC, {"model": "claude-sonnet-4-6", "messages": [7]}, status=400)
+    trace = judged(ANTHROPIC, messages(tool_loop(0)), refused, messages(tool_loop(1)))
+    assert (trace.findings, trace.compared, trace.passed_over) == ([], 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "codes"), [("cache_control is not allowed", ["request-refused"]), ("No credit", [])]
+)
+def test_a_recorded_400_is_a_finding_only_if_it_is_about_the_cache(error, codes):
+    refused = sent(ANTHROPIC, messages(tool_loop(1)), status=400)
+    refused = replace(refused, response=Response(error={"message": error}))
+    assert [code for code, _, _ in found(ANTHROPIC, messages(tool_loop(0)), refused)] == codes
