@@ -135,6 +135,7 @@ def _was_compared(node: Node) -> bool:
 
 def _row(node: Node, follows: Node | None) -> Request:
     call, earlier = node.call, follows.call if follows else None
+    wait_s = call.seconds_since(earlier) if earlier else None
     return Request(
         index=call.index,
         thread=node.thread,
@@ -144,6 +145,6 @@ def _row(node: Node, follows: Node | None) -> Request:
         reported=call.reported,
         ts=call.ts,
         parent=earlier.index if earlier else None,
-        wait_s=round(call.ts - earlier.ts, 3) if earlier and earlier.ts and call.ts else None,
+        wait_s=wait_s and round(wait_s, 3),
         refused=bool(call.refusal) or call.failed,
     )

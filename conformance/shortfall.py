@@ -44,8 +44,9 @@ def _unread_entry(earlier: Call, call: Call) -> Loss | None:
         return Loss("breakpoint-missing", detail="The previous request had one there.")
     if call.ts is not None and call.ts >= left.expires:
         assumed = " The lifetime is assumed." * (rules.basis("lifetime_s") == "assumed")
-        idle = (call.ts - (earlier.ts or call.ts)) / 60
-        return Loss("cache-expired", detail=f"The wait was {idle:,.1f} min.{assumed}")
+        idle_s = call.seconds_since(earlier)
+        wait = "" if idle_s is None else f"The wait was {idle_s / 60:,.1f} min."
+        return Loss("cache-expired", detail=f"{wait}{assumed}".strip())
     if left.unlucky or found.unlucky:
         return Loss("provider-miss")
     if rules.entries == "prefix":

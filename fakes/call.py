@@ -66,6 +66,9 @@ class Call(Struct, kw_only=True):
         keeps = self.prompt.wishes.keeps_reasoning
         return self.rules.strips_reasoning if keeps is None else not keeps
 
+    def seconds_since(self, earlier: "Call") -> float | None:
+        return None if self.ts is None or earlier.ts is None else self.ts - earlier.ts
+
     def steering(self) -> Located | None:
         """The strongest of the provider's affinity keys that the request has."""
         for path in self.rules.affinity:

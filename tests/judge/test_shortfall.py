@@ -12,6 +12,7 @@ from tests.traffic import (
     CONVERSE,
     GEMINI,
     MARK,
+    START,
     SYSTEM,
     assistant,
     call,
@@ -148,3 +149,16 @@ def test_a_last_block_that_grew_may_read_a_few_tokens_less():
     trace = judged("http://localhost/v1/chat/completions", *bodies)
     assert (trace.findings, trace.compared) == ([], 1)
     assert 0 < trace.requests[0].predicted.total - trace.requests[1].predicted.read < 10
+
+
+def test_the_wait_is_known_in_a_trace_whose_times_count_from_zero():
+    steps = [sent(ANTHROPIC, messages(tool_loop(n)), at=600 * n - START) for n in range(2)]
+    trace = judged(ANTHROPIC, *steps)
+    assert trace.requests[1].wait_s == 600
+    assert "The wait was 10.0 min." in trace.findings[0].cause
+
+
+def test_no_wait_is_stated_after_a_request_without_a_time():
+    steps = [sent(ANTHROPIC, messages(tool_loop(n)), at=at) for n, at in enumerate((0, None, 600))]
+    (finding,) = judged(ANTHROPIC, *steps).findings
+    assert (finding.code, "wait was" in finding.cause) == ("cache-expired", False)
