@@ -20,7 +20,7 @@ class Request(Struct, kw_only=True):
     reported: Usage | None = None
     ts: float | None = None
     parent: int | None = None
-    """The index of the request that this one continues."""
+    """The index of the request before it in its conversation."""
     wait_s: float | None = None
     """The time since that request."""
     refused: bool = False

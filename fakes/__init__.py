@@ -1,1 +1,1 @@
-"""The provider side: hosts that keep a cache by each provider's rules."""
+"""The provider side: fake hosts, and the simulated cache behind them."""

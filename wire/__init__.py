@@ -1,1 +1,1 @@
-"""What providers speak: requests, replies, streams, usage and errors, in every format."""
+"""What providers speak: each format's requests and replies, read and written."""

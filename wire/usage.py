@@ -10,7 +10,7 @@ UsageStyle = Literal["reads", "writes", "deepseek", "qwen", "openrouter"]
 
 class Usage(Struct, frozen=True):
     total: int
-    """The whole prompt, cached or not."""
+    """Every token of the prompt, whether read, written or neither."""
     read: int = 0
     write: int = 0
     write_long: int = 0

@@ -1,4 +1,4 @@
-"""Puts anyone's agent through the scenarios that can be provoked from outside."""
+"""Plays to anyone's agent those scenarios that can be provoked from outside."""
 
 from cacheproof.conformance.agents.driver import play
 

@@ -1,4 +1,4 @@
-"""Agents that are the reference engine but for one fault each, to prove that the harness can fail.
+"""Agents that are the reference engine but for one fault each, which the judge must catch.
 
 Each alters the request after the session layer has built it and before it is written.
 """

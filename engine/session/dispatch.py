@@ -51,7 +51,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     cache_ttl: str | None = None
     """`1h` if the host accepted that lifetime, and so not after a retry without it."""
     thinking_dropped: bool = False
-    """The tool loop could not carry its reasoning into this call."""
+    """The call went out without the reasoning of the tool steps before it."""
 
 
 class Dispatcher:

@@ -71,7 +71,7 @@ def _prompt_cache_server() -> Iterator[Server]:
 def prompt_cache(
     request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch, _prompt_cache_server: Server
 ) -> Iterator[PromptCache]:
-    """Fake providers with an empty cache, and dummy keys. End with `.assert_stable()`."""
+    """Fake providers that need no key and start cold. End with `.assert_stable()`."""
     from cacheproof.conformance.environment import redirection
     from cacheproof.fakes.interception import intercept
     from cacheproof.testing import PromptCache

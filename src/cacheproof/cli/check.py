@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """Judge traces, HAR files and cassettes.
 
-    Each of PATHS is a file, a folder, or - for standard input. Each file has its own cache.
+    Each of PATHS is a file, a folder, or - for standard input. Files share no cache.
     """
     recordings, traces = Recordings(paths), []
     with _progress(recordings.size) as advance:

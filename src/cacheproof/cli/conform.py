@@ -1,4 +1,4 @@
-"""`cacheproof conform`: put an agent through the scenarios."""
+"""`cacheproof conform`: play the scenarios to the reference engine or to an agent."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -55,7 +55,7 @@ def command(
     make_rig: MakeRig,
     report: Reporter,
 ) -> None:
-    """Run a program against the fake hosts, and judge what it sent.
+    """Run a program with the fake hosts as its providers, and judge its requests.
 
     It gets the hosts' URLs and dummy keys in its environment, and its HTTPS is refused.
     """
