@@ -19,7 +19,7 @@ from cacheproof.canaries.target import OWN_KEY, Target
 from cacheproof.fakes.host import SIMULATED_HEADER
 from cacheproof.wire.conversation import Conversation, Marker, Message, Tool
 from cacheproof.wire.fields import dig
-from cacheproof.wire.jsontext import dumps
+from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.replies import ReplyReader, read_usage
 from cacheproof.wire.requests import request_path, write_request
 from cacheproof.wire.routes import Route
@@ -152,7 +152,7 @@ class Client:
 
         text = content.decode(errors="replace")
         message = dig(facts.error, "message") or facts.error or text
-        said = f"{status}: {self._quoted(message if isinstance(message, str) else dumps(message))}"
+        said = f"{status}: {self._quoted(text_of(message))}"
         if 300 <= status < 400:
             return Failure(cause=f"the host redirects ({status}), and a key follows no redirect")
         if response.is_success and not facts.error:

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from cacheproof.fakes.rules import Basis, Evidence, Rules
+from cacheproof.fakes.rules import FACTS, Basis, Evidence, Rules
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.jsontext import Json
 from cacheproof.wire.routes import Format
@@ -25,7 +25,6 @@ from cacheproof.wire.settings import check_names, reading_toml
 GENERIC = "openai-compatible"
 VERSION = 1
 _BUILT_IN = Path(__file__).with_name("providers")
-_FACTS = set(Rules.__struct_fields__) - {"provider", "known_model", "evidence"}
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -44,7 +43,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return conditions and bool(re.search(self.models, model))
 
 
-_TABLE_KEYS = sorted(_FACTS.union(Table.__struct_fields__) - {"facts"})
+_TABLE_KEYS = sorted({*FACTS, *Table.__struct_fields__} - {"facts"})
 
 
 class Provider(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -77,8 +76,8 @@ def read_provider(path: Path) -> Provider:
 
 
 def _read_table(entries: Json, number: int) -> Table:
-    facts = {key: value for key, value in entries.items() if key in _FACTS}
-    others = {key: value for key, value in entries.items() if key not in _FACTS}
+    facts = {key: value for key, value in entries.items() if key in FACTS}
+    others = {key: value for key, value in entries.items() if key not in FACTS}
     try:
         check_names(others, _TABLE_KEYS, "key")
         msgspec.convert(facts, Rules)

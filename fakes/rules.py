@@ -93,3 +93,8 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def basis(self, rule: str) -> Basis:
         return self.evidence[rule].basis if rule in self.evidence else "assumed"
+
+
+_WORKED_OUT = ("provider", "known_model", "evidence")
+FACTS = tuple(name for name in Rules.__struct_fields__ if name not in _WORKED_OUT)
+"""The rules that a provider's file can give."""

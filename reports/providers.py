@@ -3,13 +3,11 @@
 import json
 from typing import Any
 
-from msgspec.structs import fields
-
 from cacheproof.fakes.rulebook import Provider, Rulebook, Table
-from cacheproof.fakes.rules import Rules
+from cacheproof.fakes.rules import FACTS, Rules
 from cacheproof.reports.markdown import table
 
-_NO_FACTS = ("provider", "known_model", "evidence")
+_MARKED = {True: "requests with a marker", False: "requests without a marker", None: ""}
 
 
 def rules_page() -> str:
@@ -23,11 +21,7 @@ def rules_page() -> str:
     for name in rulebook.names:
         parts += _provider(rulebook.providers[name])
     defaults = Rules()
-    rows = [
-        [f"`{field.name}`", _value(getattr(defaults, field.name))]
-        for field in fields(Rules)
-        if field.name not in _NO_FACTS
-    ]
+    rows = [[f"`{fact}`", _value(getattr(defaults, fact))] for fact in FACTS]
     parts += [
         "## Defaults",
         "Assumed wherever no row above applies.",
@@ -55,13 +49,7 @@ def _value(value: Any) -> str:
 
 
 def _condition(rules: Table) -> str:
-    conditions = [
-        rules.models and f"models `{rules.models}`",
-        rules.format,
-        {True: "requests with a marker", False: "requests without a marker", None: ""}[
-            rules.marked
-        ],
-    ]
+    conditions = [rules.models and f"models `{rules.models}`", rules.format, _MARKED[rules.marked]]
     return ", ".join(filter(None, conditions)) or "all"
 
 

@@ -36,7 +36,7 @@ Prices = Callable[[str, str], Price | None]
 @lru_cache(maxsize=256)
 def price_of(provider: str, model: str) -> Price | None:
     """The provider's price for the model, else its maker's. None if neither is known."""
-    import genai_prices  # It takes a third of a second, which a healthy trace need not pay.
+    import genai_prices  # It is slow to import, and a healthy trace needs no price.
 
     if provider == "grok" and _RETIRED_GROK.fullmatch(model):
         model = "grok-4.3"

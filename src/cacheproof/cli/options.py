@@ -1,7 +1,7 @@
 """The options of every command that simulates a cache."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,14 @@ import click
 
 from cacheproof.fakes.rulebook import Rulebook, built_in
 from cacheproof.wire.settings import check_names
+
+port_option = partial(
+    click.option,
+    "--port",
+    type=click.IntRange(0, 65535),
+    show_default=True,
+    help="On loopback. 0 takes any free port.",
+)
 
 
 def simulation_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from cacheproof.cli.options import simulation_options
+from cacheproof.cli.options import port_option, simulation_options
 from cacheproof.cli.output import Reporter, reporting, screen_of, show
 from cacheproof.conformance.gate import excuse
 from cacheproof.conformance.process import stop_signals
@@ -33,13 +33,7 @@ _WAITING_LINES = 10_000
 
 @click.command()
 @click.option("--upstream", "url", required=True, metavar="URL", help="The provider's base URL.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8788,
-    show_default=True,
-    help="On loopback. 0 takes any free port.",
-)
+@port_option(default=8788)
 @click.option(
     "--save",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -108,9 +102,8 @@ class LiveLog:
         failed = f"failed with status {exchange.status}"
         usage = f"predicted {_usage(call.predicted)}; reported {_usage(call.reported)}"
         self.lines += self._screen.wrap(failed if call.failed else usage, f"{call.index:>4}  ")
-        for finding in excuse(
-            Trace(source="", findings=findings), self._report.gate.accept
-        ).findings:
+        excused = excuse(Trace(source="", findings=findings), self._report.gate.accept)
+        for finding in excused.findings:
             shown = redact_finding(finding) if self._report.redact else finding
             lines = terminal.finding_lines(shown, self._screen)
             # A cause that strikes every request is spelt out only once.

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from cacheproof.cli.hosting import MakeRig, hosting
+from cacheproof.cli.options import port_option
 from cacheproof.cli.output import Reporter, reporting, show
 from cacheproof.conformance.environment import DUMMY_KEY, base_urls
 from cacheproof.conformance.process import stop_signals
@@ -21,13 +22,7 @@ _SHOWN = {
 
 
 @click.command()
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8787,
-    show_default=True,
-    help="On loopback. 0 takes any free port.",
-)
+@port_option(default=8787)
 @hosting
 @reporting
 def command(port: int, save: Path | None, make_rig: MakeRig, report: Reporter) -> None:
