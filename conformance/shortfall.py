@@ -42,7 +42,7 @@ def _unread_entry(earlier: Call, call: Call) -> Loss | None:
         return None
     if found.marked_to < left.kept_to and rules.entries != "prefix":
         return Loss("breakpoint-missing", detail="The previous request had one there.")
-    if call.ts is not None and call.ts >= left.expires:
+    if found.at >= left.expires:
         assumed = " The lifetime is assumed." * (rules.basis("lifetime_s") == "assumed")
         idle_s = call.seconds_since(earlier)
         wait = "" if idle_s is None else f"The wait was {idle_s / 60:,.1f} min."

@@ -40,8 +40,10 @@ class Cache:
         self._entries: dict[int, Entry] = {}
         self._last_end: Entry | None = None
         self._follower_chars = 0
+        self._origin: float | None = None
+        self._now = 0.0
 
-    def use(self, call: Call, now: float, luck: Luck) -> tuple[Usage, Lookup]:
+    def use(self, call: Call, luck: Luck) -> tuple[Usage, Lookup]:
         """Read what there is of the call's prompt, and write what there is not."""
         self._last_end = None
         sizes = Sizes(call.prompt, call.rules, call.reported)
@@ -49,7 +51,14 @@ class Cache:
             return Usage(sizes.total), Lookup()
         self._make_room()
         use = self._everywhere if call.rules.entries == "prefix" else self._at_breakpoints
-        return use(call, _digests(call, luck.replica), sizes, now, luck)
+        return use(call, _digests(call, luck.replica), sizes, self._time_of(call), luck)
+
+    def _time_of(self, call: Call) -> float:
+        """Seconds since the first call that had a time. One without follows the last at once."""
+        if call.ts is not None:
+            self._origin = call.ts if self._origin is None else self._origin
+            self._now = call.ts - self._origin
+        return self._now
 
     def add_reply(self, tokens: int) -> None:
         """The reply to the call that last used the cache has been generated."""
@@ -107,6 +116,7 @@ class Cache:
             read_to=read_to,
             kept_to=kept_to,
             kept_tokens=sizes.up_to(kept_to),
+            at=now,
             expires=kept[kept_to].expires if kept else float("inf"),
             marked_to=max(plan.writes, default=0),
             unlucky=luck != FAIR,
@@ -145,6 +155,7 @@ class Cache:
             read_to=0 if luck.miss else read_to,
             kept_to=kept_to,
             kept_tokens=kept_tokens,
+            at=now,
             expires=last.expires,
             marked_to=len(blocks) if writes else 0,
             unlucky=luck != FAIR,

@@ -30,7 +30,9 @@ class Lookup(Struct, frozen=True, kw_only=True):
     """The end of the longest entry that the call leaves behind."""
     kept_tokens: int = 0
     """What a request that extends this one could read."""
+    at: float = 0
     expires: float = math.inf
+    """When it was looked up, and when what it left expires, by the cache's own clock."""
     marked_to: int = 0
     """The last position at which the request lets the host look or write."""
     unlucky: bool = False

@@ -86,7 +86,7 @@ class Simulation:
 
     def use_cache(self, call: Call, luck: Luck = FAIR) -> None:
         if not call.prompt.resource:
-            call.predicted, call.lookup = self._cache.use(call, self._now, luck)
+            call.predicted, call.lookup = self._cache.use(call, luck)
             return
         # An explicit cache is read whole, and turns the implicit one off.
         sizes = Sizes(call.prompt, call.rules, call.reported)

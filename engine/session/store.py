@@ -73,7 +73,9 @@ class PolicyStore:
     @contextmanager
     def _transaction(self, kind: str) -> Iterator[tuple[sqlite3.Connection, int]]:
         try:
-            with closing(sqlite3.connect(self.path, _PATIENCE_S, isolation_level=None)) as database:
+            with closing(
+                sqlite3.connect(self.path, timeout=_PATIENCE_S, isolation_level=None)
+            ) as database:
                 database.execute(f"BEGIN {kind}")
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > VERSION:

@@ -162,3 +162,8 @@ def test_no_wait_is_stated_after_a_request_without_a_time():
     steps = [sent(ANTHROPIC, messages(tool_loop(n)), at=at) for n, at in enumerate((0, None, 600))]
     (finding,) = judged(ANTHROPIC, *steps).findings
     assert (finding.code, "wait was" in finding.cause) == ("cache-expired", False)
+
+
+def test_a_request_without_a_time_does_not_expire_before_one_that_has_it():
+    steps = [sent(ANTHROPIC, messages(tool_loop(n)), at=at) for n, at in enumerate((None, 0, 301))]
+    assert found(ANTHROPIC, *steps) == [("cache-expired", [2], None)]

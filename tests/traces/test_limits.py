@@ -10,7 +10,7 @@ from tests.traces.helpers import COMPRESSORS, LINE, URL, har, jsonl, read, vcr
 
 SPACES = b" " * (3 * limits.MB)
 ALIASES = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
-DEEP = "[" * 9_000 + "]" * 9_000
+DEEP = "[" * 100_000 + "]" * 100_000
 PAST_A_LIMIT = {
     "long-line": (gzip.compress(b"{" + SPACES), "line 1: longer than 1 MB"),
     "blank-lines": (gzip.compress(jsonl(LINE).encode() + b"\n" * limits.MB), "blank lines"),
@@ -35,7 +35,8 @@ PAST_A_LIMIT = {
 def test_a_recording_past_a_limit_is_refused(tmp_path, monkeypatch, name):
     for size in ("LINE_BYTES", "DOCUMENT_BYTES", "BODY_BYTES"):
         monkeypatch.setattr(limits, size, limits.MB)
-    monkeypatch.setattr(limits, "JSON_VALUES", 10_000)
+    if name.startswith("many"):
+        monkeypatch.setattr(limits, "JSON_VALUES", 10_000)
     content, message = PAST_A_LIMIT[name]
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
