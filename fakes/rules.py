@@ -84,7 +84,7 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     text_chars: Positive = 4.4
     json_chars: Positive = 4.4
-    """Characters per token, in text and in tool definitions."""
+    """Bytes per token, in text and in tool definitions."""
     tools_overhead: Count = 0
     """Tokens that the provider adds to a request that has tools."""
 

@@ -118,7 +118,7 @@ def block(
     value = canonical(value)
     encoded = msgspec.json.encode(value if essence is None else canonical(essence))
     meaning = digest = xxh3_64_intdigest(role.encode() + encoded)
-    size = len(value) if isinstance(value, str) else len(encoded)
+    size = len(value.encode()) if isinstance(value, str) else len(encoded)
     size += _MEDIA_SIZE * encoded.count(f'"{_MEDIA}'.encode())
     if signature and signature.value:
         signed = str(signature.value)

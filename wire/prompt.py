@@ -68,7 +68,7 @@ class Block(Struct, frozen=True, kw_only=True, gc=False):
     digest: int
     """A hash of the meaning, the signature, the label, and whether the block opens a message."""
     size: int
-    """Characters that the model reads."""
+    """Bytes of UTF-8 that the model reads. Across scripts, tokens follow bytes, not characters."""
     mark: Mark | None = None
     closes: bool = True
     """It is the last block of its message."""

@@ -167,3 +167,11 @@ def test_no_wait_is_stated_after_a_request_without_a_time():
 def test_a_request_without_a_time_does_not_expire_before_one_that_has_it():
     steps = [sent(ANTHROPIC, messages(tool_loop(n)), at=at) for n, at in enumerate((None, 0, 301))]
     assert found(ANTHROPIC, *steps) == [("cache-expired", [2], None)]
+
+
+def test_a_prompt_in_chinese_is_not_mistaken_for_a_small_one():
+    bodies = [
+        messages(talk, system="请仔细阅读" * 500, marked=False, tools=None)
+        for talk in ([user("你好")], [user("你好"), assistant("好"), user("继续")])
+    ]
+    assert found(ANTHROPIC, *bodies) == [("breakpoint-missing", [1], None)]
