@@ -69,9 +69,10 @@ class Target(Struct, frozen=True):
     def prefix_tokens(self) -> int:
         """A prompt comfortably above the minimum, or above the usual ones where it is unknown."""
         rules = self.rules
-        usual = (
-            1800 if self.options.base_url else 0 if rules.basis("minimum") != "assumed" else 1024
-        )
+        if self.options.base_url:
+            usual = 1800
+        else:
+            usual = 1024 if rules.basis("minimum") == "assumed" else 0
         return (max(rules.minimum, usual) + rules.unread_tail) * 5 // 4 + 2 * rules.step + 256
 
 

@@ -31,17 +31,11 @@ def judge(
     bench = Judge(source, prices=prices)
     for index, exchange in enumerate(exchanges):
         try:
-            call = simulation.replay(exchange, index)
+            bench.replay(simulation, exchange, index)
         except MalformedRequest as error:
-            if (exchange.status or 0) < 400:
-                cause = "the request's body was not kept" if exchange.body == NO_BODY else error
-                place = exchange.place or f"exchange {index}"
-                raise InputError(f"{source}: {place}: {cause}") from None
-            call = None  # The provider refused it too, so the trace is not at fault.
-        if call:
-            bench.observe(call)
-        else:
-            bench.pass_over()
+            cause = "the request's body was not kept" if exchange.body == NO_BODY else error
+            place = exchange.place or f"exchange {index}"
+            raise InputError(f"{source}: {place}: {cause}") from None
     return bench.trace()
 
 
@@ -59,6 +53,20 @@ class Judge:
             oldest = self._open.popleft()
             self._ledger.enter(oldest)
             self._lineage.forget(oldest)
+
+    def replay(self, simulation: Simulation, exchange: Exchange, index: int) -> Call | None:
+        """Observe an exchange that a provider has answered, or pass over it if it is no call."""
+        try:
+            call = simulation.replay(exchange, index)
+        except MalformedRequest:
+            if (exchange.status or 0) < 400:
+                raise
+            call = None  # The provider could not read it either.
+        if call:
+            self.observe(call)
+        else:
+            self.pass_over()
+        return call
 
     def pass_over(self) -> None:
         self._ledger.passed_over += 1

@@ -83,11 +83,14 @@ class Lineage:
         repeated = self._repeated(node)
         # A title or a router has no tools, and may repeat the history of an agent that has.
         may_be_aside = not node.prompt.tools and any(old.prompt.tools for old in self._recent)
-        if may_be_aside and kinship.is_side_call(node, self._relatives(node, repeated)):
-            return None
-        if repeated and repeated.heir is None:
-            return repeated, "continues"
+        awaiting = repeated if repeated and repeated.heir is None else None
+        if awaiting and not may_be_aside:
+            return awaiting, "continues"  # The usual case, which needs no search.
         relatives = self._relatives(node, repeated)
+        if may_be_aside and kinship.is_side_call(node, relatives):
+            return None
+        if awaiting:
+            return awaiting, "continues"
         if thread := self._restarted(node, relatives):
             return thread, "restarts"
         kin = [old for old in relatives if kinship.same_agent(old, node)]

@@ -48,7 +48,8 @@ class Recorder:
         try:
             _fill(passage)
             self._save(exchange, index)
-            self._weigh(exchange, index)
+            if call := self._judge.replay(self._simulation, exchange, index):
+                self._on_call(call, exchange, self._judge.latest_findings())
         except Exception as error:
             # Only a problem's first line survives redaction, and a message may quote the prompt.
             self._note("unjudged", f"Request {index} could not be judged.\n{error!r}")
@@ -64,19 +65,6 @@ class Recorder:
                 self._writer.write(exchange)
             except OSError as error:
                 self._note("unsaved", f"The trace ends before request {index}: {error.strerror}.")
-
-    def _weigh(self, exchange: Exchange, index: int) -> None:
-        try:
-            call = self._simulation.replay(exchange, index)
-        except InputError:
-            if (exchange.status or 0) < 400:
-                raise
-            call = None  # The provider could not read it either.
-        if call:
-            self._judge.observe(call)
-            self._on_call(call, exchange, self._judge.latest_findings())
-        else:
-            self._judge.pass_over()
 
     def _note(self, kind: str, problem: str) -> None:
         if kind not in self._problems:

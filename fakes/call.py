@@ -52,8 +52,6 @@ class Call(Struct, kw_only=True):
     refusal: Refusal | None = None
     failed: bool = False
     """A trace records an error for it, so it cached nothing."""
-    affinity: str | None = None
-    """What steers the request to a replica, if anything does."""
     predicted: Usage = Usage(0)
     reported: Usage | None = None
     lookup: Lookup = Lookup()
@@ -70,6 +68,14 @@ class Call(Struct, kw_only=True):
 
     def seconds_since(self, earlier: "Call") -> float | None:
         return None if self.ts is None or earlier.ts is None else self.ts - earlier.ts
+
+    @property
+    def affinity(self) -> str | None:
+        """What steers the request to a replica, if anything does."""
+        if steering := self.steering():
+            return str(steering.value)
+        opening = self.prompt.system[:1] + self.prompt.history[:1]
+        return "-".join(str(block.meaning) for block in opening) if self.rules.sticky else None
 
     def steering(self) -> Located | None:
         """The strongest of the provider's affinity keys that the request has."""

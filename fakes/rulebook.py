@@ -113,6 +113,7 @@ class Rulebook:
                 raise InputError(f"{provider.name} resells {provider.resells!r}, which is unknown")
         self.rules = lru_cache(maxsize=256)(self._rules)
         self.provider_for = lru_cache(maxsize=256)(self._provider_for)
+        self.provider_at = lru_cache(maxsize=256)(self._provider_at)
 
     def add(self, provider: Provider) -> None:
         if old := self.providers.pop(provider.name, None):
@@ -126,7 +127,7 @@ class Rulebook:
     def names(self) -> list[str]:
         return sorted(self.providers)
 
-    def provider_at(self, host: str) -> str | None:
+    def _provider_at(self, host: str) -> str | None:
         for provider in self.providers.values():
             if any(fnmatch(host.lower(), glob) for glob in provider.hosts):
                 return provider.name

@@ -76,12 +76,6 @@ class Simulation:
         if rules.binds_reasoning and not (call.refusal or prompt.wishes.drops_unbound_reasoning):
             call.refusal = self._bindings.refusal_of(call.prompt)
         call.prompt = _as_rendered(call)
-        steering = call.steering()
-        if steering:
-            call.affinity = str(steering.value)
-        elif rules.sticky:
-            opening = call.prompt.system[:1] + call.prompt.history[:1]
-            call.affinity = "-".join(str(block.meaning) for block in opening)
         return call
 
     def use_cache(self, call: Call, luck: Luck = FAIR) -> None:
