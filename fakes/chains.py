@@ -35,10 +35,13 @@ class Chains:
         if call.reply_id is None:
             self._unnamed.append(answered)
         for name in filter(None, (call.reply_id, call.prompt.conversation)):
-            self._replies.pop(name, None)
-            self._replies[name] = answered
-            if len(self._replies) > REMEMBERED:
-                del self._replies[next(iter(self._replies))]
+            self._name(name, answered)
+
+    def _name(self, name: str, answered: Answered) -> None:
+        self._replies.pop(name, None)
+        self._replies[name] = answered
+        if len(self._replies) > REMEMBERED:
+            del self._replies[next(iter(self._replies))]
 
     def before(self, prompt: Prompt) -> Answered | None:
         """What the prompt continues. Where a trace has no reply ids, the likeliest request."""
@@ -50,7 +53,7 @@ class Chains:
             return None
         guess = max(like, key=lambda one: one.call.prompt.system[:1] == prompt.system[:1])
         self._unnamed = deque((one for one in self._unnamed if one is not guess), _UNNAMED)
-        self._replies[prompt.continues] = guess
+        self._name(prompt.continues, guess)
         return guess
 
     def recall(self, reply_id: str | None) -> Answered | None:

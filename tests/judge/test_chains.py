@@ -5,6 +5,8 @@ import itertools
 import pytest
 
 from cacheproof.fakes import chains
+from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.simulation import Simulation
 from tests.traffic import (
     ANTHROPIC,
     MARK,
@@ -80,3 +82,12 @@ def test_only_so_many_replies_can_be_named(monkeypatch):
         RESPONSES, *openers, *(chained(name, f"{name}2", talk(1)) for name in "ca")
     )
     assert (newest.follows, oldest.follows, oldest.partial) == (2, None, True)
+
+
+def test_guessed_reply_ids_are_forgotten_as_recorded_ones_are(monkeypatch):
+    monkeypatch.setattr(chains, "REMEMBERED", 2)
+    simulation = Simulation(Rulebook())
+    for n in range(5):
+        body = responses(talk(1), previous_response_id=f"r{n}" if n else None)
+        simulation.replay(sent(RESPONSES, body), n)
+    assert [n for n in range(5) if simulation.recall(f"r{n}")] == [3, 4]
