@@ -16,6 +16,7 @@ from cacheproof.reports.text import visible
 from cacheproof.wire.difference import shared_length
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.jsontext import text_of
 from cacheproof.wire.prompt import Block, Prompt
 
 
@@ -65,7 +66,7 @@ def _setting_changes(old: Prompt, new: Prompt) -> Iterator[str]:
         yield f"! model {old.model} becomes {new.model}"
     for name, setting in sorted((old.settings | new.settings).items()):
         before, after = old.settings.get(name), new.settings.get(name)
-        if not (before and after and before.value == after.value):
+        if not (before and after and text_of(before.value) == text_of(after.value)):
             verb = "changed" if before and after else "set" if after else "unset"
             yield f"! {verb} {setting.path}"
 

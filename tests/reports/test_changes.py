@@ -4,6 +4,7 @@ from cacheproof.reports.changes import wire_changes
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 from tests.reports.helpers import exchange, tool
+from tests.traffic import RESPONSES, exchanges, responses, talk
 
 
 def system(text, **more):
@@ -76,3 +77,9 @@ def test_the_extension_holds_an_agent_to_its_snapshot(pytester):
     changed = pytester.runpytest(*quietly)
     changed.assert_outcomes(failed=1)
     changed.stdout.fnmatch_lines(["*! set tool_choice*"])
+
+
+def test_an_output_schema_whose_keys_were_reordered_shows():
+    formats = [{"type": "json_schema", "schema": dict.fromkeys(keys, 1)} for keys in ("ab", "ba")]
+    bodies = [responses(talk(n), text={"format": f}) for n, f in enumerate(formats, 1)]
+    assert "  ! changed text.format" in wire_changes(exchanges(RESPONSES, bodies)).splitlines()
