@@ -10,7 +10,7 @@ import nox
 nox.options.default_venv_backend = "uv|virtualenv"
 
 PYPROJECT = nox.project.load_toml("pyproject.toml")
-GENERATE = ("python", "-m", "cacheproof.reports.generate")
+GENERATE = ("python", "-m", "cacheproof.reports.pages.generate")
 
 NPM_AGENTS = ("opencode-ai@1.19.5", "@openai/codex@0.177.4", "@google/gemini-cli@0.72.0")
 FRAMEWORKS = (
@@ -118,4 +118,4 @@ def agents(session: nox.Session) -> None:
         conform = ("cacheproof", "conform", name, "--output", result)
         session.run(*apart, *conform, success_codes=[0, 1], external=True)
     page = "reports/generated/agents.md"
-    session.run("python", "-m", "cacheproof.reports.agents", *results, page)
+    session.run("python", "-m", "cacheproof.reports.pages.agents", *results, page)

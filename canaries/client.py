@@ -13,15 +13,15 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from cacheproof.canaries.keys import Access
+from cacheproof.canaries.api_keys import Access
 from cacheproof.canaries.records import Sample
 from cacheproof.canaries.target import OWN_KEY, Target
 from cacheproof.fakes.host import SIMULATED_HEADER
-from cacheproof.wire.conversation import Conversation, Marker, Message, Tool
-from cacheproof.wire.fields import dig
-from cacheproof.wire.jsontext import text_of
-from cacheproof.wire.replies import ReplyReader, read_usage
-from cacheproof.wire.requests import request_path, write_request
+from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.formats.messages import Conversation, Marker, Message, Tool
+from cacheproof.wire.formats.replies import ReplyReader, read_usage
+from cacheproof.wire.formats.requests import request_path, write_request
 from cacheproof.wire.routes import Route
 
 Affinity = Literal["none", "strongest", "all"]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cacheproof.canaries.records import Bracketed, Check, Record, Standing
-from cacheproof.fakes import rulebook
-from cacheproof.fakes.rules import Basis, Rules
-from cacheproof.wire.jsontext import Json
+from cacheproof.fakes.cache import rulebook
+from cacheproof.fakes.cache.rules import Basis, Rules
+from cacheproof.wire.codecs.json import Json
 
 
 def check(

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import httpx
 
+from cacheproof.canaries.api_keys import Access
 from cacheproof.canaries.budget import Budget
+from cacheproof.canaries.caller import Lab, Progress, Time
 from cacheproof.canaries.client import Client
 from cacheproof.canaries.journal import Journal
-from cacheproof.canaries.keys import Access
-from cacheproof.canaries.lab import Lab, Progress, Time
 from cacheproof.canaries.records import Record, write_records
 from cacheproof.canaries.run import carry_out
 from cacheproof.canaries.target import Target, is_local

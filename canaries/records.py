@@ -8,9 +8,9 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from cacheproof.fakes.rules import Basis
+from cacheproof.fakes.cache.rules import Basis
+from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.jsontext import Json
 
 SCHEMA = 1
 

@@ -6,13 +6,13 @@ from typing import Any, Protocol
 
 import httpx
 
-from cacheproof.canaries import diagnostics, granularity, hour, lifetime, misses
-from cacheproof.canaries.bench import Bench
+from cacheproof.canaries.api_keys import Access
 from cacheproof.canaries.budget import Budget
+from cacheproof.canaries.caller import GiveUp, Halt, Lab, OutOfBudget, Progress, Time
 from cacheproof.canaries.client import Client
+from cacheproof.canaries.experiments import diagnostics, granularity, lifetime, miss_rate, ttl_1h
 from cacheproof.canaries.journal import Journal
-from cacheproof.canaries.keys import Access
-from cacheproof.canaries.lab import GiveUp, Halt, Lab, OutOfBudget, Progress, Time
+from cacheproof.canaries.prompts import Bench
 from cacheproof.canaries.records import Plan, Record, Spend
 from cacheproof.canaries.target import Target, is_local
 from cacheproof.fakes.host import Host
@@ -42,10 +42,10 @@ class Canary(Protocol):
 
 CANARIES: dict[str, Canary] = {
     "granularity": granularity,
-    "miss-rate": misses,
+    "miss-rate": miss_rate,
     "diagnostics": diagnostics,
     "lifetime": lifetime,
-    "ttl-1h": hour,
+    "ttl-1h": ttl_1h,
 }
 """The quick ones come first."""
 

@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.fakes.rules import Rules
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.rules import Rules
+from cacheproof.wire.cost import Price, price_of
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.prices import Price, price_of
-from cacheproof.wire.requests import Cloud
+from cacheproof.wire.formats.requests import Cloud
 from cacheproof.wire.routes import Format
 
 OWN_KEY = "CACHEPROOF_API_KEY"

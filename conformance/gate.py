@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.result import Finding, Result, Severity, Trace, Verdict
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.settings import check_names, reading_toml
+from cacheproof.wire.toml import check_names, reading_toml
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 """The worst comes first."""

@@ -4,13 +4,13 @@ Nothing here imports an HTTP library. The transports use the one whose client ca
 """
 
 from cacheproof.engine.config import Config, load_config
-from cacheproof.engine.diagnostics.records import betas_hash
+from cacheproof.engine.middleware import Engine
 from cacheproof.engine.policy.context import Context, Request
-from cacheproof.engine.policy.environment import relocate_env
+from cacheproof.engine.policy.env_block import relocate_env
 from cacheproof.engine.policy.mutations import apply
 from cacheproof.engine.policy.resolver import resolve
-from cacheproof.engine.policy.usage import Entry
-from cacheproof.engine.runtime import Engine
+from cacheproof.engine.telemetry.diagnostics.records import betas_hash
+from cacheproof.engine.telemetry.usage import Entry
 from cacheproof.engine.transport import AsyncTransport, Transport
 
 __all__ = [

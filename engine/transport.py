@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
+from cacheproof.engine.middleware import Engine, Flight
 from cacheproof.engine.policy.context import Context, Request
-from cacheproof.engine.runtime import Engine, Flight
 from cacheproof.wire.routes import route_of
 
 if TYPE_CHECKING:

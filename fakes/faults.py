@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 from xxhash import xxh3_64_intdigest
 
-from cacheproof.fakes.call import Call, Luck
+from cacheproof.fakes.cache.call import Call, Luck
 from cacheproof.wire.errors import InputError, Refusal
 
 Chance = Annotated[float, Meta(ge=0, le=1)]

@@ -9,21 +9,26 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
-from cacheproof.fakes.call import Call
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.simulation import Simulation
 from cacheproof.fakes.clock import Clock
-from cacheproof.fakes.diagnostics import diagnostics
 from cacheproof.fakes.faults import Dice, Faults
-from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.replies.defaults import compose
+from cacheproof.fakes.replies.diagnostics import diagnostics
 from cacheproof.fakes.script import Script
-from cacheproof.fakes.simulation import Simulation
-from cacheproof.fakes.speech import compose
-from cacheproof.wire.compression import plain_body
-from cacheproof.wire.conversation import Reply
+from cacheproof.wire.codecs.compression import plain_body
+from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import InputError, Refusal, TooLarge
 from cacheproof.wire.exchange import NO_BODY, Exchange, Response
-from cacheproof.wire.jsontext import Json
-from cacheproof.wire.models import counted_request, write_count, write_error_frame, write_models
-from cacheproof.wire.replies import Body, reply_events, write_error, write_reply
+from cacheproof.wire.formats.messages import Reply
+from cacheproof.wire.formats.replies import Body, reply_events, write_error, write_reply
+from cacheproof.wire.formats.side_replies import (
+    counted_request,
+    write_count,
+    write_error_frame,
+    write_models,
+)
 from cacheproof.wire.routes import Route, route_of
 from cacheproof.wire.usage import UsageStyle
 

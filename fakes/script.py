@@ -11,10 +11,10 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from cacheproof.wire.conversation import ToolCall
-from cacheproof.wire.jsontext import Json, parse
-from cacheproof.wire.prompt import Prompt
-from cacheproof.wire.settings import reading_toml
+from cacheproof.wire.codecs.json import Json, parse
+from cacheproof.wire.formats.messages import ToolCall
+from cacheproof.wire.prompt.model import Prompt
+from cacheproof.wire.toml import reading_toml
 
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True):

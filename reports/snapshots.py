@@ -5,7 +5,7 @@ from typing import Any
 from syrupy.extensions.amber import AmberSnapshotExtension
 from syrupy.types import SerializableData
 
-from cacheproof.reports.changes import wire_changes
+from cacheproof.reports.wire_changes import wire_changes
 
 
 class WireChanges(AmberSnapshotExtension):

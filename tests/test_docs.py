@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cacheproof.conformance.codes import CODES
-from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.cache.rulebook import Rulebook
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

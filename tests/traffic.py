@@ -6,10 +6,10 @@ import json
 from msgspec import Raw
 
 from cacheproof.conformance.judge import judge
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.fakes.simulation import Simulation
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.simulation import Simulation
+from cacheproof.wire.cost import Price
 from cacheproof.wire.exchange import Exchange, Response
-from cacheproof.wire.prices import Price
 
 ANTHROPIC = "https://api.anthropic.com/v1/messages"
 CHAT = "https://api.openai.com/v1/chat/completions"

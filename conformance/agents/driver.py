@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cacheproof.conformance.agents.agentfile import load_agent
-from cacheproof.conformance.agents.conversation import Setting, conversation
-from cacheproof.conformance.agents.effects import why_unplayable, why_unprovoked
+from cacheproof.conformance.agents.config import load_agent
+from cacheproof.conformance.agents.session import Setting, conversation
+from cacheproof.conformance.agents.step_checks import why_unplayable, why_unprovoked
 from cacheproof.conformance.agents.workspace import Calendar, Change
 from cacheproof.conformance.result import Trace
 from cacheproof.conformance.scenarios import Scenario
 from cacheproof.conformance.scenarios.steps import Say
-from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.wire.errors import InputError
 
 _VERSION = re.compile(r"\d+(\.\d+)+[\w.+-]*")

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from cacheproof.conformance import likeness
+from cacheproof.conformance.judge import likeness
 from cacheproof.conformance.scenarios.steps import Say
 from cacheproof.fakes.script import Script, Step
-from cacheproof.wire.conversation import ToolCall
-from cacheproof.wire.prompt import Prompt
+from cacheproof.wire.formats.messages import ToolCall
+from cacheproof.wire.prompt.model import Prompt
 
 _SUMMARY = "Summary of the conversation so far: the user asked about a test, and notes were read."
 

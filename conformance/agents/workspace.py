@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from cacheproof.conformance.agents.agentfile import MODE, Agent, fill
-from cacheproof.conformance.environment import redirection
-from cacheproof.conformance.process import run_child
+from cacheproof.conformance.agents.config import MODE, Agent, fill
+from cacheproof.conformance.harness.environment import redirection
+from cacheproof.conformance.harness.process import run_child
 from cacheproof.conformance.scenarios.steps import AddFile, EditInstructions, NextDay, SwitchMode
 from cacheproof.wire.errors import InputError
 

@@ -7,15 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference.expectations import held_to
-from cacheproof.conformance.reference.player import FAITHFUL, Move, Player, Variant
-from cacheproof.conformance.reference.subjects import Subject
+from cacheproof.conformance.reference.matrix import Subject
+from cacheproof.conformance.reference.runner import FAITHFUL, Move, Player, Variant
 from cacheproof.conformance.result import Trace
 from cacheproof.conformance.scenarios import Scenario
 from cacheproof.conformance.traces import TraceWriter
 from cacheproof.engine.session import CallFailed
-from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.wire.cost import Prices, price_of
 from cacheproof.wire.exchange import Exchange
-from cacheproof.wire.prices import Prices, price_of
 
 
 class Played(Struct):

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.gate import Accepted, Gate, conclude
-from cacheproof.conformance.reference.player import Move
+from cacheproof.conformance.reference.runner import Move
 from cacheproof.conformance.result import Finding, Trace
 from cacheproof.conformance.scenarios import Break, Scenario
-from cacheproof.fakes.call import Call
-from cacheproof.fakes.tokens import REPLY_PRIMER, Sizes
-from cacheproof.wire.difference import first_difference
-from cacheproof.wire.prompt import Section
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.tokens import REPLY_PRIMER, Sizes
+from cacheproof.wire.prompt.diff import first_difference
+from cacheproof.wire.prompt.model import Section
 
 STRICT = Gate(fail_on="warning")
 """The reference engine's gate. A note that its scenario does not declare is made an error."""

@@ -3,8 +3,8 @@
 from functools import partial
 
 from cacheproof.engine.session import Function, Situation
-from cacheproof.wire.conversation import Tool
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.formats.messages import Tool
 
 PATH = "/srv/shop"
 READ, DEFERRED = "read", "deploy"

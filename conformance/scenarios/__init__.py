@@ -11,9 +11,9 @@ from msgspec import Meta, Struct, field
 from cacheproof.conformance.gate import Accepted
 from cacheproof.conformance.scenarios.steps import OutsideStep, Step, Words
 from cacheproof.engine.session import Settings
-from cacheproof.engine.session.scoped import Policy
+from cacheproof.engine.session.overrides import Policy
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.settings import reading_toml
+from cacheproof.wire.toml import reading_toml
 
 FOLDER = Path(__file__).parent
 

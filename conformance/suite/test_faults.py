@@ -3,13 +3,13 @@
 import pytest
 from msgspec.structs import replace
 
+from cacheproof.conformance.reference.broken_agents import FAULTS
 from cacheproof.conformance.reference.cases import play
-from cacheproof.conformance.reference.faults import FAULTS
-from cacheproof.conformance.reference.player import FAITHFUL, Variant
-from cacheproof.conformance.reference.subjects import BY_NAME
+from cacheproof.conformance.reference.matrix import BY_NAME
+from cacheproof.conformance.reference.runner import FAITHFUL, Variant
 from cacheproof.conformance.scenarios import Break, load_scenarios
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.reports.summary import open_codes
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.reports.result.summary import open_codes
 
 RULEBOOK = Rulebook()
 

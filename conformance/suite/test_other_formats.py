@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from cacheproof.conformance.gate import conclude
 from cacheproof.conformance.reference.cases import play
 from cacheproof.conformance.reference.expectations import STRICT, reported_read
-from cacheproof.conformance.reference.subjects import BY_NAME
+from cacheproof.conformance.reference.matrix import BY_NAME
 from cacheproof.conformance.scenarios import load_scenarios
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.reports import terminal
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.reports.result import terminal
 
 RULEBOOK = Rulebook()
 UNBROKEN = [scenario for scenario in load_scenarios() if not scenario.breaks]

@@ -6,11 +6,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from cacheproof.conformance.reference import project
 from cacheproof.conformance.reference.expectations import continuations, readable, reported_read
-from cacheproof.conformance.reference.player import Player
-from cacheproof.conformance.reference.subjects import SUBJECTS
+from cacheproof.conformance.reference.matrix import SUBJECTS
+from cacheproof.conformance.reference.runner import Player
 from cacheproof.conformance.scenarios import Setup, steps
 from cacheproof.engine.session import Settings
-from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.cache.rulebook import Rulebook
 
 RULEBOOK = Rulebook()
 # With no breakpoints there is no read to hold a request to.

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from cacheproof.conformance.gate import conclude
 from cacheproof.conformance.reference.cases import play
 from cacheproof.conformance.reference.expectations import STRICT, reported_read
-from cacheproof.conformance.reference.subjects import BY_NAME, SUBJECTS, cases
+from cacheproof.conformance.reference.matrix import BY_NAME, SUBJECTS, cases
 from cacheproof.conformance.scenarios import load_scenarios
 from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.reports import terminal
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.reports.result import terminal
 from cacheproof.reports.snapshots import WireChanges
 
 RULEBOOK = Rulebook()

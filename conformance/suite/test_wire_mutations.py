@@ -2,14 +2,14 @@
 
 import pytest
 
-from cacheproof.conformance.mutations import SAMPLES, diffs
+from cacheproof.conformance.reference.policy_samples import SAMPLES, diffs
 from cacheproof.engine import resolve
 from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL
 
 
 @pytest.mark.parametrize("policy", [family.policy for family in (*FAMILIES, NEUTRAL)])
 def test_wire_mutations(policy, snapshot):
-    assert SAMPLES.get(policy), f"give {policy} its routes in conformance/mutations.py"
+    assert SAMPLES.get(policy), f"give {policy} its routes in reference/policy_samples.py"
     lines = []
     for sample in SAMPLES[policy]:
         assert resolve(sample.provider, sample.model).policy == policy

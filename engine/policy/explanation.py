@@ -4,8 +4,8 @@ from cacheproof.engine.config import Config
 from cacheproof.engine.policy.context import AFFINITY_HEADER
 from cacheproof.engine.policy.mutations import configured
 from cacheproof.engine.policy.resolver import resolve
-from cacheproof.wire.editing import CACHE_KEY, CACHE_OPTIONS
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.formats.patch import CACHE_KEY, CACHE_OPTIONS
 
 
 def explain(provider: str | None, model: str, package: str | None, config: Config) -> Json:

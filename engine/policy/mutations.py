@@ -17,13 +17,13 @@ from cacheproof.engine.policy.context import (
     complete,
     header,
 )
-from cacheproof.engine.policy.environment import relocate_env
-from cacheproof.engine.policy.events import event, family_events
+from cacheproof.engine.policy.env_block import relocate_env
 from cacheproof.engine.policy.keys import COMPACT, affinity_id, fit_key
 from cacheproof.engine.policy.resolver import Resolution, resolve
-from cacheproof.wire.editing import CACHE_KEY, CACHE_OPTIONS, Draft
+from cacheproof.engine.telemetry.events import event, family_events
+from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.formats.patch import CACHE_KEY, CACHE_OPTIONS, Draft
 from cacheproof.wire.routes import route_of
 
 

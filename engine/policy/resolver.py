@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL, Family, Overlay, Rule
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.codecs.json import Json
 
 MatchKind = Literal["exact-id", "alias", "version-range", "pattern", "creator-baseline", "unknown"]
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cacheproof.engine.session.settings import Mode
-from cacheproof.wire.conversation import Conversation, Marker
+from cacheproof.wire.formats.messages import Conversation, Marker
 
 
 def marked(conversation: Conversation, mode: Mode, ttl: str | None = None) -> Conversation:

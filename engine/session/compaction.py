@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from cacheproof.engine.session.endpoint import Endpoint
 from cacheproof.engine.session.history import History, appended, said
 from cacheproof.engine.session.settings import Settings
-from cacheproof.wire.conversation import Conversation, Text, ToolCall, ToolResult
+from cacheproof.wire.formats.messages import Conversation, Text, ToolCall, ToolResult
 
 ASK = "Write a summary of this conversation from which the work can go on. Call no tool."
 OPENING = "This is a summary of the conversation so far:\n\n"

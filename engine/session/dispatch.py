@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cacheproof.engine.lru import Recent
+from cacheproof.engine.middleware import Engine
 from cacheproof.engine.policy.context import Context, Request
-from cacheproof.engine.recent import Recent
-from cacheproof.engine.runtime import Engine
 from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.endpoint import Endpoint
 from cacheproof.engine.session.keys import Caller, cache_key, key_headers
 from cacheproof.engine.session.lifetimes import Waits
-from cacheproof.engine.session.scoped import Policy, Target, decide
+from cacheproof.engine.session.overrides import Policy, Target, decide
 from cacheproof.engine.session.settings import Mode, Settings
 from cacheproof.engine.session.tools import SEARCH, searching_in_history
-from cacheproof.wire.conversation import Conversation, Reply
-from cacheproof.wire.fields import dig
-from cacheproof.wire.jsontext import dumps
-from cacheproof.wire.replies import ReplyReader
-from cacheproof.wire.requests import auth_headers, request_path, write_request
+from cacheproof.wire.codecs.json import dumps
+from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.formats.messages import Conversation, Reply
+from cacheproof.wire.formats.replies import ReplyReader
+from cacheproof.wire.formats.requests import auth_headers, request_path, write_request
 from cacheproof.wire.routes import Route
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from cacheproof.wire.requests import Cloud
+from cacheproof.wire.formats.requests import Cloud
 from cacheproof.wire.routes import Format
 
 

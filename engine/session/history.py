@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from cacheproof.wire.conversation import Message, Part, Reasoning, Text, ToolCall, ToolResult
+from cacheproof.wire.formats.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
 
 History = tuple[Message, ...]
 

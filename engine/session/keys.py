@@ -9,10 +9,10 @@ from msgspec import Struct
 from cacheproof.engine.policy.keys import COMPACT, LONGEST_KEY, SUBAGENT, fit_key, short_hash
 from cacheproof.engine.session.compaction import summary_in
 from cacheproof.engine.session.endpoint import Endpoint
-from cacheproof.engine.session.scoped import Decision
+from cacheproof.engine.session.overrides import Decision
 from cacheproof.engine.session.tools import up_to_search
 from cacheproof.engine.session.transcript import Transcript
-from cacheproof.wire.conversation import Conversation
+from cacheproof.wire.formats.messages import Conversation
 
 Purpose = Literal["turn", "plan", "summary", "separate-summary"]
 """A `summary` repeats the live prefix, and a `separate-summary` has a prompt of its own."""

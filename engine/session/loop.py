@@ -7,7 +7,7 @@ pruning near the compaction point, a compaction, and a change of model.
 
 from collections.abc import Iterable
 
-from cacheproof.engine.policy.digest import DigestGuard
+from cacheproof.engine.policy.summary_template import DigestGuard
 from cacheproof.engine.session import compaction, history, prompt
 from cacheproof.engine.session.dispatch import CallFailed, Dispatcher, Receipt
 from cacheproof.engine.session.endpoint import Endpoint
@@ -17,7 +17,7 @@ from cacheproof.engine.session.lifetimes import lifetime_s
 from cacheproof.engine.session.prompt import Situation
 from cacheproof.engine.session.tools import DELEGATE, SEARCH, Function, Toolbox
 from cacheproof.engine.session.transcript import Transcript
-from cacheproof.wire.conversation import Conversation, Message, ToolCall, ToolResult
+from cacheproof.wire.formats.messages import Conversation, Message, ToolCall, ToolResult
 
 _DROP_REASONING = ("anthropic-messages", "gemini")
 """The other formats' hosts want all reasoning back, and some refuse a history without it."""

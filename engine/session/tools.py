@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.wire.conversation import Conversation, Tool
-from cacheproof.wire.jsontext import Json
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.formats.messages import Conversation, Tool
 
 
 def _taking(name: str) -> Json:

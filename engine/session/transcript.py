@@ -4,8 +4,8 @@ import msgspec
 from msgspec import Struct
 
 from cacheproof.engine.session.prompt import Situation
-from cacheproof.wire.conversation import Message
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.formats.messages import Message
 
 VERSION = 1
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from cacheproof.canaries.evidence import trials
-from cacheproof.canaries.granularity import MINIMUM, STEP
+from cacheproof.canaries.experiments.expiry_search import WAIT
+from cacheproof.canaries.experiments.granularity import MINIMUM, STEP
 from cacheproof.canaries.records import (
     Bracketed,
     Diagnostics,
@@ -17,8 +17,8 @@ from cacheproof.canaries.records import (
     Record,
     Spend,
 )
-from cacheproof.canaries.survival import WAIT
-from cacheproof.reports.summary import count, dollars
+from cacheproof.canaries.statistics import trials
+from cacheproof.reports.result.summary import count, dollars
 
 SOURCES = {
     "live": "live, as reported by the host",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cacheproof.canaries.records import Record
 from cacheproof.reports.canaries import content
-from cacheproof.reports.page import render_page
+from cacheproof.reports.layout.html_shell import render_page
 
 
 def render(records: Sequence[Record]) -> str:

@@ -6,8 +6,8 @@ from typing import TextIO
 
 from cacheproof.canaries.records import Record
 from cacheproof.reports.canaries.content import span
-from cacheproof.reports.screen import clip
-from cacheproof.reports.summary import count, dollars
+from cacheproof.reports.layout.console import clip
+from cacheproof.reports.result.summary import count, dollars
 
 _REDRAW_S, _LOG_S = 0.2, 60
 

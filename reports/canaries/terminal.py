@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cacheproof.canaries.records import Record
 from cacheproof.reports.canaries import content
-from cacheproof.reports.screen import PLAIN, Screen, align
+from cacheproof.reports.layout.console import PLAIN, Screen, align
 
 _ROWS, _COLUMNS = 10, 48
 

@@ -72,7 +72,7 @@ def prompt_cache(
     request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch, _prompt_cache_server: Server
 ) -> Iterator[PromptCache]:
     """Fake providers that need no key and start cold. End with `.assert_stable()`."""
-    from cacheproof.conformance.environment import redirection
+    from cacheproof.conformance.harness.environment import redirection
     from cacheproof.fakes.interception import intercept
     from cacheproof.testing import PromptCache
     from cacheproof.wire.errors import InputError

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from cacheproof.conformance.gate import Gate, conclude, excuse, gate_from, load_gate
+from cacheproof.conformance.harness.harness import Rig
 from cacheproof.conformance.result import Result
-from cacheproof.conformance.rig import Rig
+from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.faults import faults_from
-from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.script import step_from
-from cacheproof.reports import terminal
+from cacheproof.reports.result import terminal
+from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.exchange import Exchange
-from cacheproof.wire.fields import present
-from cacheproof.wire.jsontext import Json
-from cacheproof.wire.settings import check_names
+from cacheproof.wire.formats.fields import present
+from cacheproof.wire.toml import check_names
 
 
 class PromptCache:

@@ -9,10 +9,10 @@ from random import Random
 from cacheproof.canaries import run
 from cacheproof.canaries.budget import budget_for
 from cacheproof.canaries.target import Options, aim
+from cacheproof.fakes.cache.rulebook import GENERIC, Provider, Rulebook, Table
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.host import Answer, Host
-from cacheproof.fakes.rulebook import GENERIC, Provider, Rulebook, Table
 
 START = 1_800_000_000
 ELSEWHERE = "https://host.invalid/v1"

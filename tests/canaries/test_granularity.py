@@ -2,9 +2,9 @@ import pytest
 
 from cacheproof.canaries.drift import rules_file
 from cacheproof.canaries.target import endpoints
+from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
-from cacheproof.fakes.rulebook import GENERIC, Rulebook
 from tests.canaries.helpers import START, Stranger, fake, measure, standings
 
 DEFAULTS = [(each.provider, each.model) for each in endpoints() if each.model]

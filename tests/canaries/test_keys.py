@@ -4,9 +4,9 @@ from urllib.parse import urlsplit
 import pytest
 from dotenv import dotenv_values
 
-from cacheproof.canaries.keys import Access, read_variables
+from cacheproof.canaries.api_keys import Access, read_variables
 from cacheproof.canaries.target import OWN_KEY, Options, aim, endpoints
-from cacheproof.fakes.rulebook import Rulebook
+from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.wire.errors import InputError
 from tests.canaries.helpers import ELSEWHERE
 

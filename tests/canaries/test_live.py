@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cacheproof.canaries.keys import read_variables
+from cacheproof.canaries.api_keys import read_variables
 from cacheproof.canaries.target import endpoints
 
 KEYS = {each.provider: each.key for each in endpoints() if each.model}

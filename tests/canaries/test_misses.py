@@ -1,6 +1,6 @@
 import pytest
 
-from cacheproof.canaries.evidence import wilson
+from cacheproof.canaries.statistics import wilson
 from cacheproof.fakes.faults import Faults
 from tests.canaries.helpers import Stranger, error, fake, measure
 

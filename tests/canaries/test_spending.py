@@ -8,8 +8,8 @@ from cacheproof.canaries import journal, run
 from cacheproof.canaries.budget import Budget, budget_for
 from cacheproof.canaries.records import Spend
 from cacheproof.canaries.target import Options, aim, endpoints
+from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
 from cacheproof.fakes.faults import Faults
-from cacheproof.fakes.rulebook import GENERIC, Rulebook
 from cacheproof.wire.errors import InputError
 from tests.canaries.helpers import ELSEWHERE, START, TOKENIZERS, Stranger, error, fake, measure
 

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
-from cacheproof.wire.conversation import Conversation, Marker, Message, Text, Tool
-from cacheproof.wire.replies import ReplyReader
-from cacheproof.wire.requests import auth_headers, request_path, write_request
+from cacheproof.wire.formats.messages import Conversation, Marker, Message, Text, Tool
+from cacheproof.wire.formats.replies import ReplyReader
+from cacheproof.wire.formats.requests import auth_headers, request_path, write_request
 from cacheproof.wire.routes import route_of
 
 ORIGIN = "http://host.test"

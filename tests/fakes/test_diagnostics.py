@@ -3,7 +3,7 @@ import openai.types.responses
 import pytest
 
 from cacheproof.fakes.faults import Faults
-from cacheproof.wire.conversation import Message, Text
+from cacheproof.wire.formats.messages import Message, Text
 from tests.fakes.helpers import HANDBOOK, document, send, stopped_host, talk
 
 BETA = {"anthropic-beta": "cache-diagnosis-2026-04-07", "anthropic-version": "2023-06-01"}

@@ -3,8 +3,8 @@ from msgspec.structs import replace
 
 from cacheproof.fakes.faults import Faults, faults_from
 from cacheproof.fakes.script import Script, Step
-from cacheproof.wire.conversation import Marker
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.formats.messages import Marker
 from tests.fakes.helpers import MODELS, ask, send, stopped_host, talk, text_of
 
 

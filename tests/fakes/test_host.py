@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
-from cacheproof.wire.conversation import Compaction, Reasoning
-from cacheproof.wire.requests import request_path, write_request
+from cacheproof.wire.formats.messages import Compaction, Reasoning
+from cacheproof.wire.formats.requests import request_path, write_request
 from tests.fakes.helpers import MODELS, ORIGIN, ask, document, send, stopped_host, talk, text_of
 
 MESSAGES = f"{ORIGIN}/v1/messages"

@@ -5,9 +5,9 @@ import httpx2
 import pytest
 import respx
 
+from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.interception import intercept, transport
-from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.server import Server
 from tests.fakes.helpers import ACME_RULES, ACME_URL
 

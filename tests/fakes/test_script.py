@@ -6,10 +6,10 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel, Field
 
-from cacheproof.fakes.sample import sample
+from cacheproof.fakes.replies.schema_values import sample
 from cacheproof.fakes.script import Script, Step, load_script
-from cacheproof.wire.conversation import Reasoning, ToolCall
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.formats.messages import Reasoning, ToolCall
 from tests.fakes.helpers import MODELS, SCHEMA, ask, send, stopped_host, talk, text_of
 
 CALL = Step(calls=[ToolCall("read", {"path": "a.txt"})])

@@ -8,11 +8,11 @@ import aiohttp
 import httpx
 import pytest
 
-from cacheproof.conformance.rig import Rig
+from cacheproof.conformance.harness.harness import Rig
 from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.server import Server
+from cacheproof.wire.formats.requests import write_request
 from cacheproof.wire.limits import BODY_BYTES
-from cacheproof.wire.requests import write_request
 from tests.fakes.helpers import HANDBOOK, talk
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cacheproof.reports.changes import wire_changes
+from cacheproof.reports.wire_changes import wire_changes
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 from tests.reports.helpers import exchange, tool

@@ -9,9 +9,9 @@ from markdown_it import MarkdownIt
 
 from cacheproof.conformance.gate import Gate, conclude
 from cacheproof.conformance.result import Result
-from cacheproof.reports import github, junit, markdown
-from cacheproof.reports import json as json_report
-from cacheproof.reports.text import visible
+from cacheproof.reports.layout.escape import visible
+from cacheproof.reports.result import github, junit, markdown
+from cacheproof.reports.result import json as json_report
 from tests.reports.helpers import (
     HOSTILE,
     agent_cases,

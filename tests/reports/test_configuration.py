@@ -2,7 +2,7 @@ import pytest
 
 from cacheproof.conformance.gate import Accepted, Gate, gate_from, load_gate
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.settings import MAX_CONFIG_BYTES
+from cacheproof.wire.toml import MAX_CONFIG_BYTES
 
 SETTINGS = """\
 fail_on = "warning"

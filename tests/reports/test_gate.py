@@ -1,7 +1,7 @@
 import pytest
 
 from cacheproof.conformance.gate import Accepted, Gate, conclude, excuse
-from cacheproof.reports.summary import outcome
+from cacheproof.reports.result.summary import outcome
 from tests.reports.helpers import case, expiry, finding, trace
 
 NOT_RUN = case("compaction", "agent", length=0, not_run="It cannot compact.")

@@ -7,8 +7,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.gate import conclude
-from cacheproof.reports import html
-from cacheproof.reports.text import visible
+from cacheproof.reports.layout.escape import visible
+from cacheproof.reports.result import html
 from tests.reports.helpers import (
     HOSTILE,
     agent_cases,

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from cacheproof.cli import main
 from cacheproof.cli.output import FORMATS
 from cacheproof.conformance.gate import conclude
-from cacheproof.reports.redaction import redact, redact_path
+from cacheproof.reports.result.redaction import redact, redact_path
 from cacheproof.wire.exchange import Response, trace_line
 from tests.reports.helpers import exchange, tool, trace
 

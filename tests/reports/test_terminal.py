@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cacheproof.conformance.gate import conclude
-from cacheproof.reports import terminal
-from cacheproof.reports.screen import Screen, columns
+from cacheproof.reports.layout.console import Screen, columns
+from cacheproof.reports.result import terminal
 from tests.reports.helpers import agent_cases, case, expiry, finding, hostile, large_matrix, trace
 
 

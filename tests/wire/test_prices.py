@@ -1,6 +1,6 @@
 import pytest
 
-from cacheproof.wire.prices import price_of
+from cacheproof.wire.cost import price_of
 
 
 def test_a_price_is_per_token_with_its_cache_rates():

@@ -18,10 +18,16 @@ from msgspec import UNSET
 from msgspec.structs import replace
 from pydantic import BaseModel, TypeAdapter
 
-from cacheproof.wire import eventstream
-from cacheproof.wire.conversation import Compaction, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.codecs import eventstream
 from cacheproof.wire.errors import Refusal
-from cacheproof.wire.replies import ReplyReader, read_usage, reply_events, write_error, write_reply
+from cacheproof.wire.formats.messages import Compaction, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.formats.replies import (
+    ReplyReader,
+    read_usage,
+    reply_events,
+    write_error,
+    write_reply,
+)
 from cacheproof.wire.routes import Route
 from cacheproof.wire.usage import Usage
 

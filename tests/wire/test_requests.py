@@ -12,7 +12,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsNon
 from openai.types.responses import FunctionTool, ResponseInputItem, ToolSearchTool
 from pydantic import TypeAdapter
 
-from cacheproof.wire.conversation import (
+from cacheproof.wire.formats.messages import (
     Conversation,
     Marker,
     Message,
@@ -22,7 +22,7 @@ from cacheproof.wire.conversation import (
     ToolCall,
     ToolResult,
 )
-from cacheproof.wire.requests import auth_headers, request_path, write_request
+from cacheproof.wire.formats.requests import auth_headers, request_path, write_request
 from cacheproof.wire.routes import route_of
 
 READ = Tool("read", "Read a file.", {"type": "object", "properties": {}}, Marker("1h"))

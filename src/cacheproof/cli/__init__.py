@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cacheproof.reports.text import visible
+from cacheproof.reports.layout.escape import visible
 from cacheproof.wire.errors import InputError
 
 COMMANDS = ("run", "check", "conform", "serve", "proxy", "canary", "policy", "cache", "stats")

@@ -11,9 +11,9 @@ import platformdirs
 from msgspec.structs import replace
 
 from cacheproof.cli.output import screen_of
-from cacheproof.engine.session.scoped import Scope, Switch, Target, decide, overlaid, project_key
-from cacheproof.engine.session.store import PolicyStore
-from cacheproof.reports import scoped
+from cacheproof.engine.session.overrides import Scope, Switch, Target, decide, overlaid, project_key
+from cacheproof.engine.session.overrides_store import PolicyStore
+from cacheproof.reports.engine import overrides
 
 _SWITCHES: dict[str, Switch] = {"enable": "smart", "on": "smart", "disable": "off", "off": "off"}
 
@@ -82,7 +82,7 @@ def command(
     target = replace(target, project=project or layer)
     base, own = store.layers(target.project)
     policy = overlaid(base, own)
-    status = scoped.Status(
+    status = overrides.Status(
         decision=decide(policy, target),
         target=target,
         policy=policy,
@@ -93,4 +93,4 @@ def command(
     if as_json or form == "json":
         click.echo(json.dumps(msgspec.to_builtins(status), indent=2))
     else:
-        click.echo(scoped.render(status, screen_of(sys.stdout)), nl=False)
+        click.echo(overrides.render(status, screen_of(sys.stdout)), nl=False)

@@ -11,17 +11,17 @@ from typing import Any
 import click
 
 from cacheproof.canaries import journal, run
+from cacheproof.canaries.api_keys import Access, read_variables
 from cacheproof.canaries.budget import Budget, budget_for
 from cacheproof.canaries.drift import rules_file
-from cacheproof.canaries.keys import Access, read_variables
 from cacheproof.canaries.live import measure
 from cacheproof.canaries.records import Record, outcome_of, write_records
 from cacheproof.canaries.target import OWN_KEY, Options, Target, aim
 from cacheproof.cli.options import simulation_options
 from cacheproof.cli.output import SUFFIXES, screen_of
+from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
-from cacheproof.fakes.rulebook import GENERIC, Rulebook
 from cacheproof.reports.canaries import html, markdown, terminal
 from cacheproof.reports.canaries.progress import Ticker
 from cacheproof.wire.errors import InputError

@@ -11,8 +11,8 @@ from cacheproof.cli.options import simulation_options
 from cacheproof.cli.output import Reporter, reporting, show
 from cacheproof.conformance.judge import judge
 from cacheproof.conformance.traces import Recordings
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.reports.text import visible
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.reports.layout.escape import visible
 from cacheproof.wire.errors import InputError
 
 _LONG_INPUT = 50_000_000

@@ -13,15 +13,15 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
 from cacheproof.cli.options import simulation_options
 from cacheproof.cli.output import Reporter, reporting, screen_of
-from cacheproof.conformance.reference import cases, subjects
+from cacheproof.conformance.reference import cases, matrix
+from cacheproof.conformance.reference.broken_agents import FAULTS
 from cacheproof.conformance.reference.expectations import STRICT
-from cacheproof.conformance.reference.faults import FAULTS
-from cacheproof.conformance.reference.player import FAITHFUL
+from cacheproof.conformance.reference.runner import FAITHFUL
 from cacheproof.conformance.result import Trace
 from cacheproof.conformance.scenarios import load_scenarios
 from cacheproof.engine.session.settings import Mode
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.reports import catalogue
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.reports import scenario_list
 
 _HEADING = [
     "The reference engine, against fake hosts. Each request must read the one before it from the"
@@ -85,7 +85,7 @@ def command(
     if provider:
         raise click.UsageError("conform takes each provider from its URL: leave --provider out")
     if listing:
-        click.echo(catalogue.render(load_scenarios(wanted), screen_of(sys.stdout)), nl=False)
+        click.echo(scenario_list.render(load_scenarios(wanted), screen_of(sys.stdout)), nl=False)
     elif agent is None:
         report.gate = STRICT  # A project's accepted breaks are about its own agent.
         report.finish(_play_reference(wanted, families, modes, fault, rulebook, save))
@@ -103,15 +103,15 @@ def _play_reference(
     rulebook: Rulebook,
     save: Path | None,
 ) -> list[Trace]:
-    chosen, variant, heading = subjects.select(families, modes), FAITHFUL, _HEADING
+    chosen, variant, heading = matrix.select(families, modes), FAITHFUL, _HEADING
     if fault_name:
         if fault_name not in FAULTS:
             raise click.UsageError(f"no fault is called {fault_name!r}: --list shows them")
         fault = FAULTS[fault_name]
         variant, wanted = fault.variant, wanted or (fault.scenario,)
-        chosen = chosen if families or modes else [subjects.BY_NAME[fault.subject]]
+        chosen = chosen if families or modes else [matrix.BY_NAME[fault.subject]]
         heading = [f"The reference engine, with one fault. {fault.about}"]
-    pairs = subjects.cases(load_scenarios(wanted), chosen)
+    pairs = matrix.cases(load_scenarios(wanted), chosen)
     if not pairs:
         raise click.UsageError("none of these scenarios applies to these families and modes")
     lines = (line for paragraph in heading for line in screen_of(sys.stderr).wrap(paragraph))

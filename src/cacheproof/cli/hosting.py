@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from cacheproof.cli.options import simulation_options
-from cacheproof.conformance.rig import Rig
+from cacheproof.conformance.harness.harness import Rig
+from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.faults import Faults, faults_from
-from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.script import load_script
 
 MakeRig = Callable[..., Rig]

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from cacheproof.fakes.rulebook import Rulebook, built_in
-from cacheproof.wire.settings import check_names
+from cacheproof.fakes.cache.rulebook import Rulebook, built_in
+from cacheproof.wire.toml import check_names
 
 port_option = partial(
     click.option,

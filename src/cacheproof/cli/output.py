@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from cacheproof.conformance.gate import SEVERITIES, Gate, conclude, load_gate, read_gate
 from cacheproof.conformance.result import Result, Severity, Trace, Verdict
-from cacheproof.reports import terminal
-from cacheproof.reports.redaction import redact
-from cacheproof.reports.screen import Screen
+from cacheproof.reports.layout.console import Screen
+from cacheproof.reports.result import terminal
+from cacheproof.reports.result.redaction import redact
 from cacheproof.wire.errors import InputError
 
 FORMATS = ("terminal", "json", "markdown", "junit", "github", "html")
@@ -95,7 +95,7 @@ class Reporter(Struct, kw_only=True):
     def _document(self, result: Result, format: str) -> bytes:
         """Always UTF-8, whatever the console's encoding is."""
         options = {"verbose": self.verbose} if format in CONDENSED else {}
-        text: str = import_module(f"cacheproof.reports.{format}").render(result, **options)
+        text: str = import_module(f"cacheproof.reports.result.{format}").render(result, **options)
         return text.encode()
 
 

@@ -11,7 +11,7 @@ from cacheproof.cli.output import screen_of
 from cacheproof.engine import load_config
 from cacheproof.engine.policy.explanation import explain
 from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL
-from cacheproof.reports import policy
+from cacheproof.reports.engine import policy
 
 
 @click.command()

@@ -11,19 +11,19 @@ import click
 from cacheproof.cli.options import port_option, simulation_options
 from cacheproof.cli.output import Reporter, reporting, screen_of, show
 from cacheproof.conformance.gate import excuse
-from cacheproof.conformance.process import stop_signals
-from cacheproof.conformance.proxy import Proxy
-from cacheproof.conformance.recorder import Recorder
+from cacheproof.conformance.harness.process import stop_signals
+from cacheproof.conformance.harness.proxy import Proxy
+from cacheproof.conformance.harness.recorder import Recorder
+from cacheproof.conformance.harness.upstream import Upstream
 from cacheproof.conformance.result import Finding, Trace
 from cacheproof.conformance.traces import TraceWriter
-from cacheproof.conformance.upstream import Upstream
 from cacheproof.engine import Context, Engine, load_config
-from cacheproof.fakes.call import Call
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.simulation import Simulation
 from cacheproof.fakes.loopback import listen
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.fakes.simulation import Simulation
-from cacheproof.reports import terminal
-from cacheproof.reports.redaction import redact_finding
+from cacheproof.reports.result import terminal
+from cacheproof.reports.result.redaction import redact_finding
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.usage import Usage

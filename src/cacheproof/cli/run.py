@@ -9,9 +9,9 @@ import click
 
 from cacheproof.cli.hosting import MakeRig, hosting
 from cacheproof.cli.output import Reporter, reporting
-from cacheproof.conformance.environment import redirection
-from cacheproof.conformance.guard import Guard
-from cacheproof.conformance.process import run_child
+from cacheproof.conformance.harness.egress import Guard
+from cacheproof.conformance.harness.environment import redirection
+from cacheproof.conformance.harness.process import run_child
 from cacheproof.fakes.server import Server
 from cacheproof.wire.errors import InputError
 

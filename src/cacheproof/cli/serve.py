@@ -8,9 +8,9 @@ import click
 from cacheproof.cli.hosting import MakeRig, hosting
 from cacheproof.cli.options import port_option
 from cacheproof.cli.output import Reporter, reporting, show
-from cacheproof.conformance.environment import DUMMY_KEY, base_urls
-from cacheproof.conformance.process import stop_signals
-from cacheproof.conformance.rig import REMEMBERED_REQUESTS
+from cacheproof.conformance.harness.environment import DUMMY_KEY, base_urls
+from cacheproof.conformance.harness.harness import REMEMBERED_REQUESTS
+from cacheproof.conformance.harness.process import stop_signals
 from cacheproof.fakes.host import CLOCK_PATH
 from cacheproof.fakes.server import Server
 

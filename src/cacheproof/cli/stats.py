@@ -9,10 +9,10 @@ import click
 import msgspec
 
 from cacheproof.cli.output import screen_of
-from cacheproof.conformance.traces.chunks import numbered_lines, read_chunks
+from cacheproof.conformance.traces.files import numbered_lines, read_chunks
 from cacheproof.engine import load_config
-from cacheproof.engine.stats.tally import Tally
-from cacheproof.reports import stats
+from cacheproof.engine.telemetry.stats.tally import Tally
+from cacheproof.reports.engine import stats
 from cacheproof.wire.errors import InputError
 
 MOST_WARNINGS = 10

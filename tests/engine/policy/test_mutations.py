@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from cacheproof.engine import Context, apply
 from cacheproof.engine.policy.context import provider_at
-from cacheproof.engine.policy.digest import DIGEST, DigestGuard
 from cacheproof.engine.policy.keys import affinity_id, fit_key
+from cacheproof.engine.policy.summary_template import DIGEST, DigestGuard
 from tests.engine.policy.helpers import (
     MOVED,
     OPTIONS,

@@ -2,9 +2,9 @@
 
 import pytest
 
-from cacheproof.conformance.mutations import SAMPLES, TURNS, request_of
+from cacheproof.conformance.reference.policy_samples import SAMPLES, TURNS, request_of
+from cacheproof.engine.lru import REMEMBERED
 from cacheproof.engine.policy.keys import affinity_id, short_hash
-from cacheproof.engine.recent import REMEMBERED
 from tests.engine.policy.helpers import MOVED, SYSTEM, Bench, body_of, chat, completion, post, tool
 
 STABLE, VOLATILE = "system_stable_prefix_changed", "system_volatile_suffix_changed"

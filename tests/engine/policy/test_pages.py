@@ -6,8 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from cacheproof.cli import main
-from cacheproof.fakes.rulebook import Rulebook
-from cacheproof.reports import generate, policy, providers
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.reports.engine import policy
+from cacheproof.reports.pages import generate, providers
 
 
 def run(*arguments):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import asdict, replace
 
-from cacheproof.conformance.mutations import SAMPLES, request_of
+from cacheproof.conformance.reference.policy_samples import SAMPLES, request_of
 from cacheproof.engine import Context, Entry, apply, relocate_env, resolve
 from cacheproof.wire.usage import Usage
 from tests.engine.policy.helpers import ENV, Bench, body_of, chat, completion, config_of, tool

@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 from cacheproof.cli import main
 from cacheproof.engine import Engine
-from cacheproof.engine.stats.tally import Tally
-from cacheproof.wire.prices import Price
+from cacheproof.engine.telemetry.stats.tally import Tally
+from cacheproof.wire.cost import Price
 from tests.engine.policy.helpers import chat, completion
 
 MODEL = "claude-sonnet-4-6"

@@ -4,7 +4,7 @@ import pytest
 
 from cacheproof.engine import Context, Entry
 from cacheproof.engine.policy.keys import affinity_id
-from cacheproof.engine.policy.usage import percent
+from cacheproof.engine.telemetry.usage import percent
 from cacheproof.wire.usage import Usage
 from tests.engine.policy.helpers import Bench, chat, completion
 

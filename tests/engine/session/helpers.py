@@ -6,15 +6,15 @@ import httpx
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference import project
-from cacheproof.conformance.reference.subjects import BY_NAME
+from cacheproof.conformance.reference.matrix import BY_NAME
 from cacheproof.engine import Config, Engine
 from cacheproof.engine.session import Dispatcher, Session, Settings, Transcript
-from cacheproof.engine.session.scoped import Policy
+from cacheproof.engine.session.overrides import Policy
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.interception import transport
 from cacheproof.fakes.script import Step
-from cacheproof.wire.conversation import ToolCall
+from cacheproof.wire.formats.messages import ToolCall
 
 
 def calling(name="read", **arguments):

@@ -7,7 +7,7 @@ from cacheproof.conformance.reference.project import functions
 from cacheproof.engine.session import CallFailed, Session, Settings, Transcript, compaction, history
 from cacheproof.engine.session.idle import Idleness
 from cacheproof.fakes.script import Step
-from cacheproof.wire.conversation import Message, Text, ToolResult
+from cacheproof.wire.formats.messages import Message, Text, ToolResult
 from tests.engine.session.helpers import Bench, calling, refusal
 
 LARGE = Step(input_tokens=150_000)

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from cacheproof.cli import main
-from cacheproof.conformance.reference.faults import FAULTS
+from cacheproof.conformance.reference.broken_agents import FAULTS
 from cacheproof.conformance.scenarios import FOLDER, load_scenario
 
 OWN = """\

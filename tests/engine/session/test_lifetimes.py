@@ -5,15 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from cacheproof.conformance.reference.costs import cost_of
-from cacheproof.conformance.reference.player import Player
-from cacheproof.conformance.reference.subjects import BY_NAME
+from cacheproof.conformance.reference.matrix import BY_NAME
+from cacheproof.conformance.reference.runner import Player
+from cacheproof.conformance.reference.savings import cost_of
 from cacheproof.conformance.scenarios import Setup
 from cacheproof.conformance.scenarios.steps import Say, Wait
 from cacheproof.engine.session import CallFailed, Settings
 from cacheproof.engine.session.lifetimes import Waits, lifetime_s
+from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.faults import Faults
-from cacheproof.fakes.rulebook import Rulebook
 from cacheproof.fakes.script import Step
 from tests.engine.session.helpers import Bench, calling, refusal
 

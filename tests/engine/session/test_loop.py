@@ -8,8 +8,8 @@ from cacheproof.conformance.reference.project import SITUATION, functions
 from cacheproof.engine.session import CallFailed, Transcript
 from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.script import Step
-from cacheproof.wire.conversation import ToolCall
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.formats.messages import ToolCall
 from tests.engine.session.helpers import Bench, calling, refusal
 
 

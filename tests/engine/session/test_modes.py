@@ -9,10 +9,10 @@ from cacheproof.engine.config import Options
 from cacheproof.engine.session import Settings, Transcript
 from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.history import said
-from cacheproof.engine.session.scoped import Policy, Provider
+from cacheproof.engine.session.overrides import Policy, Provider
 from cacheproof.fakes.script import Step
-from cacheproof.wire.conversation import Conversation
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.formats.messages import Conversation
 from tests.engine.session.helpers import Bench, calling
 
 

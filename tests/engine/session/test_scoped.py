@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from cacheproof.engine.session.scoped import Decision, Policy, Target, decide, overlaid, switched
+from cacheproof.engine.session.overrides import Decision, Policy, Target, decide, overlaid, switched
 
 CALL = Target(project="/srv/shop", session="s", provider="p", model="vendor/m")
 OFF = {

@@ -10,14 +10,14 @@ from click.testing import CliRunner
 
 from cacheproof.cli import main
 from cacheproof.engine.session import PolicyStore
-from cacheproof.engine.session.scoped import Policy, Sessions, Target
+from cacheproof.engine.session.overrides import Policy, Sessions, Target
 from tests.engine.session.helpers import Bench
 
 WRITER = """
 import sys
 from pathlib import Path
 from cacheproof.engine.session import PolicyStore
-from cacheproof.engine.session.scoped import Target
+from cacheproof.engine.session.overrides import Target
 print(flush=True)
 sys.stdin.read()
 for n in range(10):
@@ -27,8 +27,8 @@ for n in range(10):
 HALF_WRITER = """
 import sys
 from pathlib import Path
-from cacheproof.engine.session import store
-from cacheproof.engine.session.scoped import Policy, Sessions
+from cacheproof.engine.session import overrides_store as store
+from cacheproof.engine.session.overrides import Policy, Sessions
 def write_and_pause(*arguments, write=store._write):
     write(*arguments)
     print(flush=True)

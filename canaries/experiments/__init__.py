@@ -1,0 +1,1 @@
+"""The canaries themselves. Each measures one rule of a cache."""

@@ -1,0 +1,183 @@
+"""The read step, the unread tail and the minimum, in the host's own tokens.
+
+Each trial sends a fresh prompt and then its next turn, as an agent would. An exact repeat would
+mislead, since some hosts read all of one and only whole steps of anything else.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from cacheproof.canaries.budget import plan_for
+from cacheproof.canaries.caller import GiveUp
+from cacheproof.canaries.drift import check
+from cacheproof.canaries.prompts import Bench
+from cacheproof.canaries.records import Check, Granularity, Plan, Sample
+from cacheproof.canaries.statistics import JITTER, Edge, Trial, trials
+from cacheproof.canaries.target import Target
+from cacheproof.fakes.cache.rules import Rules
+from cacheproof.fakes.cache.tokens import REPLY_PRIMER
+
+RECORD = Granularity
+STEP, MINIMUM = "step", "minimum"
+_HITS = 12
+_MAX_HITS = 30
+_SPANS = (600, 1500, 3000, 6000, 10_000)
+"""Tokens over which sizes are spread. It widens until the reads show several steps."""
+_SMALLEST_CHARS = 96
+_RESOLUTION = 2 * JITTER
+"""Tokens to which the tail and the minimum are narrowed, and may differ from a rule."""
+
+
+def obstacle(target: Target) -> str | None:
+    return None
+
+
+def plan(target: Target) -> Plan:
+    return plan_for(target, calls=68, spares=112)
+
+
+def conduct(bench: Bench) -> None:
+    bench.prepare(next_turn=True)
+    step = _find_step(bench)
+    for _ in range(10):
+        hits = _hits(bench.samples)
+        if (tail := _tail(hits, step)) and (width := tail[1] - tail[0]) > _RESOLUTION:
+            # This prompt ends just past a step. One step on, aim at the middle of what is unknown.
+            nearest = min(hits, key=lambda trial: (_unread(trial), trial.first.chars))
+            more = round((step - width / 2) * bench.chars_per_token)
+            bench.pairs(STEP, [nearest.first.chars + more], next_turn=True)
+    while sizes := _next_sizes(bench):
+        bench.pairs(MINIMUM, sizes, next_turn=True)
+
+
+def conclude(record: Granularity, target: Target) -> bool:
+    hits = _hits(record.samples)
+    record.step_tokens = _step(hits)
+    if record.step_tokens is None:
+        return False
+    record.tail_tokens = _tail(hits, record.step_tokens)
+    found = trials(record.samples, STEP, MINIMUM)
+    edge = _edge(found)
+    smallest = min((trial for trial in found if trial.read_any), key=lambda t: t.first.total)
+    if edge.gone_by is not None:
+        record.uncached_tokens, record.chance = -int(edge.gone_by), edge.chance
+    if edge.gone_by is not None or smallest.first.chars == _SMALLEST_CHARS:
+        record.minimum_tokens = smallest.first.total
+        record.smallest_read_tokens = min(t.sample.read for t in found if t.read_any)
+    record.checks = _checks(record, record.step_tokens, target.rules)
+    return True
+
+
+def _find_step(bench: Bench) -> int:
+    spans = iter(_SPANS)
+    span, widened_at = next(spans), 0
+    while (step := _step(hits := _hits(bench.samples))) is None:
+        if len(hits) >= _MAX_HITS:
+            raise GiveUp("the reads follow no fixed step")
+        too_narrow = len({trial.sample.read for trial in hits}) < 3 or len(hits) > _HITS + 4
+        if too_narrow and len(hits) >= widened_at + 3:
+            span, widened_at = next(spans, span), len(hits)
+        widest = round(span * bench.chars_per_token)
+        sizes = [bench.chars + bench.random.randrange(widest) for _ in range(bench.batch)]
+        bench.pairs(STEP, sizes, next_turn=True)
+    return step
+
+
+def _hits(samples: Sequence[Sample]) -> list[Trial]:
+    return [trial for trial in trials(samples, STEP) if trial.hit]
+
+
+def _unread(trial: Trial) -> int:
+    return trial.first.total - trial.sample.read
+
+
+def _spacing(counts: Iterable[int]) -> int:
+    """Differences, since a host may count its steps from a minimum or a hidden preamble."""
+    first, *rest = counts
+    return math.gcd(*(each - first for each in rest))
+
+
+def _step(hits: list[Trial]) -> int | None:
+    """The spacing of the reads, once it cannot be a chance multiple of the true step."""
+    reads = {trial.sample.read for trial in hits}
+    if len(hits) < _HITS or len(reads) < 3:
+        return None
+    step, spread = _spacing(reads), max(map(_unread, hits)) - min(map(_unread, hits))
+    if step == 1:
+        return 1 if spread <= JITTER else None
+    if step == _spacing(trial.first.total for trial in hits):
+        return None  # The prompts themselves came in such steps.
+    # Half the step, or less, could not leave remainders so far apart.
+    proven = step / 2 + JITTER < spread < step + JITTER
+    return step if proven or len(reads) >= _HITS + 4 else None
+
+
+def _tail(hits: list[Trial], step: int) -> tuple[int, int] | None:
+    """What is unread is the tail plus less than a step. None where it varies by more."""
+    least, most = min(map(_unread, hits)), max(map(_unread, hits))
+    if most - least >= step + JITTER:
+        return None
+    return max(min(most - step + 1, least), 0), max(least, 0)
+
+
+def _edge(found: list[Trial]) -> Edge:
+    """Smaller is harder. A late miss, or a read of only the host's preamble, counts neither way."""
+    clear = [t for t in found if t.read_any or (t.timely and t.sample.read <= JITTER)]
+    return Edge.of([(-trial.first.total, trial.read_any) for trial in clear])
+
+
+def _next_sizes(bench: Bench) -> list[int]:
+    """Bisect for the minimum. A later hit undoes any miss, so a random one only costs time."""
+    found = trials(bench.samples, STEP, MINIMUM)
+    high = min((trial.first for trial in found if trial.read_any), key=lambda each: each.chars)
+    below = [trial for trial in found if trial.first.chars < high.chars]
+    if high.chars == _SMALLEST_CHARS:
+        return []
+    if not below:
+        return [_SMALLEST_CHARS]
+    low = max(below, key=lambda trial: trial.first.chars)
+    if low.sample.read > JITTER:
+        return []  # The host's own preamble is above its minimum.
+    chars, resolution = low.first.chars, _RESOLUTION * bench.chars_per_token
+    again = [chars] * (sum(trial.first.chars == chars for trial in below) < 2)
+    if (width := high.chars - chars) > resolution:
+        parts = bench.batch - len(again) + 1
+        return again + [chars + width * part // parts for part in range(1, parts)]
+    edge = _edge(found)
+    if edge.gone_by is not None and high.total + edge.gone_by <= 2 * _RESOLUTION:
+        return []
+    return [chars] * bench.batch
+
+
+def _checks(record: Granularity, step: int, rules: Rules) -> list[Check]:
+    # A host that writes at markers or message ends reads exactly to them.
+    exact = rules.entries in ("markers", "boundaries")
+    expected = 1 if exact else rules.step
+    facts = {"step": step} | ({"entries": "prefix"} if exact and step > 1 else {})
+    basis = rules.basis("entries" if exact else "step")
+    checks = [check("step", basis, expected, step, step == expected, facts)]
+
+    least, most = record.tail_tokens or (0, 0)
+    if record.tail_tokens:
+        agrees = least - _RESOLUTION <= rules.unread_tail <= most + _RESOLUTION
+        basis = rules.basis("unread_tail")
+        facts = {"unread_tail": max(most - REPLY_PRIMER, 0)}
+        checks.append(
+            check("unread_tail", basis, rules.unread_tail, _between(least, most), agrees, facts)
+        )
+    if record.minimum_tokens:
+        low, high = record.uncached_tokens or 0, record.minimum_tokens
+        # No prompt shows a read before it has a whole step and the tail, whatever the minimum is.
+        # And some hosts apply their minimum to the read, not to the prompt.
+        agrees = rules.minimum <= high + _RESOLUTION and (
+            low - _RESOLUTION <= max(rules.minimum, step + most)
+            or 0 <= (record.smallest_read_tokens or 0) - rules.minimum < step + _RESOLUTION
+        )
+        facts = {"minimum": max(high - REPLY_PRIMER, 0) if low else 0}
+        found = _between(low + 1, high) if low else f"{high} or less"
+        checks.append(check("minimum", rules.basis("minimum"), rules.minimum, found, agrees, facts))
+    return checks
+
+
+def _between(low: int, high: int) -> str:
+    return f"{low} to {high}" if low < high else str(high)

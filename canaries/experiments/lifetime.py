@@ -1,0 +1,128 @@
+"""How long an idle entry lasts, and whether a read starts that time again."""
+
+import math
+
+from cacheproof.canaries.budget import plan_for
+from cacheproof.canaries.drift import check, check_lifetime
+from cacheproof.canaries.experiments.expiry_search import (
+    FIRST_CONTROLS,
+    WAIT,
+    Stock,
+    bracket,
+    edge_of,
+    expiry_of,
+)
+from cacheproof.canaries.prompts import Bench
+from cacheproof.canaries.records import Lifetime, Plan, Sample
+from cacheproof.canaries.statistics import Trial, trials
+from cacheproof.canaries.target import Target
+
+RECORD = Lifetime
+_WAITS_MIN = (2, 4, 6, 9, 15, 25, 35, 55, 70)
+_SHARES_OF_TTL = (0.1, 0.5, 0.9, 1.2)
+_RENEWAL = "renewal"
+_MAX_HOPS = 6
+_FEW, _MANY = 4, 20
+"""Entries in a round. One that lives on proves renewal, and only many that die disprove it."""
+_OVERTIME_S = 60
+"""The most by which settling renewal may keep a run past its longest wait."""
+
+
+def waits_for(target: Target) -> tuple[float, ...]:
+    """The default waits, and more around a retention that they would not reach."""
+    usual = [60.0 * minutes for minutes in _WAITS_MIN]
+    retention = target.rules.ttls.get(target.options.ttl or "", 0)
+    longer = [retention * share for share in _SHARES_OF_TTL if retention * share > 1.1 * usual[-1]]
+    return target.options.waits or (*usual, *longer)
+
+
+def obstacle(target: Target) -> str | None:
+    ttl, offered = target.options.ttl, target.rules.ttls
+    if ttl and ttl not in offered and not target.options.base_url:
+        return (
+            f"the rules for {target.model} have no ttl {ttl}, only: {', '.join(offered) or 'none'}"
+        )
+    return None
+
+
+def plan(target: Target) -> Plan:
+    waits = waits_for(target)
+    waiting_s = sum(waits) + 7 * waits[-1] if target.options.sequential else waits[-1]
+    return plan_for(target, 45 + 5 * len(waits), 85 + len(waits), waiting_s, target.options.ttl)
+
+
+def conduct(bench: Bench) -> None:
+    ttl, waits = bench.target.options.ttl, waits_for(bench.target)
+    bench.prepare()
+    bench.controls(FIRST_CONTROLS)
+    stock, start = Stock(bench, ttl, waits), bench.now
+    for wait in waits:
+        if not stock.survives(wait):
+            break
+        stock.read_another(wait)  # So that renewal does not hang on one entry.
+    alive_s, expired_s = edge_of(bench.samples, ttl).last_hit, expiry_of(bench.samples, ttl)
+    if not alive_s or not expired_s:
+        return
+
+    def undecided() -> bool:
+        return _renews(bench.samples, ttl) is None
+
+    survivors = [] if stock.sequential else [t for t in trials(bench.samples, WAIT) if t.hit]
+    for trial in reversed(survivors[-2:]):
+        if undecided():
+            bench.read(_RENEWAL, trial.first, trial.first.received + expired_s)
+    hops = _hops(alive_s, expired_s)
+    deadline = start + waits[-1] + min(3 * waits[-1], _OVERTIME_S)
+    rounds = (_FEW, _MANY) if bench.now + 2 * expired_s <= deadline else (_MANY,)
+    for wanted in (1, 1, 1) if stock.sequential else rounds:
+        # More entries than can be read between two hops would all be read late.
+        entries = min(wanted, 1 + int(expired_s / hops / max(1.5 * bench.latency_s, 1e-3)))
+        has_time = stock.sequential or bench.now + expired_s <= deadline
+        if undecided() and has_time and hops <= _MAX_HOPS:
+            _keep_reading(bench, entries, hops, expired_s)
+
+
+def conclude(record: Lifetime, target: Target) -> bool:
+    ttl, rules = target.options.ttl, target.rules
+    bracket(record, ttl)
+    record.ttl, record.renews = ttl, _renews(record.samples, ttl)
+    if record.expired_s is None and (record.alive_s or -1) < waits_for(target)[-1] - 0.01:
+        return False
+    record.checks = check_lifetime(record, rules, ttl)
+    if (renews := record.renews) is not None:
+        agrees, facts = renews == rules.renews, {"renews": renews}
+        record.checks.append(
+            check("renews", rules.basis("renews"), rules.renews, renews, agrees, facts)
+        )
+    return True
+
+
+def _hops(alive_s: float, expired_s: float) -> int:
+    """Reads that carry an entry past its expiry, with no gap that it might not survive."""
+    return math.ceil(expired_s / (0.85 * alive_s))
+
+
+def _keep_reading(bench: Bench, entries: int, hops: int, expired_s: float) -> None:
+    alive = [bench.write(_RENEWAL, ttl=bench.target.options.ttl) for _ in range(entries)]
+    for hop in range(1, hops + 1):
+        reads = [bench.read(_RENEWAL, w, w.received + expired_s * hop / hops) for w in alive]
+        hits = [trial for trial in map(bench.trial_of, reads) if trial and trial.hit]
+        alive = [trial.first for trial in hits]
+
+
+def _renews(samples: list[Sample], ttl: str | None) -> bool | None:
+    """A miss writes the entry anew, so only an unbroken run of reads says anything."""
+    edge, expired_s = edge_of(samples, ttl), expiry_of(samples, ttl)
+    if not edge.last_hit or expired_s is None:
+        return None
+    runs: dict[str, list[Trial]] = {}
+    for trial in trials(samples, WAIT, _RENEWAL):
+        runs.setdefault(trial.first.prefix, []).append(trial)
+    lost = 0
+    for *before, last in runs.values():
+        if before and all(trial.hit for trial in before):
+            if last.hit and last.sample.sent - last.first.received >= expired_s - 1e-3:
+                return True
+            lost += not last.hit and last.idle_s <= edge.last_hit
+    # Every read after the first is one more occasion for a random miss.
+    return False if lost >= edge.odds.needed * (_hops(edge.last_hit, expired_s) - 1) else None

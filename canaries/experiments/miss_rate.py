@@ -1,0 +1,67 @@
+"""How often a host reads nothing of a prefix that it has, and whether an affinity key helps."""
+
+from typing import Literal
+
+from cacheproof.canaries.budget import plan_for
+from cacheproof.canaries.client import Affinity
+from cacheproof.canaries.prompts import Bench
+from cacheproof.canaries.records import MissRate, Plan, Rate
+from cacheproof.canaries.statistics import trials, wilson
+from cacheproof.canaries.target import Target
+
+RECORD = MissRate
+_READS = 3
+_ARMS: dict[str, Affinity] = {"unkeyed": "none", "keyed": "all"}
+_FEWEST_CALLS = 5
+
+
+def obstacle(target: Target) -> str | None:
+    return None
+
+
+def plan(target: Target) -> Plan:
+    calls = len(_arms(target)) * target.options.chains * (1 + _READS)
+    return plan_for(target, calls, spares=0)
+
+
+def conduct(bench: Bench) -> None:
+    bench.prepare()
+    arms = _arms(bench.target)
+    # The arms take turns, so that a bad minute at the host falls on both.
+    for _ in range(bench.target.options.chains):
+        for arm in list(arms):
+            written = bench.write(arm, affinity=_ARMS[arm], may_be_refused=arm == "keyed")
+            if written.refusal:
+                arms.remove(arm)
+                continue
+            # The first read comes at once, as an agent's would.
+            for pause_s in (0, *[bench.pause_s] * (_READS - 1)):
+                bench.read(arm, written, written.received + pause_s, affinity=_ARMS[arm])
+
+
+def conclude(record: MissRate, target: Target) -> bool:
+    for arm in _ARMS:
+        found = trials(record.samples, arm)
+        warm = {trial.sample for trial in found if trial.read_any}
+        missed: dict[Literal["cold", "warm"], list[bool]] = {"cold": [], "warm": []}
+        for trial in found:
+            if trial.timely:
+                missed["warm" if trial.previous in warm else "cold"].append(not trial.read_any)
+        record.rates += [
+            Rate(
+                keyed=arm == "keyed",
+                after=after,
+                misses=sum(each),
+                calls=len(each),
+                interval=wilson(sum(each), len(each)),
+            )
+            for after, each in missed.items()
+            if each
+        ]
+    if refusal := next((each.refusal for each in record.samples if each.refusal), None):
+        record.reason = f"the host refused the affinity key ({refusal})"
+    return sum(rate.calls for rate in record.rates) >= _FEWEST_CALLS
+
+
+def _arms(target: Target) -> list[str]:
+    return list(_ARMS) if target.rules.affinity else ["unkeyed"]

@@ -1,0 +1,112 @@
+"""Whether `ttl: "1h"` is accepted, counted and honoured, and what it does to a warm prefix."""
+
+from typing import Literal
+
+from cacheproof.canaries.budget import plan_for
+from cacheproof.canaries.drift import check, check_lifetime
+from cacheproof.canaries.experiments.expiry_search import (
+    FIRST_CONTROLS,
+    Stock,
+    bracket,
+    edge_of,
+    expiry_of,
+)
+from cacheproof.canaries.prompts import CONTROL, Bench
+from cacheproof.canaries.records import Hour, Plan, Sample
+from cacheproof.canaries.statistics import Odds, trials
+from cacheproof.canaries.target import Target
+
+RECORD = Hour
+HOUR = "1h"
+_WAITS_S = (6 * 60, 55 * 60, 70 * 60)
+_COUNTING_FORMATS = ("anthropic-messages", "bedrock-converse")
+_ASK, _RESEND = "ask", "resend"
+
+
+def waits_for(target: Target) -> tuple[float, ...]:
+    """The first is past the default lifetime."""
+    return (target.options.waits or _WAITS_S)[: 1 if target.options.quick else None]
+
+
+def obstacle(target: Target) -> str | None:
+    if HOUR not in target.rules.ttls:
+        return f"the rules for {target.model} at {target.rules.provider} have no ttl of 1h"
+    return None
+
+
+def plan(target: Target) -> Plan:
+    waits = waits_for(target)
+    sequential_s = sum(waits) + 6 * (waits[0] + waits[-1])
+    waiting_s = sequential_s if target.options.sequential else waits[-1]
+    return plan_for(target, 65 + 5 * len(waits), 45 + len(waits), waiting_s, HOUR)
+
+
+def conduct(bench: Bench) -> None:
+    bench.prepare()
+    asked = bench.write(_ASK, ttl=HOUR, may_be_refused=True)
+    while asked.disturbed and not asked.refusal:
+        asked = bench.write(_ASK, ttl=HOUR)
+    if asked.refusal:
+        return
+    bench.controls(FIRST_CONTROLS)
+    for _ in range(12):
+        if _warm_resend(bench.samples) is None:
+            written = bench.write(_RESEND)
+            bench.read(_RESEND, written, written.received + bench.pause_s, ttl=HOUR)
+
+    first, *later = waits = waits_for(bench.target)
+    hour, plain = Stock(bench, HOUR, waits), Stock(bench, None, [first])
+    if not hour.sequential:
+        hour.top_up(first)
+        plain.top_up(first)
+    alive = hour.survives(first)
+    plain.survives(first)
+    for wait in later:
+        alive = alive and hour.survives(wait)
+
+
+def conclude(record: Hour, target: Target) -> bool:
+    samples, rules, waits = record.samples, target.rules, waits_for(target)
+    asked = next((each for each in reversed(samples) if each.label == _ASK), None)
+    if asked is None:
+        return False
+    record.ttl, record.accepted = HOUR, not asked.refusal
+    without = {"ttls": {name: seconds for name, seconds in rules.ttls.items() if name != HOUR}}
+
+    def expect(what: str, found: bool, **facts: object) -> None:
+        basis = rules.basis("ttls")
+        record.checks.append(check(what, basis, True, found, found, {} if found else facts))
+
+    expect("1h is accepted", record.accepted, **without, refuses_other_ttls=True)
+    if asked.refusal:
+        record.reason = f"the host refused the ttl ({asked.refusal})"
+        return True
+    if target.endpoint.format in _COUNTING_FORMATS and not asked.disturbed:
+        record.counted = asked.write_long > 0
+        expect("1h is counted", record.counted)
+    record.warm_resend = _warm_resend(samples)
+    bracket(record, HOUR)
+
+    if expiry_of(samples, None) is not None:
+        record.control_expired = True
+    elif (edge_of(samples, None).last_hit or 0) >= waits[0] - 0.01:
+        record.control_expired = False
+    alive_s = record.alive_s or 0
+    if record.control_expired and alive_s >= waits[0] - 0.01:
+        record.dropped = False
+    elif record.control_expired and record.expired_s and record.expired_s < rules.ttls[HOUR]:
+        record.dropped = True
+    if record.dropped is not None:
+        expect("1h outlives the default", not record.dropped, **without, refuses_other_ttls=False)
+    if not record.dropped:
+        record.checks += check_lifetime(record, rules, HOUR)
+    finished = record.expired_s is not None or alive_s >= waits[-1] - 0.01
+    return finished and record.control_expired is not None
+
+
+def _warm_resend(samples: list[Sample]) -> Literal["read", "rewritten"] | None:
+    resent = trials(samples, _RESEND)
+    if any(trial.hit for trial in resent):
+        return "read"
+    odds = Odds.of([trial.hit for trial in trials(samples, CONTROL)])
+    return "rewritten" if len(resent) >= odds.needed else None

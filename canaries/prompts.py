@@ -1,0 +1,149 @@
+"""Salted prompts of a chosen size, on a host whose tokenizer and minimum are unknown."""
+
+from collections.abc import Sequence
+from random import Random
+from statistics import median
+from typing import Any, Literal
+
+from cacheproof.canaries.caller import GiveUp, Lab
+from cacheproof.canaries.client import Probe
+from cacheproof.canaries.records import Record, Sample
+from cacheproof.canaries.statistics import Trial, trials
+from cacheproof.canaries.target import Target
+from cacheproof.wire.formats.messages import Message, Text
+
+CONTROL = "control"
+_PAUSES_S = (0, 0, 0, 0.5, 1, 3)
+"""Before each try at the first read. Some hosts take seconds to make an entry readable."""
+_NO_PAUSE_S = 0.1
+_SHORTER = (0, 0, 0.25, 0.5)
+_GROWTH = (1, 2, 4)
+_LARGEST_BATCH = 4
+
+# Every tokenizer counts repeated text at a steady rate, so two calls tell the size of any prompt.
+_FILLER = " This is a test of the prompt cache, and it needs no more than a word in reply."
+_FRAMING = 128
+"""Tokens allowed for all that a request holds beside its prefix."""
+
+
+class Bench:
+    def __init__(self, lab: Lab, target: Target, record: Record, seed: int) -> None:
+        self.target, self.samples = target, record.samples
+        self.random = Random(f"{seed} {record.canary}")
+        self.chars_per_token = 1.0
+        """Until it is measured, the worst case: a token for each byte."""
+        self.chars = 0
+        """The size of a prompt that the host caches."""
+        self.batch = 1
+        """Pairs that share one pause."""
+        self._delay_s = self._slack_s = 0.0
+        self._lab, self._record, self._overhead = lab, record, 0
+
+    @property
+    def now(self) -> float:
+        """As of the latest answer. A canary reads no clock, so that a resumed run repeats it."""
+        return self.samples[-1].received
+
+    @property
+    def latency_s(self) -> float:
+        return median(each.received - each.sent for each in self.samples)
+
+    @property
+    def pause_s(self) -> float:
+        """The time after which a new entry can be read."""
+        return self._delay_s + self._slack_s
+
+    def prepare(self, next_turn: bool = False) -> None:
+        """Learn how the host counts, and show that it caches at all."""
+        small, large = (self.write("sizing", chars) for chars in (200, 1800))
+        rate = (large.total - small.total) / (large.chars - small.chars)
+        if not 1 / 16 <= rate <= 2:
+            raise GiveUp("the host's token counts do not follow the size of the prompt")
+        self.chars_per_token = 1 / rate
+        self._overhead = max(round(small.total - small.chars * rate), 0)
+        for growth in _GROWTH:
+            self.chars = int(self.target.prefix_tokens * growth * self.chars_per_token)
+            # What holds for a smaller prompt holds comfortably for the full one.
+            written = self.write("warm-up", self.chars * 85 // 100)
+            for pause_s in _PAUSES_S:
+                sample = self.read("warm-up", written, self.now + pause_s, next_turn)
+                shared = large.read if written.disturbed else max(large.read, written.read)
+                if Trial(written, written, sample, shared).hit:
+                    self._learn_pause(sample.sent - written.received, next_turn)
+                    if not self.target.options.sequential:
+                        room = int(self._delay_s / max(self.latency_s, _NO_PAUSE_S))
+                        self.batch = min(1 + room, _LARGEST_BATCH)
+                    return
+        if 2 * written.read > written.total:
+            raise GiveUp("the host reports cache reads for prompts that it has never seen")
+        raise GiveUp(
+            f"the host reported no cache read on prompts of up to {written.total:,} tokens: "
+            "it does not cache them, or does not say so"
+        )
+
+    def write(self, label: str, chars: int = 0, **more: Any) -> Sample:
+        """Send a prompt that the host has never seen. `more` are fields of the probe."""
+        salt = f"{self.random.randrange(10**18):018}"
+        return self._ask(label, salt, chars or self.chars, 0, (), more)
+
+    def read(
+        self, label: str, written: Sample, at: float = 0, next_turn: bool = False, **more: Any
+    ) -> Sample:
+        """Send it again, no sooner than `at`: as it was, or with another turn after it."""
+        turn = (_says("assistant", f"{len(self.samples)} noted."), _says("user", "Go on."))
+        added = turn if next_turn else ()
+        more = {"ttl": written.ttl} | more
+        return self._ask(label, written.prefix, written.chars, at, added, more)
+
+    def pairs(self, label: str, sizes: Sequence[int], next_turn: bool = False) -> None:
+        """Write a prompt of each size, and read it as soon as the host is ready."""
+        while sizes:
+            batch = [self.write(label, chars) for chars in sizes[: self.batch]]
+            sizes, missed = sizes[len(batch) :], 0
+            for written in batch:
+                sample = self.read(label, written, written.received + self.pause_s, next_turn)
+                trial = self.trial_of(sample)
+                missed += bool(trial and not trial.hit and written.chars >= self.chars)
+            # The pause may be only just long enough, which would double the misses.
+            self._slack_s = min(self._slack_s + missed * self.latency_s / 2, 2 * self.latency_s)
+            if missed == self.batch:  # The cache may be too small for a batch.
+                self.batch = 1
+
+    def controls(self, count: int = 1) -> None:
+        """Show that the host is caching, and how often it misses an entry that is there."""
+        self.pairs(CONTROL, [self.chars] * count)
+
+    def trial_of(self, sample: Sample) -> Trial | None:
+        """None if a retry spoilt it."""
+        return next((t for t in trials(self.samples, sample.label) if t.sample is sample), None)
+
+    def _learn_pause(self, enough_s: float, next_turn: bool) -> None:
+        """The first read may have come late through bad luck, so shorter pauses are tried too."""
+        for share in _SHORTER if enough_s > _NO_PAUSE_S else ():
+            self._delay_s = min(enough_s, sum(_PAUSES_S)) * share
+            self.pairs("warm-up", [self.chars], next_turn)
+            trial = self.trial_of(self.samples[-1])
+            if trial and trial.hit and trial.idle_s <= self.pause_s + _NO_PAUSE_S:
+                return
+        self._delay_s = min(enough_s, sum(_PAUSES_S))
+
+    def _ask(
+        self,
+        label: str,
+        salt: str,
+        chars: int,
+        at: float,
+        added: tuple[Message, ...],
+        more: dict[str, Any],
+    ) -> Sample:
+        text = (salt + _FILLER * (chars // len(_FILLER) + 1))[:chars]
+        tokens = int(chars / self.chars_per_token * 1.1) + self._overhead + _FRAMING
+        messages = (_says("user", text), *added)
+        probe = Probe(
+            label=label, prefix=salt, chars=chars, tokens=tokens, messages=messages, **more
+        )
+        return self._lab.ask(self._record, probe, at)
+
+
+def _says(role: Literal["user", "assistant"], text: str) -> Message:
+    return Message(role, (Text(text),))

@@ -1,0 +1,143 @@
+"""One conversation with an agent: a process for each turn, and a host and a judge of its own."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct
+
+from cacheproof.conformance.agents.config import Agent
+from cacheproof.conformance.agents.turn import Turn
+from cacheproof.conformance.agents.workspace import (
+    NOTES,
+    Calendar,
+    Change,
+    Workspace,
+    note_opening,
+    note_path,
+)
+from cacheproof.conformance.harness.egress import Guard
+from cacheproof.conformance.harness.harness import Rig
+from cacheproof.conformance.result import Trace
+from cacheproof.conformance.scenarios.steps import Say, Step, Wait
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.clock import Clock
+from cacheproof.fakes.script import Script
+from cacheproof.fakes.server import Server
+from cacheproof.wire.formats.messages import ToolCall
+
+_SPARE_REQUESTS = 30
+"""What a turn may send beyond its tool steps, before it is taken to be in a loop."""
+_QUOTED_LINES, _QUOTED_WIDTH = 12, 300
+
+
+class Setting(Struct, frozen=True):
+    """What all of an agent's conversations share."""
+
+    agent: Agent
+    here: Path
+    rulebook: Rulebook
+    timeout_s: float
+
+
+class Conversation:
+    def __init__(self, setting: Setting, rig: Rig, guard: Guard, workspace: Workspace) -> None:
+        self._agent, self._timeout_s = setting.agent, setting.timeout_s
+        self._rig, self._guard = rig, guard
+        self._notes = cycle(range(NOTES))
+        self.workspace = workspace
+        self.turns: dict[int, Turn] = {}
+        """By the position of their step."""
+
+    def play(self, steps: Sequence[Step]) -> Trace:
+        """Up to the first turn that goes wrong. A restart needs nothing: each turn is one."""
+        for position, step in enumerate(steps):
+            if isinstance(step, Wait):
+                self._rig.host.clock.advance(step.minutes * 60)
+            elif isinstance(step, Change):
+                self.workspace.apply(step)
+            elif isinstance(step, Say) and (fault := self._say(position, step)):
+                return self._rig.trace([f"Turn {len(self.turns)}: {fault}\n{self.last_output()}"])
+        return self._rig.trace()
+
+    def run(self, template: Sequence[str], prompt: str = "", requests: int = 0) -> str | None:
+        """Run one of the agent's commands. None if it succeeded, and otherwise how it failed."""
+        host = self._rig.host
+        limit = host.requests + requests + _SPARE_REQUESTS
+        failure = self.workspace.run(
+            self.workspace.command(template, prompt),
+            self._guard.environment,
+            self._timeout_s,
+            give_up=lambda: host.requests > limit,
+        )
+        if host.requests > limit:
+            return f"The agent sent more than {requests + _SPARE_REQUESTS} requests, as in a loop."
+        return self._guard.problem() or failure
+
+    def last_output(self) -> str:
+        lines = self.workspace.output().strip().splitlines()[-_QUOTED_LINES:]
+        return "\n".join(line[:_QUOTED_WIDTH] for line in lines)
+
+    def _say(self, position: int, say: Say) -> str | None:
+        """Play a turn, and say what went wrong if it did not go as scripted."""
+        host, tool = self._rig.host, self._agent.tool
+        steps = say.tool_steps if tool else 0
+        notes = [list(islice(self._notes, say.parallel)) for _ in range(steps)]
+        calls = [list(map(self._call, some)) for some in notes]
+        previous = next(reversed(self.turns.values()), None)
+        host.script = self.turns[position] = turn = Turn(say, calls, lambda: host.requests)
+
+        failure = self.run(self._agent.resume if previous else self._agent.start, say.text, steps)
+        unused, host.script = turn.remaining, Script()
+        if failure:
+            return failure
+        if not turn.prompts:
+            return (
+                "No model call was answered by the fake hosts. Give the agent {url} as its base"
+                " URL, through `[env]` or `[files]` in the agent file."
+            )
+        if unused and tool and not any(prompt.tools for prompt in turn.prompts.values()):
+            return "The agent offered no tools, so the one in the agent file was never called."
+        if unused:
+            return "The agent ended before the model had answered."
+        read = notes[:-1] if say.input_tokens else notes  # A compaction may swallow the last.
+        results = [tool.returns or note_opening(n) for n in chain(*read)] if tool else []
+        if not all(map(turn.has_sent, results)):
+            return (
+                "The tool's result never came back. Check `[tool]` in the agent file, and that the"
+                " agent may run it without asking."
+            )
+        if previous and not self._continues(previous, turn):
+            return "It did not continue the turn before. Check `resume` in the agent file."
+        return None
+
+    def _call(self, note: int) -> ToolCall:
+        tool = self._agent.tool
+        assert tool, "an agent without one gets no tool steps"
+        arguments = self.workspace.filled(tool.arguments, file=note_path(note))
+        return ToolCall(tool.name, arguments, namespace=tool.namespace)
+
+    def _continues(self, previous: Turn, turn: Turn) -> bool:
+        threads = {request.index: request.thread for request in self._rig.trace().requests}
+        before, now = ({threads.get(at) for at in one.main_requests()} for one in (previous, turn))
+        return bool(before & now - {None})
+
+
+@contextmanager
+def conversation(
+    setting: Setting, calendar: Calendar, source: str = "", save: Path | None = None
+) -> Iterator[Conversation]:
+    # The clock stands still between waits, so that a slow machine lets no entry expire.
+    rig = Rig(source, rulebook=setting.rulebook, clock=Clock(stopped_at=time.time()))
+    with (
+        # With a digit in it, the path is left out when the wording of prompts is compared.
+        TemporaryDirectory(prefix="cacheproof-0", ignore_cleanup_errors=True) as root,
+        Guard(setting.rulebook) as guard,
+        rig.saving(save),
+        Server(rig.host) as server,
+    ):
+        workspace = Workspace(setting.agent, setting.here, Path(root), server.url, calendar)
+        yield Conversation(setting, rig, guard, workspace)

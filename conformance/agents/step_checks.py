@@ -1,0 +1,95 @@
+"""Did a step take effect? One that did not has tested nothing, and must not pass.
+
+An agent that keeps a change out of the conversation looks the same as one that never noticed it.
+A new conversation tells them apart, since there the first does show the change.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import date
+
+from cacheproof.conformance.agents.config import Agent
+from cacheproof.conformance.agents.turn import Turn
+from cacheproof.conformance.agents.workspace import Change
+from cacheproof.conformance.result import Trace
+from cacheproof.conformance.scenarios.steps import (
+    EditInstructions,
+    NextDay,
+    Say,
+    Step,
+    SwitchMode,
+)
+
+Opening = Callable[[Sequence[Change]], str]
+"""What a new conversation's first turn sends after these changes."""
+
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+
+def why_unplayable(agent: Agent, steps: Sequence[Step]) -> str | None:
+    """What can be told before running anything."""
+    kinds = [type(step) for step in steps]
+    turns = [step for step in steps if isinstance(step, Say)]
+    if EditInstructions in kinds and not agent.instructions:
+        return "The agent file names no `instructions`."
+    if SwitchMode in kinds and not agent.modes:
+        return "The agent file has no `[modes]`."
+    if kinds.count(NextDay) > 1:
+        return "A time zone can move the date only once."
+    only_talk = len(turns) == len(steps) and not any(turn.input_tokens for turn in turns)
+    if only_talk and any(turn.tool_steps for turn in turns) and not agent.tool:
+        return "The agent file has no `[tool]`."
+    return None
+
+
+def why_unprovoked(
+    steps: Sequence[Step], turns: dict[int, Turn], trace: Trace, next_day: date, opening: Opening
+) -> str | None:
+    """The first step that had no effect. One before the first turn only sets the scene."""
+    for position, step in enumerate(steps):
+        if isinstance(step, Say) and step.input_tokens and not _compacts(trace, turns[position]):
+            return f"The agent did not compact when told of {step.input_tokens:,} input tokens."
+        before = "\n".join(turn.text() for at, turn in turns.items() if at < position)
+        if not before or not isinstance(step, Change):
+            continue
+        after = "\n".join(turn.text() for at, turn in turns.items() if at > position)
+        changes = [one for one in steps[: position + 1] if isinstance(one, Change)]
+
+        if isinstance(step, SwitchMode):
+            if _wording(opening(changes[:-1])) == _wording(opening(changes)):
+                return "Both modes send the same text."
+        elif isinstance(step, NextDay):
+            if not _appears(_spellings(next_day), before, after, changes, opening):
+                return "The prompt has no date, or none that follows TZ."
+        elif isinstance(step, EditInstructions):
+            line = re.escape(step.text.strip())
+            if not _appears(line, before, after, changes, opening):
+                return "The instruction file does not reach the prompt."
+    return None
+
+
+def _compacts(trace: Trace, turn: Turn) -> bool:
+    return any(
+        finding.code == "compaction" and max(finding.requests) > min(turn.prompts)
+        for finding in trace.findings
+    )
+
+
+def _appears(
+    pattern: str, before: str, after: str, changes: Sequence[Change], opening: Opening
+) -> bool:
+    search = re.compile(pattern, re.IGNORECASE).search
+    return not search(before) and bool(search(after) or search(opening(changes)))
+
+
+def _spellings(day: date) -> str:
+    """A pattern for the date in figures or with an English month, in the three usual orders."""
+    d, y = rf"0?{day.day}(st|nd|rd|th)?", day.year
+    m = rf"(0?{day.month}|{_MONTHS[day.month - 1]}[a-z]*)"
+    orders = (rf"{a}\W{{1,2}}{b}\W{{1,2}}{c}" for a, b, c in ((y, m, d), (m, d, y), (d, m, y)))
+    return rf"(?<!\d)({'|'.join(orders)})(?!\d)"
+
+
+def _wording(text: str) -> list[str]:
+    """Without the ids, times and scratch paths in which any two conversations differ."""
+    return [word for word in text.split() if not re.search(r"\d", word)]

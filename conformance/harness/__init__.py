@@ -1,0 +1,1 @@
+"""Getting a program's traffic to the judge, from the fake hosts or through the proxy."""

@@ -1,0 +1,209 @@
+"""One sample request for each family on each of its routes, and what the policy does to it.
+
+The snapshots in `suite/` pin these diffs, and the generated reports show them.
+"""
+
+import json
+from difflib import Differ
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.engine import Config, Context, Request, apply
+from cacheproof.wire.formats.messages import Conversation, Marker, Message, Text, Tool
+from cacheproof.wire.formats.requests import Cloud, request_path, write_request
+from cacheproof.wire.routes import Format
+
+UNCHANGED = "unchanged"
+SESSION = "ses_sample"
+SYSTEM = """\
+You are a coding agent.
+You are powered by the model named sample.
+Here is the environment:
+<env>
+  Working directory: /srv/app
+  Platform: linux
+  Today's date: Mon Jan 04 2027
+</env>
+Run the tests before you finish."""
+
+TURNS = {
+    "live turn": Context(session=SESSION),
+    "compaction that repeats the prefix": Context(
+        session=SESSION, compaction=True, repeats_prefix=True
+    ),
+    "compaction with its own prompt": Context(session=SESSION, compaction=True),
+}
+
+MESSAGES: Format = "anthropic-messages"
+RESPONSES: Format = "openai-responses"
+CHAT: Format = "openai-chat"
+
+
+class Sample(Struct, frozen=True):
+    route: str
+    provider: str | None
+    format: Format
+    model: str
+    cloud: Cloud | None = None
+    key: str | None = None
+    """The cache key that the client has set itself."""
+    headers: dict[str, str] = {}
+
+
+_CLAUDE, _GEMINI, _QWEN, _GROK = "claude-sonnet-4-6", "gemini-3.1-pro", "qwen3.8-max", "grok-4.7"
+_OWN_AFFINITY = {"X-Session-Id": "chosen-by-the-client"}
+
+SAMPLES = {
+    "gpt56": (
+        Sample("OpenAI, Responses", "openai", RESPONSES, "gpt-5.6"),
+        Sample("OpenAI, Chat Completions", "openai", CHAT, "gpt-5.6-luna"),
+        Sample("OpenAI, the client's own key", "openai", RESPONSES, "gpt-5.6", key="own-key"),
+        Sample("OpenAI, a later version", "openai", RESPONSES, "gpt-7"),
+        Sample("Azure", "azure", CHAT, "gpt-6-sol"),
+        Sample("ChatGPT backend", "chatgpt", RESPONSES, "gpt-6-luna"),
+        Sample("OpenRouter", "openrouter", CHAT, "openai/gpt-5.6"),
+    ),
+    "glm53": (
+        Sample("Z.ai", "glm", CHAT, "glm-5.3"),
+        Sample("Z.ai, Messages", "glm", MESSAGES, "glm-5.3"),
+        Sample("Z.ai, a later version", "glm", CHAT, "glm-6"),
+        Sample("OpenRouter", "openrouter", CHAT, "z-ai/glm-5.3"),
+        Sample("OpenRouter, own header", "openrouter", CHAT, "z-ai/glm-5.3", headers=_OWN_AFFINITY),
+        Sample("OpenRouter, a later version", "openrouter", CHAT, "z-ai/glm-6"),
+        Sample("Unknown gateway", None, CHAT, "z-ai/glm-5.3"),
+    ),
+    "mimo26": (
+        Sample("Xiaomi", "mimo", CHAT, "mimo-v2.6-flash"),
+        Sample("Xiaomi, Responses", "mimo", RESPONSES, "mimo-v2.6-pro"),
+        Sample("Xiaomi, UltraSpeed", "mimo", CHAT, "mimo-v2.6-pro-ultraspeed"),
+        Sample("OpenRouter", "openrouter", CHAT, "xiaomi/mimo-v2.6-pro"),
+        Sample(
+            "OpenRouter, own header", "openrouter", CHAT, "mimo-v2.6-pro", headers=_OWN_AFFINITY
+        ),
+        Sample("OpenRouter, a later version", "openrouter", CHAT, "xiaomi/mimo-v2.7-flash"),
+    ),
+    "deepseek": (
+        Sample("DeepSeek", "deepseek", CHAT, "deepseek-v4-pro"),
+        Sample("DeepSeek, Messages", "deepseek", MESSAGES, "deepseek-flash"),
+        Sample("OpenRouter", "openrouter", CHAT, "deepseek/deepseek-v4-flash"),
+    ),
+    "kimi": (
+        Sample("Moonshot, Chat Completions", "kimi", CHAT, "kimi-k3"),
+        Sample("Moonshot, Responses", "kimi", RESPONSES, "kimi-k3"),
+        Sample("Moonshot, Messages", "kimi", MESSAGES, "kimi-k3"),
+        Sample("OpenRouter", "openrouter", CHAT, "moonshotai/kimi-k2.6"),
+    ),
+    "claude": (
+        Sample("Anthropic", "anthropic", MESSAGES, _CLAUDE),
+        Sample(
+            "Subscription",
+            "anthropic",
+            MESSAGES,
+            _CLAUDE,
+            headers={"anthropic-beta": "oauth-2025-04-20"},
+        ),
+        Sample("OpenCode Zen", "opencode", MESSAGES, _CLAUDE),
+        Sample("OpenCode Go", "opencode-go", MESSAGES, _CLAUDE),
+        Sample("OpenRouter", "openrouter", CHAT, f"anthropic/{_CLAUDE}"),
+        Sample("Bedrock, Converse", "bedrock", "bedrock-converse", f"us.anthropic.{_CLAUDE}"),
+        Sample("Bedrock, InvokeModel", "bedrock", MESSAGES, f"us.anthropic.{_CLAUDE}", "bedrock"),
+        Sample("Vertex", "vertex", MESSAGES, _CLAUDE, "vertex"),
+        Sample("Unknown gateway", None, CHAT, _CLAUDE),
+    ),
+    "gemini": (
+        Sample("Gemini API", "gemini", "gemini", _GEMINI),
+        Sample("Vertex", "vertex", "gemini", _GEMINI),
+        Sample("OpenCode Zen", "opencode", "gemini", _GEMINI),
+        Sample("OpenCode Go", "opencode-go", "gemini", _GEMINI),
+        Sample("OpenRouter", "openrouter", CHAT, f"google/{_GEMINI}"),
+        Sample("Code Assist", "code-assist", "gemini", _GEMINI),
+    ),
+    "qwen": (
+        Sample("DashScope", "qwen", CHAT, _QWEN),
+        Sample("DashScope, Messages", "qwen", MESSAGES, _QWEN),
+        Sample("Coding Plan", "alibaba-coding-plan", CHAT, "qwen3-coder-plus"),
+        Sample("Token Plan", "alibaba-token-plan", CHAT, _QWEN),
+        Sample("OpenCode Go", "opencode-go", MESSAGES, "qwen3.7-plus"),
+        Sample("OpenCode Zen, Messages", "opencode", MESSAGES, "qwen3.7-plus"),
+        Sample("OpenCode Zen, Chat Completions", "opencode", CHAT, _QWEN),
+        Sample("OpenRouter", "openrouter", CHAT, f"qwen/{_QWEN}"),
+        Sample("Qwen OAuth (discontinued)", "qwen-oauth", CHAT, "qwen3-coder-plus"),
+    ),
+    "grok": (
+        Sample("xAI, Responses", "grok", RESPONSES, _GROK),
+        Sample("xAI, the client's own key", "grok", RESPONSES, _GROK, key="own-key"),
+        Sample("xAI, Chat Completions", "grok", CHAT, _GROK),
+        Sample("OpenCode Go", "opencode-go", CHAT, _GROK, headers={"x-opencode-session": SESSION}),
+        Sample("OpenCode Zen", "opencode", CHAT, _GROK),
+        Sample("OpenRouter", "openrouter", CHAT, f"x-ai/{_GROK}"),
+        Sample("Unknown gateway", None, CHAT, _GROK),
+    ),
+    "neutral": (
+        Sample("An unknown model", None, CHAT, "house-model"),
+        Sample("An unknown model on OpenRouter", "openrouter", CHAT, "acme/house-model"),
+        Sample("GPT-5.6 on an unknown gateway", None, CHAT, "gpt-5.6"),
+        Sample("GPT before 5.6", "openai", RESPONSES, "gpt-5.5"),
+        Sample("GPT-3.5 as Azure spells it", "azure", CHAT, "gpt-35-turbo"),
+        Sample("A moving GPT alias", "openai", RESPONSES, "gpt-daybreak-blue-latest"),
+        Sample("MiMo before V2.6", "openrouter", CHAT, "xiaomi/mimo-v2.5"),
+    ),
+}
+"""By policy. The suite fails for a family of the registry that has none."""
+
+
+def request_of(sample: Sample, context: Context) -> Request:
+    marker = Marker() if sample.format in (MESSAGES, "bedrock-converse") else None
+    conversation = Conversation(
+        model=sample.model,
+        system=SYSTEM,
+        system_marker=marker,
+        tools=(Tool("read", "Read a file.", {"type": "object"}),),
+        messages=(Message("user", (Text("Sum up." if context.compaction else "Fix it."),)),),
+        cache_key=sample.key,
+    )
+    if context.compaction and not context.repeats_prefix:
+        conversation = replace(conversation, system="You write summaries.", tools=())
+    path = request_path(sample.format, conversation, sample.cloud)
+    body = json.dumps(write_request(sample.format, conversation, sample.cloud)).encode()
+    return Request(f"https://host.example{path}", sample.headers, body)
+
+
+def diff(sample: Sample, context: Context, config: Config | None = None) -> str:
+    """`UNCHANGED` only if the URL, the headers and every byte of the body are as they were."""
+    before = request_of(sample, context)
+    after = apply(before, replace(context, provider=sample.provider), config).request
+    if after == before:
+        return UNCHANGED
+    lines = [line for line in Differ().compare(_lines(before), _lines(after)) if line[0] != "?"]
+    # A text that has changed is shown whole.
+    places = {line[2:].partition(" |")[0] for line in lines if line[0] != " "}
+    shown = (line for line in lines if line[2:].partition(" |")[0] in places)
+    return "\n".join(shown) or "the same JSON in other bytes"
+
+
+def diffs(sample: Sample) -> dict[str, str]:
+    """By kind of turn. Turns that come out alike share an entry."""
+    alike: dict[str, list[str]] = {}
+    for turn, context in TURNS.items():
+        alike.setdefault(diff(sample, context), []).append(turn)
+    return {"; ".join(turns): change for change, turns in alike.items()}
+
+
+def _lines(request: Request) -> list[str]:
+    headers = [f"header {name}: {value}" for name, value in request.headers.items()]
+    return [f"{request.method} {request.url}", *headers, *_leaves(json.loads(request.body), "")]
+
+
+def _leaves(value: Any, path: str) -> list[str]:
+    """A line for each value, and for each line of a text, so that a diff names the place."""
+    if value and isinstance(value, dict):
+        paths = {f"{path}.{name}".lstrip("."): inner for name, inner in value.items()}
+    elif value and isinstance(value, list):
+        paths = {f"{path}[{index}]": inner for index, inner in enumerate(value)}
+    elif isinstance(value, str) and "\n" in value:
+        return [f"{path} | {line}".rstrip() for line in value.split("\n")]
+    else:
+        return [f"{path} = {json.dumps(value)}"]
+    return [line for inner_path, inner in paths.items() for line in _leaves(inner, inner_path)]

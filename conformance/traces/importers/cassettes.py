@@ -1,0 +1,179 @@
+"""Reads HAR files and cassettes. They all pair requests with replies, under different names."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlencode
+
+from msgspec import DecodeError
+from msgspec.structs import replace
+
+from cacheproof.conformance.traces.importers.bodies import body_of
+from cacheproof.conformance.traces.importers.values import (
+    header_map,
+    plain_text,
+    seconds,
+    status_code,
+    usable_url,
+)
+from cacheproof.wire.codecs.json import Json, parse
+from cacheproof.wire.errors import InputError, TooLarge
+from cacheproof.wire.exchange import Exchange, as_body
+from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.formats.replies import ReplyReader
+from cacheproof.wire.formats.responses.frames import asks_for_reply, ends_reply
+from cacheproof.wire.routes import path_by_shape, route_of
+
+Frame = tuple[bytes, float | None]
+"""A WebSocket message, and its time."""
+
+
+def interactions_in(documents: list[Any]) -> list[Any] | None:
+    """The recorded interactions, or None if the documents are something else."""
+    found = []
+    for document in filter(None, documents):
+        match document:
+            case (
+                {"log": {"entries": list(listed)}}  # HAR
+                | {"interactions": list(listed)}  # vcrpy, go-vcr, OpenCode
+                | {"http_interactions": list(listed)}  # VCR for Ruby and for R, Betamax
+            ) if not listed or any(map(_is_interaction, listed)):
+                found += listed
+            case {"requests": [{"uri": _}, *_] as requests}:  # LangChain
+                for n, request in enumerate(requests):
+                    found.append({"request": request, "response": dig(document, "responses", n)})
+            case {"when": {"path": _} as request}:  # httpmock
+                found.append({"request": request, "response": document.get("then")})
+            case _ if found:
+                raise InputError(f"interaction {len(found)}: it holds no request")
+            case _:
+                return None
+    return found
+
+
+def _is_interaction(value: Any) -> bool:
+    return isinstance(value, dict) and ("request" in value or "transport" in value)
+
+
+def read_interactions(interactions: list[Any], remarks: list[str]) -> Iterator[Exchange]:
+    damaged: list[str] = []
+    for position, interaction in enumerate(interactions):
+        place = f"interaction {position}"
+        try:
+            yield from (replace(each, place=place) for each in _exchanges(interaction, damaged))
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        except RecursionError:
+            raise InputError(f"{place}: it is nested too deeply") from None
+    if damaged:
+        remarks.append(f"The usage in {len(damaged)} of the replies cannot be read: {damaged[0]}.")
+
+
+def _exchanges(interaction: Any, damaged: list[str]) -> Iterator[Exchange]:
+    match interaction:
+        case {"transport": "websocket"}:
+            # Where OpenCode keeps no URL, the frames show whether they are model calls.
+            request = (
+                interaction.get("open") or interaction.get("connection") or {"url": "/responses"}
+            )
+            exchange = Exchange(method="GET", url=_url(request), headers=_headers(request))
+        case {"request": dict(request)}:
+            exchange = _http_exchange(interaction, request, damaged)
+        case _:
+            raise InputError("it holds no request")
+    yield exchange
+    yield from _websocket_exchanges(exchange, interaction)
+
+
+def _http_exchange(interaction: Json, request: Json, damaged: list[str]) -> Exchange:
+    response = interaction.get("response")
+    response = response if isinstance(response, dict) else {}
+    reply_headers = _headers(response)
+    times = (
+        interaction.get("startedDateTime"),
+        reply_headers.get("date"),
+        interaction.get("recorded_at"),
+    )
+    statuses = [
+        ("status", "code"),
+        ("status", "status_code"),
+        ("status",),
+        ("code",),
+        ("status_code",),
+    ]
+    exchange = Exchange(
+        ts=next(filter(None, map(seconds, times)), None),
+        method=plain_text(request.get("method") or "POST").upper().removeprefix(":"),
+        url=_url(request),
+        headers=_headers(request),
+        status=next(filter(None, (status_code(dig(response, *path)) for path in statuses)), None),
+    )
+    if "/" not in exchange.url:
+        with suppress(InputError, DecodeError):
+            sent = parse(body_of(request, exchange.headers.get("content-encoding")))
+            exchange.url = path_by_shape(sent, exchange.headers) or exchange.url
+    # Other traffic only keeps its place, so nothing in its bodies can spoil the verdict.
+    if route := route_of(exchange.method, exchange.url):
+        exchange.body = as_body(body_of(request, exchange.headers.get("content-encoding")))
+        reader = ReplyReader(route, reply_headers.get("content-type", ""))
+        try:
+            reader.feed(body_of(response, reply_headers.get("content-encoding")))
+        except TooLarge:
+            raise
+        except InputError as error:  # The request can be judged without its reply.
+            damaged.append(str(error))
+        exchange.response = reader.response()
+    return exchange
+
+
+def _url(request: Any) -> str:
+    match request:
+        case {"uri": str(url)} | {"url": str(url)}:
+            return usable_url(url)
+        case {"path": str(path)}:
+            query = urlencode(header_map(request.get("query_param")))
+            return usable_url(f"{path}?{query}" if query else path)
+    raise InputError("its request has no URL")
+
+
+def _headers(message: Any) -> dict[str, str]:
+    return header_map(dig(message, "headers") or dig(message, "header") or None)
+
+
+def _websocket_exchanges(handshake: Exchange, interaction: Json) -> Iterator[Exchange]:
+    """One for each request frame. Replies come in the order of their requests."""
+    route = route_of("WS", handshake.url)
+    if route is None:
+        return
+    replies = iter(_frames(interaction, "receive", "server"))
+    for frame, ts in _frames(interaction, "send", "client"):
+        if asks_for_reply(frame):
+            reader = ReplyReader(route)
+            for event, _ in replies:
+                reader.feed_frame(event)
+                if ends_reply(event):
+                    break
+            yield Exchange(
+                ts=ts,
+                method="WS",
+                url=handshake.url,
+                headers=handshake.headers,
+                body=as_body(frame),
+                response=reader.response(),
+            )
+
+
+def _frames(interaction: Json, har_type: str, side: str) -> list[Frame]:
+    match interaction:
+        case {"_webSocketMessages": list(frames)}:
+            own = [each for each in frames if dig(each, "type") == har_type]
+            return [
+                (plain_text(each.get("data")).encode(), seconds(each.get("time"))) for each in own
+            ]
+        case {"events": list(frames)}:
+            own = [each for each in frames if dig(each, "direction") == side]
+        case {"client": list(), "server": list()}:
+            own = [each for each in interaction[side] if isinstance(each, dict)]
+        case _:
+            own = []
+    return [(body_of(each), None) for each in own]

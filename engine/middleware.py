@@ -1,0 +1,199 @@
+"""The policy with its memory and its files: what a transport, a proxy or a session calls.
+
+    flight = engine.prepare(request, context)    # send flight.request
+    flight.begin(status, content_type)
+    flight.feed(chunk)                           # as each one passes
+    flight.finish()
+
+No fault in here may reach the caller. It becomes a `telemetry-error`, and the request goes on.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
+
+from cacheproof.engine.config import Config, load_config
+from cacheproof.engine.lru import Recent
+from cacheproof.engine.policy.context import Context, Request, complete
+from cacheproof.engine.policy.mutations import Mutation, configured, draft_of, without_own_headers
+from cacheproof.engine.policy.resolver import Resolution, resolve
+from cacheproof.engine.telemetry.diagnostics.chain import Chain, Question
+from cacheproof.engine.telemetry.diagnostics.dumps import Dumps
+from cacheproof.engine.telemetry.log import LogFile, stamped, stored_ledger
+from cacheproof.engine.telemetry.reasoning import ReasoningTrail
+from cacheproof.engine.telemetry.session_state import Watch
+from cacheproof.engine.telemetry.usage import Entry, Ledger
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.formats.messages import Reasoning
+from cacheproof.wire.formats.replies import ReplyReader, read_usage
+from cacheproof.wire.usage import Usage
+
+_MOST_HOPS = 16
+
+log = logging.getLogger("cacheproof.engine")
+diagnostics_log = logging.getLogger("cacheproof.engine.diagnostics")
+
+
+class Engine:
+    """Safe to share between threads. `clock` gives seconds since the epoch."""
+
+    def __init__(self, config: Config | None = None, clock: Callable[[], float] = time.time):
+        self.config = config = config or load_config()
+        settings = config.diagnostics
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._watches: Recent[str | None, Watch] = Recent()
+        self._chain = Chain(settings)
+        self._metrics = LogFile(config.metrics_file if config.enabled else None)
+        self._diagnostics = LogFile(settings.log_file)
+        self._dumps = (
+            Dumps(settings.dump_dir, settings.dump_max_bytes) if settings.dump_dir else None
+        )
+
+    def prepare(self, request: Request, context: Context | None = None) -> "Flight":
+        flight = Flight(self, without_own_headers(request))
+        with self._guard("request"):
+            if self.config.enabled and (draft := draft_of(request)):
+                context = complete(context or Context(), request)
+                self._prepare(flight, Mutation(request, draft, context, self.config))
+        return flight
+
+    def idle(self, session: str, history: Sequence[Entry]) -> None:
+        """Count the replies in a stored history that neither this nor an earlier process has."""
+        with self._guard("usage"):
+            watch = self._watch(session)
+            if watch.ledger == Ledger():
+                watch.ledger = stored_ledger(self._metrics.path, session)
+            by_model: dict[tuple[str | None, str | None], list[Usage]] = {}
+            for entry in watch.ledger.unseen(history):
+                if entry.usage and entry.usage.total:
+                    by_model.setdefault((entry.provider, entry.model), []).append(entry.usage)
+            events = [
+                self._count(watch, usages, configured(resolve(*model), self.config))
+                for model, usages in by_model.items()
+            ]
+            self._record(events, session)
+
+    def compacted(self, session: str) -> None:
+        """Note a compaction whose request did not pass through `prepare`."""
+        with self._guard("compaction"):
+            self._record([self._watch(session).compacted()], session)
+
+    def _prepare(self, flight: "Flight", mutation: Mutation) -> None:
+        context = mutation.context
+        watch = self._watch(context.session)
+        watch.parent = context.parent or watch.parent
+        repeats = context.repeats_prefix or (context.compaction and watch.repeats_prefix(mutation))
+        mutation.context = replace(
+            context, root=context.root or self._root(watch), repeats_prefix=repeats
+        )
+        mutation.run()
+        with self._guard("diagnostics"):
+            flight.question = self._chain.ask(mutation)
+        flight.request, flight.mutation = mutation.result(), mutation
+
+        # A fault from here on must not take the changes back, for that would break the prefix.
+        with self._guard("observation"):
+            events, flight.trail = watch.observe(mutation)
+            self._record(events, context.sid)
+        if self._dumps:
+            flight.dump = self._dumps.request(flight.request, context, self._now_ms())
+
+    def _land(self, flight: "Flight", mutation: Mutation, reader: ReplyReader) -> None:
+        context, response = mutation.context, reader.response()
+        if 200 <= flight.status < 300:
+            watch = self._watch(context.session)
+            events = []
+            usage = read_usage(mutation.draft.route.format, response.usage or {})
+            if usage and usage.total:
+                watch.ledger.passed(response.id or "unnamed", self._now_ms())
+                events.append(self._count(watch, [usage], mutation.resolution))
+            if context.compaction and response.error is None:
+                events.append(watch.compacted())
+            self._record(events, context.sid)
+            if flight.trail and (reply := reader.reply()):
+                flight.trail.replied(p.text for p in reply.parts if isinstance(p, Reasoning))
+            if flight.question:
+                said = reader.raw_diagnostics()
+                lines = self._chain.answered(flight.question, response, said, self._now_ms())
+                for level, message in lines:
+                    diagnostics_log.log(level, "%s", message)
+                self._diagnostics.append("".join(f"{text}\n" for _, text in lines).encode())
+        if self._dumps and flight.dump:
+            self._dumps.response(flight.dump, flight.status, response)
+
+    def _watch(self, session: str | None) -> Watch:
+        self._watches[session] = watch = self._watches.get(session) or Watch(session)
+        return watch
+
+    def _root(self, watch: Watch) -> str | None:
+        chain = [watch.session]
+        while watch.parent and watch.parent not in chain and len(chain) <= _MOST_HOPS:
+            chain.append(watch.parent)
+            watch = self._watches.get(watch.parent) or Watch(watch.parent)
+        return chain[-1]
+
+    def _count(self, watch: Watch, usages: list[Usage], resolution: Resolution) -> Json:
+        return watch.count(usages, resolution, self.config.options(resolution.policy))
+
+    def _record(self, events: list[Json], sid: str | None) -> None:
+        self._metrics.append(stamped(events, sid, self._now_ms()))
+        for event in events:
+            if event["kind"] == "prefix-change" and self.config.log_prefix_changes:
+                log.warning(
+                    "the prefix of session %r changed: %s", sid, ", ".join(event["reasons"])
+                )
+
+    def _now_ms(self) -> int:
+        return round(self._clock() * 1000)
+
+    @contextmanager
+    def _guard(self, operation: str) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except Exception as error:
+                # Only the type is kept, since a message may quote the prompt.
+                fault = {"operation": operation, "error": type(error).__name__}
+                with suppress(Exception):
+                    self._record([{"kind": "telemetry-error"} | fault], None)
+
+
+class Flight:
+    """One request on its way, and the reply that comes back."""
+
+    def __init__(self, engine: Engine, request: Request) -> None:
+        self.request = request
+        """What to send."""
+        self.mutation: Mutation | None = None
+        """None for traffic that the engine does not follow."""
+        self.question: Question | None = None
+        self.trail: ReasoningTrail | None = None
+        self.dump: str | None = None
+        self.status = 0
+        self._engine = engine
+        self._reader: ReplyReader | None = None
+
+    def begin(self, status: int, content_type: str) -> None:
+        self.status = status
+        if self.mutation:
+            self._reader = ReplyReader(self.mutation.draft.route, content_type)
+
+    def feed(self, chunk: bytes) -> None:
+        """Take the next piece of the reply's body, after any decompression."""
+        reader, self._reader = self._reader, None
+        if reader:
+            with self._engine._guard("reply"):
+                reader.feed(chunk)
+                self._reader = reader  # One that has failed is not fed again.
+
+    def finish(self) -> None:
+        """The reply has ended, or was abandoned. Only the first call counts."""
+        reader, self._reader = self._reader, None
+        if reader and self.mutation:
+            with self._engine._guard("usage"):
+                self._engine._land(self, self.mutation, reader)

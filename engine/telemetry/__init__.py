@@ -1,0 +1,1 @@
+"""All of the engine that only observes: its log, diagnostics and statistics."""

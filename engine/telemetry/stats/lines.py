@@ -1,0 +1,73 @@
+"""What one line of a telemetry file or of a log holds."""
+
+import json
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cacheproof.engine.telemetry.diagnostics import records
+from cacheproof.engine.telemetry.log import TELEMETRY_VERSION
+from cacheproof.wire.errors import InputError
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+
+_JSON = json.JSONDecoder()
+
+
+class Telemetry(Struct, rename="camel"):
+    kind: Literal[
+        "usage",
+        "prefix-observation",
+        "prefix-change",
+        "reasoning-integrity",
+        "cache-options",
+        "boundary",
+        "policy-resolution",
+        "compaction",
+        "telemetry-error",
+    ]
+    sid: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    policy: str | None = None
+    read: Count = 0
+    write: Count = 0
+    write_long: Count = 0
+    input: Count = 0
+    messages: Count = 1
+    dimensions: list[str] = []
+    match_kind: str = ""
+    is_neutral: bool = False
+
+
+class _MimoUsage(Struct, rename="camel"):
+    """All that a usage record needs where it has no `read`."""
+
+    prompt_tokens: Count
+    cached_tokens: Count
+
+
+def record_in(line: str) -> Telemetry | records.Record | None:
+    """None for a log's other lines. Raises ValueError for a record that is cut off or invalid."""
+    _, prefix, rest = line.partition(records.PREFIX + "{")
+    if prefix:
+        # A logger may put its own text on either side, or quote the record as a string.
+        text = _JSON.raw_decode('"{' + rest)[0] if rest.startswith('\\"') else "{" + rest
+        fields = _JSON.raw_decode(text)[0]
+        _refuse_newer(fields, records.VERSION)
+        return msgspec.convert(fields, records.Record)
+    fields = json.loads(line) if line.startswith("{") else {}
+    if "kind" not in fields and "sid" not in fields:
+        return None
+    _refuse_newer(fields, TELEMETRY_VERSION)
+    if fields.get("kind") == "usage" and "read" not in fields:
+        counts = msgspec.convert(fields, _MimoUsage, strict=False)
+        uncached = counts.prompt_tokens - counts.cached_tokens
+        fields |= {"read": counts.cached_tokens, "input": uncached}
+    return msgspec.convert(fields, Telemetry, strict=False)
+
+
+def _refuse_newer(record: dict[str, Any], known: int) -> None:
+    if isinstance(version := record.get("v"), int) and version > known:
+        raise InputError(f"version {version} is newer than {known}; upgrade cacheproof to read it")

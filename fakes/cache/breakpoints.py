@@ -1,0 +1,84 @@
+"""Where a host looks for an entry and where it writes one, if it does not do so everywhere.
+
+A position counts the blocks before it, so an entry at 3 holds the first three.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+
+from cacheproof.fakes.cache.rules import Rules
+from cacheproof.wire.prompt.model import Block, Mark, Prompt, Section
+
+_FIRST_TRIED, _LAST_TRIED = 2, 50
+"""Of a request's markers, OpenAI looks for an entry at this many from each end."""
+
+
+class Plan(Struct, frozen=True):
+    lookups: set[int]
+    writes: dict[int, str | None]
+    """The `ttl` of each position, in rising order."""
+
+
+def block_marks(prompt: Prompt, rules: Rules) -> dict[int, Mark]:
+    return {n: mark for n, mark in prompt.marks().items() if mark.field in rules.marker_fields}
+
+
+def last_markable(prompt: Prompt) -> int:
+    """Where a request-level marker lands; 0 if nowhere."""
+    blocks = prompt.blocks
+    markable = (n for n in range(len(blocks), 0, -1) if _takes_marker(blocks[n - 1]))
+    return next(markable, 0)
+
+
+def _takes_marker(block: Block) -> bool:
+    return block.kind != "reasoning" and block.value != ""
+
+
+def at_markers(prompt: Prompt, rules: Rules) -> Plan:
+    marks = block_marks(prompt, rules)
+    if prompt.mark and (last := last_markable(prompt)):
+        marks.setdefault(last, prompt.mark)
+    heeded, blocks = _latest(sorted(marks), rules.max_markers), prompt.blocks
+    lookups = {
+        n for mark in heeded for n in islice(_back_from(mark, blocks, rules), rules.lookback)
+    }
+    return Plan(lookups, {position: marks[position].ttl for position in heeded})
+
+
+def _back_from(mark: int, blocks: list[Block], rules: Rules) -> Iterator[int]:
+    yield mark
+    for position in range(mark - 1, 0, -1):
+        if not (rules.tool_runs_count_once and _inside_run(blocks, position)):
+            yield position
+
+
+def _inside_run(blocks: list[Block], position: int) -> bool:
+    kind = blocks[position - 1].kind
+    return kind in ("call", "result") and position < len(blocks) and blocks[position].kind == kind
+
+
+def at_boundaries(prompt: Prompt, rules: Rules) -> Plan:
+    marks = {n: mark.ttl or prompt.ttl for n, mark in block_marks(prompt, rules).items()}
+    marked = list(marks)
+    lookups = {*marked[:_FIRST_TRIED], *_latest(marked, _LAST_TRIED)}
+    if prompt.explicit_only:
+        return Plan(lookups, {n: marks[n] for n in _latest(marked, rules.max_markers)})
+    ends = list(islice(_message_ends(prompt), rules.lookback + 1))
+    head = [prompt.start_of(Section.HISTORY)] if prompt.system else []
+    writes = sorted({*head, *ends[:1], *_latest(marked, rules.max_markers - 1)})
+    return Plan(lookups | {*ends, *head}, {n: marks.get(n, prompt.ttl) for n in writes})
+
+
+def _message_ends(prompt: Prompt) -> Iterator[int]:
+    """The ends of user messages and of runs of tool results, the latest first."""
+    blocks = prompt.blocks
+    for position in range(len(blocks), prompt.start_of(Section.HISTORY), -1):
+        block = blocks[position - 1]
+        if block.role == "user" and block.closes and not _inside_run(blocks, position):
+            yield position
+
+
+def _latest(positions: list[int], count: int) -> list[int]:
+    return positions[max(len(positions) - count, 0) :]

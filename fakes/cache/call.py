@@ -1,0 +1,89 @@
+"""One model call, as a host understood it."""
+
+import math
+
+from msgspec import Struct
+
+from cacheproof.fakes.cache.rules import Rules
+from cacheproof.wire.errors import Refusal
+from cacheproof.wire.prompt.model import Located, Prompt
+from cacheproof.wire.routes import Route
+from cacheproof.wire.usage import Usage
+
+
+class Luck(Struct, frozen=True):
+    """What chance does to one request. The default is a host that never lets its client down."""
+
+    replica: int = 0
+    miss: bool = False
+    write_delay_s: float = 0
+
+
+FAIR = Luck()
+
+
+class Lookup(Struct, frozen=True, kw_only=True):
+    """What the cache did with a prompt. Positions count blocks from its start."""
+
+    read_to: int = 0
+    kept_to: int = 0
+    """The end of the longest entry that the call leaves behind."""
+    kept_tokens: int = 0
+    """What a request that extends this one could read."""
+    at: float = 0
+    expires: float = math.inf
+    """When it was looked up, and when what it left expires, by the cache's own clock."""
+    marked_to: int = 0
+    """The last position at which the request lets the host look or write."""
+    unlucky: bool = False
+    """Chance, not the prompt, may have cost a read."""
+
+
+class Call(Struct, kw_only=True):
+    index: int
+    ts: float | None
+    route: Route
+    host: str = ""
+    """The provider's own host, if the request went there. Each region has a cache of its own."""
+    headers: dict[str, str]
+    prompt: Prompt
+    """With the chain or the explicit cache that it refers to put back in."""
+    rules: Rules
+    refusal: Refusal | None = None
+    failed: bool = False
+    """A trace records an error for it, so it cached nothing."""
+    predicted: Usage = Usage(0)
+    reported: Usage | None = None
+    lookup: Lookup = Lookup()
+    reply_id: str | None = None
+    follows: int | None = None
+    """The index of the call whose reply this one names as its predecessor."""
+    partial: bool = False
+    """It refers to a chain or a resource that its trace does not hold."""
+
+    @property
+    def strips_reasoning(self) -> bool:
+        keeps = self.prompt.wishes.keeps_reasoning
+        return self.rules.strips_reasoning if keeps is None else not keeps
+
+    def seconds_since(self, earlier: "Call") -> float | None:
+        return None if self.ts is None or earlier.ts is None else self.ts - earlier.ts
+
+    @property
+    def affinity(self) -> str | None:
+        """What steers the request to a replica, if anything does."""
+        if steering := self.steering():
+            return str(steering.value)
+        opening = self.prompt.system[:1] + self.prompt.history[:1]
+        return "-".join(str(block.meaning) for block in opening) if self.rules.sticky else None
+
+    def steering(self) -> Located | None:
+        """The strongest of the provider's affinity keys that the request has."""
+        for path in self.rules.affinity:
+            if path.startswith("headers."):
+                value = self.headers.get(path.removeprefix("headers."))
+            else:
+                value = self.prompt.fields.get(path)
+            if value:
+                return Located(path, value)
+        return None

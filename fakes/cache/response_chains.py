@@ -1,0 +1,95 @@
+"""Conversations that the host holds: a request names a reply, and sends only what came after it."""
+
+from collections import deque
+from itertools import groupby
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.fakes.cache.call import Call
+from cacheproof.wire.prompt.blocks import block
+from cacheproof.wire.prompt.model import Block, Prompt
+
+REMEMBERED = 4096
+"""Replies that a request can still name."""
+_UNNAMED = 16
+"""Replies whose ids a trace did not keep, among which a chain's parent is guessed."""
+_REPLY = block("reply", "other", "assistant", "<the model's reply>")
+"""Traces do not keep replies, so this stands for each in a chain."""
+
+
+class Answered(Struct, frozen=True):
+    call: Call
+    output_tokens: int
+
+
+class Chains:
+    def __init__(self) -> None:
+        self._replies: dict[str, Answered] = {}
+        self._unnamed: deque[Answered] = deque(maxlen=_UNNAMED)
+        self._before_replies: set[int] = set()
+        """Hashes of the histories whose reply a chain has stood in for."""
+
+    def remember(self, call: Call, output_tokens: int) -> None:
+        answered = Answered(call, output_tokens)
+        if call.reply_id is None:
+            self._unnamed.append(answered)
+        for name in filter(None, (call.reply_id, call.prompt.conversation)):
+            self._name(name, answered)
+
+    def _name(self, name: str, answered: Answered) -> None:
+        self._replies.pop(name, None)
+        self._replies[name] = answered
+        if len(self._replies) > REMEMBERED:
+            del self._replies[next(iter(self._replies))]
+
+    def before(self, prompt: Prompt) -> Answered | None:
+        """What the prompt continues. Where a trace has no reply ids, the likeliest request."""
+        named = self.recall(prompt.continues or prompt.conversation)
+        if named or not prompt.continues:
+            return named
+        like = [one for one in reversed(self._unnamed) if one.call.prompt.model == prompt.model]
+        if not like:
+            return None
+        guess = max(like, key=lambda one: one.call.prompt.system[:1] == prompt.system[:1])
+        self._unnamed = deque((one for one in self._unnamed if one is not guess), _UNNAMED)
+        self._name(prompt.continues, guess)
+        return guess
+
+    def recall(self, reply_id: str | None) -> Answered | None:
+        return self._replies.get(reply_id or "")
+
+    def follow(self, earlier: Answered, prompt: Prompt) -> Prompt:
+        """The whole prompt of a request that continues `earlier`."""
+        held = earlier.call.prompt
+        history = held.history
+        if not held.wishes.prewarm:
+            if len(self._before_replies) > 100 * REMEMBERED:
+                self._before_replies.clear()
+            self._before_replies.add(_without_replies(history))
+            size = int(earlier.output_tokens * earlier.call.rules.text_chars)
+            history = [*history, replace(_REPLY, size=size)]
+        whole = prompt.after(held, history)
+        return whole if history else self.recognise(whole)
+
+    def recognise(self, prompt: Prompt) -> Prompt:
+        """A client that resumes sends a chain's replies in full. They are the same replies."""
+        if not self._before_replies:
+            return prompt
+        history: list[Block] = []
+        before = 0
+        for from_model, blocks in groupby(prompt.history, lambda b: b.role == "assistant"):
+            run = list(blocks)
+            if not from_model:
+                before = _without_replies(run, before)
+            elif before in self._before_replies:
+                run = [replace(_REPLY, path=run[0].path, size=sum(b.size for b in run))]
+            history += run
+        return replace(prompt, history=history)
+
+
+def _without_replies(history: list[Block], running: int = 0) -> int:
+    for each in history:
+        if each.role != "assistant":
+            running = hash((running, each.digest))
+    return running

@@ -1,0 +1,100 @@
+"""How one provider caches for one model. The values live in `providers/*.toml`."""
+
+import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from cacheproof.wire.prompt.model import SettingName
+from cacheproof.wire.usage import UsageStyle
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
+Basis = Literal["documented", "recorded", "measured", "assumed"]
+
+
+class Evidence(Struct, frozen=True):
+    basis: Basis
+    date: datetime.date | None = None
+    source: str = ""
+
+
+class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    provider: str = ""
+    known_model: bool = True
+    evidence: dict[str, Evidence] = {}
+    """By the name of a rule below. A rule without evidence is assumed."""
+
+    entries: Literal["markers", "boundaries", "prefix", "none"] = "prefix"
+    """Where entries are written: at markers, at message ends and markers, or everywhere."""
+    minimum: Count = 0
+    """Tokens in the smallest prefix that is cached."""
+    step: Annotated[int, Meta(ge=1)] = 1
+    """Reads are rounded down to a multiple of this."""
+    unread_tail: Count = 0
+    """Tokens at the end of a shared prefix that are never read."""
+    tail_read_after: Count | None = None
+    """The tail is read after all if the new request adds this many tokens."""
+    covers_reply: bool = False
+    """An entry takes in the reply too."""
+    lookback: Count = 20
+    """Positions tried from each marker, or earlier message ends tried."""
+    tool_runs_count_once: bool = False
+    max_markers: Count = 4
+    strict_markers: bool = False
+    """Too many, misordered or misplaced markers get a 400."""
+    marker_fields: tuple[str, ...] = ()
+    """The fields that mark a block as a breakpoint here. Others are ignored."""
+    needs_marker_to_write: bool = False
+    """Without a request-level marker the host reads, but writes nothing."""
+
+    lifetime_s: Positive = 300
+    """Idle time that an entry outlives, unless the request asks for a `ttl`."""
+    ttls: dict[str, Positive] = {}
+    """The retentions that a request may ask for, in seconds."""
+    refuses_other_ttls: bool = False
+    renews: bool = True
+    """A read starts the lifetime again."""
+
+    key_partitions: bool = False
+    """Entries written under one `prompt_cache_key` are invisible under another."""
+    affinity: tuple[str, ...] = ()
+    """Fields and `headers.*` that steer a request to its replica, the strongest first."""
+    sticky: bool = False
+    """Without one of those, a conversation is still routed by its opening messages."""
+    settings: dict[SettingName, Literal["tools", "system", "history"]] = {}
+    """The first section that is lost when a setting changes."""
+    strips_reasoning: bool = False
+    """The host drops earlier turns' reasoning once a new user turn begins."""
+    binds_reasoning: bool = False
+    """Reasoning replayed after an edited prefix gets a 400."""
+    refuses: dict[str, str] = {}
+    """Fields that get a 400, with its message."""
+    max_key_length: Count | None = None
+    explicit_minimum: Count | None = None
+    """Tokens in the smallest `cachedContents` resource; None where there are none."""
+
+    usage_style: UsageStyle = "reads"
+    reports_writes: bool = False
+    diagnostics: bool = False
+    read_price: Annotated[float, Meta(ge=0)] = 0.1
+    write_price: Positive = 1
+    long_write_price: Positive = 1
+    """These three are multiples of the model's input price."""
+
+    text_chars: Positive = 4.4
+    json_chars: Positive = 4.4
+    """Bytes per token, in text and in tool definitions."""
+    tools_overhead: Count = 0
+    """Tokens that the provider adds to a request that has tools."""
+
+    def lifetime_of(self, ttl: str | None) -> float:
+        return self.ttls.get(ttl or "", self.lifetime_s)
+
+    def basis(self, rule: str) -> Basis:
+        return self.evidence[rule].basis if rule in self.evidence else "assumed"
+
+
+_WORKED_OUT = ("provider", "known_model", "evidence")
+FACTS = tuple(name for name in Rules.__struct_fields__ if name not in _WORKED_OUT)
+"""The rules that a provider's file can give."""

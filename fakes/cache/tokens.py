@@ -1,0 +1,46 @@
+"""Token counts without a tokenizer: an estimate by family, corrected by reported sizes."""
+
+from itertools import accumulate
+from operator import attrgetter
+
+from cacheproof.fakes.cache.rules import Rules
+from cacheproof.wire.prompt.model import Prompt, Section
+from cacheproof.wire.usage import Usage
+
+BLOCK_FRAMING = 4
+REPLY_PRIMER = 3
+"""Tokens that end every prompt and are never cached."""
+
+
+class Sizes:
+    """Tokens from the start of a prompt to the end of each block."""
+
+    def __init__(self, prompt: Prompt, rules: Rules, reported: Usage | None = None) -> None:
+        self._rules, self._tools = rules, len(prompt.tools)
+        self._head = prompt.start_of(Section.HISTORY)
+        self._chars = list(accumulate(map(attrgetter("size"), prompt.blocks), initial=0))
+        self._whole = self._estimate(len(self._chars) - 1)
+        self._anchor = (0, 0)
+        self.total = (reported.total if reported else 0) or self._whole + REPLY_PRIMER
+
+    def anchor(self, position: int, tokens: int) -> None:
+        """Take the size of a prefix as known, from the request that wrote it."""
+        self._anchor = (position, min(tokens, self.total))
+
+    def up_to(self, position: int) -> int:
+        anchor, known = self._anchor
+        if position <= anchor:
+            return known * self._estimate(position) // max(self._estimate(anchor), 1)
+        covered = self._estimate(position) - self._estimate(anchor)
+        rest = self._whole - self._estimate(anchor)
+        return known + max(self.total - REPLY_PRIMER - known, 0) * covered // rest
+
+    def estimate_from(self, position: int) -> int:
+        return self._whole - self._estimate(position)
+
+    def _estimate(self, position: int) -> int:
+        rules, in_tools = self._rules, self._chars[min(position, self._tools)]
+        tokens = in_tools / rules.json_chars + (self._chars[position] - in_tools) / rules.text_chars
+        # Recordings put a provider's own words on tools after the system prompt's marker.
+        past_head = self._tools and position > self._head
+        return int(tokens) + BLOCK_FRAMING * position + (rules.tools_overhead if past_head else 0)

@@ -1,0 +1,107 @@
+"""What the pretend model says."""
+
+from base64 import b64encode
+from fnmatch import fnmatchcase
+
+import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_128_digest
+
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.replies.schema_values import sample
+from cacheproof.fakes.script import Script, Step
+from cacheproof.wire.codecs.json import dumps
+from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.formats.messages import Compaction, Part, Reasoning, Reply, Text
+from cacheproof.wire.routes import Format
+
+_CHARS_PER_TOKEN = 4
+
+# Models that reason without being asked. Clients must replay that, and some get it wrong.
+_REASONERS: dict[Format, tuple[str, ...]] = {
+    "openai-responses": ("*gpt-[5-9]*", "o[1-9]*"),
+    "openai-chat": ("*deepseek-v[4-9]*", "*deepseek-reasoner*", "*glm-[5-9]*", "*kimi-k[3-9]*"),
+    "gemini": ("*gemini-2.5*", "*gemini-[3-9]*"),
+}
+_ID_PREFIXES: dict[Format, tuple[str, str]] = {
+    "anthropic-messages": ("msg_", "toolu_"),
+    "openai-responses": ("resp_", "call_"),
+    "openai-chat": ("chatcmpl-", "call_"),
+    "gemini": ("", "call_"),
+    "bedrock-converse": ("", "tooluse_"),
+}
+
+
+def compose(call: Call, script: Script, serial: str, created: int) -> Reply:
+    """The reply to `call`, which has been through the cache. Its ids are made from `serial`."""
+    wishes = call.prompt.wishes
+    step, parts = Step(), list[Part]()
+    if wishes.compaction:
+        parts = [Compaction(_seal(serial))]
+    elif not wishes.prewarm and wishes.max_output != 0:
+        step = script.next_for(call.prompt) or step
+        parts = [*_thought(call, step, serial), *_said(call, step, serial)]
+
+    output, cap = -(-sum(map(_length, parts)) // _CHARS_PER_TOKEN), wishes.max_output
+    cut_short = cap is not None and (cap <= 0 or output > cap)
+    if cap is not None and cut_short:
+        text = "".join(part.text for part in parts if isinstance(part, Text))
+        output = max(cap, 0)
+        text = text[: output * _CHARS_PER_TOKEN]
+        parts = [Text(text)] if text else []
+
+    usage = replace(call.predicted, output=output)
+    if step.input_tokens is not None:
+        usage = replace(usage, total=max(step.input_tokens, usage.read + usage.write))
+    return Reply(
+        id=_ID_PREFIXES[call.route.format][0] + serial,
+        model=call.prompt.model,
+        parts=tuple(parts),
+        usage=usage,
+        cut_short=cut_short,
+        created=created,
+    )
+
+
+def _thought(call: Call, step: Step, serial: str) -> list[Part]:
+    format, model = call.route.format, call.prompt.model.lower()
+    if step.reasoning is not None:
+        return [Reasoning(step.reasoning, _seal(serial))]
+    usual = any(fnmatchcase(model, pattern) for pattern in _REASONERS.get(format, ()))
+    settings = call.prompt.settings
+    usual = usual and not ("effort" in settings and settings["effort"].value == "none")
+    # Unless it is asked for, reasoning is only a signature. Chat has none, and shows the text.
+    if call.prompt.wishes.reasoning or (usual and format == "openai-chat"):
+        return [Reasoning(f"Thought {call.index}.", _seal(serial))]
+    return [Reasoning("", _seal(serial))] if usual else []
+
+
+def _said(call: Call, step: Step, serial: str) -> list[Part]:
+    prefix = _ID_PREFIXES[call.route.format][1] + serial
+    calls = [replace(one, id=one.id or f"{prefix}{n}") for n, one in enumerate(step.calls)]
+    if step.text is not None:
+        return [Text(step.text), *calls]
+    return [*calls] or [Text(_unscripted(call))]
+
+
+def _unscripted(call: Call) -> str:
+    schema = call.prompt.wishes.schema
+    if schema is None:
+        return f"Reply {call.index}."
+    try:
+        return dumps(sample(schema))
+    except ValueError as error:
+        raise MalformedRequest(
+            f"found no JSON that fits the output schema ({error}): script this reply"
+        ) from None
+
+
+def _seal(serial: str) -> str:
+    """Stands in for a signature or for encrypted content, which clients expect in base64."""
+    return b64encode(xxh3_128_digest(serial.encode()) * 3).decode()
+
+
+def _length(part: Part) -> int:
+    if isinstance(part, Text | Reasoning | Compaction):
+        return len(part.text)
+    return len(msgspec.json.encode(part))

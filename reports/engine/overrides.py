@@ -1,0 +1,55 @@
+"""What `cacheproof cache` says of the scoped policy."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cacheproof.engine.session.overrides import Decision, Policy, Rule, Target
+from cacheproof.reports.layout.console import Screen
+
+_DECIDED_BY: dict[Rule, str] = {
+    "policy": "the global mode",
+    "project": "the project's entry",
+    "sessions": "the selection of sessions",
+    "session": "the session's entry",
+    "provider": "the provider's mode",
+    "model": "the model's entry",
+    "setting": "no rule, so the promptCache setting applies, which is legacy when unset",
+}
+
+
+class Status(Struct, kw_only=True):
+    schema: int = 1
+    decision: Decision
+    target: Target
+    policy: Policy
+    """`layer`, the project's own, over `base`, which all projects share."""
+    base: Policy
+    layer: Policy
+    store: str
+
+
+def render(status: Status, screen: Screen) -> str:
+    decision = status.decision
+    own_mode = decision.rule == "policy" and status.layer.mode and status.base.mode != "off"
+    asked = msgspec.structs.asdict(status.target)
+    rows = [
+        ("mode", decision.mode + f", with {decision.scope} scope" * decision.managed),
+        ("set by", "this project's own mode" if own_mode else _DECIDED_BY[decision.rule]),
+        *((name, value) for name, value in asked.items() if value),
+        *(("global", line) for line in _entries(msgspec.to_builtins(status.base))),
+        *(("local", line) for line in _entries(msgspec.to_builtins(status.layer))),
+        ("store", status.store),
+    ]
+    # Not wrapped, so that a path can be copied.
+    return "".join(f"{screen.paint(f'{k:<10}', 'faint')}{screen.safe(v)}\n" for k, v in rows)
+
+
+def _entries(table: dict[str, Any], path: str = "") -> Iterator[str]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _entries(value, f"{path}{name} ")
+        else:
+            yield f"{path}{name}: {value if isinstance(value, str) else ', '.join(value) or 'none'}"

@@ -1,0 +1,1 @@
+"""What all renderers share: console layout, escaping and the HTML shell."""

@@ -1,0 +1,46 @@
+"""JUnit XML: a suite for each subject, and a test case for each trace."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from cacheproof.conformance.result import Result, Trace
+from cacheproof.reports.layout.escape import visible
+from cacheproof.reports.result import summary, terminal
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render(result: Result) -> str:
+    suites: dict[str, list[Element]] = {}
+    for trace in result.traces:
+        suites.setdefault(trace.subject or "cacheproof", []).append(_case(trace))
+    if result.verdict == "inconclusive" and not any(map(summary.needs_attention, result.traces)):
+        # Readers show a file of skipped cases, or of none, as green.
+        case = Element("testcase", classname="cacheproof", name="something was compared")
+        SubElement(case, "error", message=summary.headline(result))
+        suites.setdefault("cacheproof", []).append(case)
+    root = Element("testsuites", name="cacheproof")
+    for name, cases in suites.items():
+        SubElement(root, "testsuite", name=visible(name)).extend(cases)
+    for group in (root, *root):
+        group.set("tests", str(len(group.findall(".//testcase"))))
+        for attribute, tag in _COUNTED.items():
+            group.set(attribute, str(len(group.findall(f".//{tag}"))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _case(trace: Trace) -> Element:
+    name = visible(trace.scenario or trace.source)
+    case = Element("testcase", classname=visible(trace.subject or "cacheproof"), name=name)
+    gist = visible(summary.gist(trace))
+    if summary.needs_attention(trace):
+        told = SubElement(case, "failure" if trace.verdict == "fail" else "error", message=gist)
+    elif trace.verdict == "inconclusive":
+        SubElement(case, "skipped", message=gist)
+        return case
+    elif trace.findings or trace.remarks:
+        told = SubElement(case, "system-out")
+    else:
+        return case
+    told.text = terminal.render(Result(verdict=trace.verdict, traces=[trace]))
+    return case

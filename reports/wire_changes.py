@@ -1,0 +1,114 @@
+"""What changed on the wire from each request to the one that continues it, as lines to review.
+
+The lines give places and kinds, and no text, id, key, time or size. So they are the same on every
+run of the same agent, and move only when the way in which it builds requests does.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import groupby
+
+from cacheproof.conformance.judge import Judge
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.simulation import Simulation
+from cacheproof.reports.layout.escape import visible
+from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.errors import InputError
+from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.prompt.diff import shared_length
+from cacheproof.wire.prompt.model import Block, Prompt
+
+
+def wire_changes(exchanges: Iterable[Exchange], rulebook: Rulebook | None = None) -> str:
+    """A paragraph for each model call: `+` appended, `!` anything else that differs."""
+    simulation, judge = Simulation(rulebook or Rulebook()), Judge("", prices=lambda *_: None)
+    calls: dict[int, Call] = {}
+    for exchange in exchanges:
+        # Other traffic, such as a model list, comes and goes, and must not renumber the calls.
+        if call := simulation.replay(exchange, len(calls)):
+            calls[call.index] = call
+            judge.observe(call)
+    if not calls:
+        raise InputError("there is no model call to take a snapshot of")
+    lines = []
+    for request in judge.trace().requests:
+        call = calls[request.index]
+        if request.parent is None:
+            lines.append(f"{call.index} starts {request.thread}, in {call.route.format}")
+            earlier = Prompt(model="")
+        else:
+            lines.append(f"{call.index} continues {request.parent}")
+            earlier = calls[request.parent].prompt
+        lines += [f"  {visible(line)}" for line in _changes(earlier, call.prompt)]
+        if call.refusal:
+            lines.append(f"  refused with {call.refusal.status}")
+    return "\n".join(lines)
+
+
+def _changes(old: Prompt, new: Prompt) -> Iterator[str]:
+    if old.model:
+        yield from _setting_changes(old, new)
+        yield from _block_changes(old.tools, new.tools, "!")
+        yield from _block_changes(old.system, new.system, "!")
+        yield from _block_changes(old.history, new.history, "+")
+    else:
+        yield f"model {new.model}"
+        if new.settings:
+            yield f"sets {', '.join(sorted(setting.path for setting in new.settings.values()))}"
+        yield from (f"+ {_kinds(part)}" for part in (new.tools, new.system, new.history) if part)
+    if _markers(new) != _markers(old):
+        yield f"marks {', '.join(_markers(new)) or 'nothing'}"
+
+
+def _setting_changes(old: Prompt, new: Prompt) -> Iterator[str]:
+    if old.model != new.model:
+        yield f"! model {old.model} becomes {new.model}"
+    for name, setting in sorted((old.settings | new.settings).items()):
+        before, after = old.settings.get(name), new.settings.get(name)
+        if not (before and after and text_of(before.value) == text_of(after.value)):
+            verb = "changed" if before and after else "set" if after else "unset"
+            yield f"! {verb} {setting.path}"
+
+
+def _block_changes(old: Sequence[Block], new: Sequence[Block], appended: str) -> Iterator[str]:
+    """`appended` is the sign for blocks at the end, which only the history may gain for free."""
+    same = shared_length([block.digest for block in old], [block.digest for block in new])
+    old, new = old[same:], new[same:]
+    matcher = SequenceMatcher(None, [b.digest for b in old], [b.digest for b in new])
+    for action, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if action == "equal":
+            continue
+        gone, come = old[old_start:old_end], new[new_start:new_end]
+        edited = 0
+        while edited < min(len(gone), len(come)) and _kind(gone[edited]) == _kind(come[edited]):
+            edited += 1
+        if edited:
+            yield f"! edited {_where(come[:edited])}"
+        if gone[edited:]:
+            yield f"! removed {_where(gone[edited:])}"
+        if come[edited:]:
+            at_end = appended == "+" and new_end == len(new)
+            yield f"+ {_kinds(come[edited:])}" if at_end else f"! added {_where(come[edited:])}"
+
+
+def _where(blocks: Sequence[Block]) -> str:
+    span = f" to {blocks[-1].path}" if len(blocks) > 1 else ""
+    return f"{blocks[0].path}{span}: {_kinds(blocks)}"
+
+
+def _kinds(blocks: Sequence[Block]) -> str:
+    runs = ((kind, len(list(run))) for kind, run in groupby(map(_kind, blocks)))
+    return ", ".join(kind if length == 1 else f"{kind} x{length}" for kind, length in runs)
+
+
+def _kind(block: Block) -> str:
+    spoken = block.kind in ("text", "media", "other")
+    return f"{block.role} {block.kind}" if spoken else f"{block.kind} {block.name}".rstrip()
+
+
+def _markers(prompt: Prompt) -> list[str]:
+    marked = [(block.path, block.mark.ttl) for block in prompt.blocks if block.mark]
+    if prompt.mark or prompt.ttl:
+        marked.append(("the request", prompt.mark.ttl if prompt.mark else prompt.ttl))
+    return [f"{path} ({ttl})" if ttl else path for path, ttl in marked]

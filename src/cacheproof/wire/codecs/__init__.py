@@ -1,0 +1,1 @@
+"""Encodings that carry any format: JSON, event streams and compression."""

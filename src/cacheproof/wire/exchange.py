@@ -1,0 +1,81 @@
+"""One request and what came of it, and the line that stands for them in a trace."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from cacheproof.wire import credentials
+from cacheproof.wire.codecs.json import Json, Sliced, decode
+
+TRACE_VERSION = 1
+NO_BODY = Raw(b"null")
+
+_ANY_JSON = msgspec.json.Decoder(Raw)
+
+
+class Response(Struct, kw_only=True, omit_defaults=True):
+    """What a reply says about the cache. Its text is not kept."""
+
+    id: str | None = None
+    model: str | None = None
+    usage: Json | None = None
+    """In the provider's own words."""
+    diagnostics: Json | None = None
+    error: Any = None
+    name: str | None = None
+    """The name of the explicit cache that the request created."""
+
+
+class Exchange(Struct, kw_only=True):
+    ts: float | None = None
+    """When the request was sent, in seconds since the epoch."""
+    method: str = "POST"
+    url: str
+    headers: dict[str, str] = {}
+    """By lower-case name."""
+    body: Raw | Sliced = NO_BODY
+    """JSON, left undecoded. A reader that has to scan it anyway hands it on already sliced."""
+    status: int | None = None
+    response: Response | None = None
+    place: str = ""
+    """Where a reader found it, such as `line 7`. It is not written to a trace."""
+
+    @property
+    def text(self) -> bytes:
+        return msgspec.json.encode(self.body)
+
+    def mask_keys(self) -> None:
+        """Keep the request's own key out of reports: an agent may have read its `.env` aloud."""
+        if keys := credentials.keys_of(self.url, self.headers):
+            text = self.text
+            if any(key in text for key in keys):
+                self.body = Raw(credentials.without(text, keys))
+
+
+def as_body(data: bytes | Raw) -> Raw:
+    """Any bytes as an exchange's body: JSON as it is, and anything else as a JSON string."""
+    try:
+        return decode(data, _ANY_JSON)
+    except msgspec.DecodeError:
+        text = bytes(data).decode(errors="replace")
+        return Raw(msgspec.json.encode(text)) if text else NO_BODY
+
+
+def trace_line(exchange: Exchange) -> bytes:
+    """One whole line of a trace, with no credential in it."""
+    record = msgspec.structs.asdict(exchange) | {
+        "url": credentials.public_url(exchange.url),
+        "headers": credentials.public_headers(exchange.headers),
+        "body": as_body(exchange.text),
+    }
+    del record["place"]
+    if response := exchange.response:
+        error = credentials.masked_error(
+            response.error, exchange.status, exchange.url, exchange.headers
+        )
+        record["response"] = msgspec.structs.replace(response, error=error)
+    text = msgspec.json.encode({"version": TRACE_VERSION} | record)
+    # In JSON a line break can only be white space between tokens.
+    line = text.replace(b"\n", b" ").replace(b"\r", b" ")
+    return credentials.masked(line, exchange.url, exchange.headers) + b"\n"

@@ -1,0 +1,1 @@
+"""Each provider format's requests and replies, read and written."""

@@ -1,0 +1,114 @@
+"""Anthropic Messages requests, as prompts."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.prompt import blocks
+from cacheproof.wire.prompt.blocks import block, dotted, elements, expect, mark_of, without
+from cacheproof.wire.prompt.body import Body, Setting, field_at, settings_of, typed
+from cacheproof.wire.prompt.model import Block, Kind, Located, Prompt, Role, Wishes
+
+SETTINGS: list[Setting] = [
+    ("speed", "speed", "standard"),
+    ("output_format", "output_config.format"),
+    ("output_format", "output_format"),
+    ("thinking", "thinking.type", "disabled"),
+    ("thinking_budget", "thinking.budget_tokens"),
+    ("effort", "output_config.effort", "high"),
+    (
+        "tool_choice",
+        "tool_choice",
+        {"type": "auto"},
+        {"type": "auto", "disable_parallel_tool_use": False},
+    ),
+    ("context_management", "context_management"),
+]
+_KINDS: dict[str, Kind] = {"image": "media", "document": "media", "tool_use": "call"}
+
+
+def decode(body: Body) -> Prompt:
+    text = body.take_text("system")
+    system = [block("system", "text", "system", text)] if text else body.blocks("system", _system)
+    tools = body.blocks("tools", blocks.tool_definition) + body.blocks("mcp_servers", _server)
+    history = body.blocks("messages", _message, required=True)
+    fields = body.rest()
+    return Prompt(
+        model=typed(fields, "model", str) or "",
+        tools=tools,
+        system=body.shared(system) if text else system,
+        history=history,
+        settings=settings_of(fields, SETTINGS),
+        mark=mark_of(fields, ""),
+        continues=typed(fields, "thread.previous_message_id", str),
+        inherits_head=True,
+        wishes=_wishes(fields),
+        fields=fields,
+    )
+
+
+def _wishes(fields: Json) -> Wishes:
+    on_mismatch = field_at(fields, "thinking.block_binding.prefix_mismatch_behavior")
+    return Wishes(
+        stream=bool(fields.get("stream")),
+        max_output=typed(fields, "max_tokens", int),
+        schema=typed(fields, "output_config.format.schema", dict)
+        or typed(fields, "output_format.schema", dict),
+        diagnostics=fields.get("diagnostics") is not None,
+        compare_to=typed(fields, "diagnostics.previous_message_id", str),
+        prewarm=fields.get("max_tokens") == 0,
+        forbids_tools=field_at(fields, "tool_choice.type") == "none",
+        reasoning=field_at(fields, "thinking.type") in ("enabled", "adaptive"),
+        drops_unbound_reasoning=on_mismatch == "drop_block",
+    )
+
+
+def _server(server: Any, path: str) -> list[Block]:
+    """Its tools join the prompt, so it counts as one."""
+    value = without(expect(server, dict, path), *blocks.MCP_ACCESS)
+    return [block(path, "tool", "system", value, name=server.get("name"))]
+
+
+def _system(part: Any, path: str) -> list[Block]:
+    return [_part(expect(part, dict, path), path, "system")]
+
+
+def _message(message: Any, path: str) -> list[Block]:
+    role, content = expect(message, dict, path).get("role"), message.get("content")
+    if role not in ("user", "assistant", "system"):
+        raise MalformedRequest(f"{path}.role: should be user, assistant or system")
+    if isinstance(content, str):
+        return [block(f"{path}.content", "text", role, content)]
+    parts = elements(expect(content, list, f"{path}.content"), f"{path}.content")
+    return [_part(part, at, role) for part, at in parts]
+
+
+def _part(part: Json, path: str, role: Role) -> Block:
+    kind, mark = expect(part.get("type"), str, f"{path}.type"), mark_of(part, path)
+    if kind == "text":
+        text = blocks.text_part(part, path, role)
+        if mark and not text.value:
+            flaw = f"{dotted(path)}.text: cache_control cannot be set for empty text blocks"
+            return replace(text, mark=replace(mark, flaw=flaw))
+        return text
+    if kind in ("thinking", "redacted_thinking"):
+        flaw = f"{dotted(path)}.{kind}.cache_control: Extra inputs are not permitted"
+        field = "signature" if kind == "thinking" else "data"
+        signature = Located(f"{path}.{field}", part.get(field))
+        mark = mark and replace(mark, flaw=flaw)
+        return block(path, "reasoning", role, without(part, field), mark=mark, signature=signature)
+    if kind == "tool_result":
+        return _result(part, path, role)
+    return block(path, _KINDS.get(kind, "other"), role, without(part, "caller"), mark=mark)
+
+
+def _result(part: Json, path: str, role: Role) -> Block:
+    mark, within = mark_of(part, path), blocks.mark_within(part.get("content"), f"{path}.content")
+    if mark and within:
+        flaw = f"{dotted(path)}: cache_control may not be specified within `tool_result.content`"
+        mark = replace(mark, flaw=flaw)
+    content = blocks.lone_text(part.get("content"))
+    value = part | {"content": content, "is_error": part.get("is_error") or None}
+    return block(path, "result", role, value, mark=mark or within)

@@ -1,0 +1,113 @@
+"""A request body that is decoded only where it is new.
+
+Request n repeats request n-1, so arrays are sliced without being decoded, and each element's blocks
+are remembered under the hash of its bytes.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from cacheproof.wire import limits
+from cacheproof.wire.codecs import json
+from cacheproof.wire.codecs.json import Json, Sliced
+from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.prompt.blocks import canonical
+from cacheproof.wire.prompt.model import Block, Located, SettingName
+
+T = TypeVar("T")
+Reader = Callable[[Any, str], list[Block]]
+"""Turns an array's element, at a path, into blocks."""
+Setting = tuple[SettingName, str, *tuple[Any, ...]]
+"""A setting's name, one of its paths, and the values that mean the same as leaving it out."""
+
+_SLICER = msgspec.json.Decoder(Sliced)
+_MEMORY_BYTES = 64_000_000
+_BLOCK_BYTES = 400
+"""About what a block takes apart from its text."""
+
+
+class Memory:
+    """The blocks of elements already seen. It starts afresh when it is full."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[Reader, str], dict[int, list[Block]]] = {}
+        self._values: dict[int, Any] = {}
+        self._bytes = 0
+
+    def blocks(self, field: str, elements: list[Raw], read: Reader) -> list[Block]:
+        if self._bytes > _MEMORY_BYTES:
+            self._seen, self._values, self._bytes = {}, {}, 0
+        seen = self._seen.setdefault((read, field), {})
+        # Blocks know their paths, so the index seeds the hash.
+        keys = list(map(xxh3_64_intdigest, elements, count()))
+        blocks: list[Block] = []
+        for index, known in enumerate(map(seen.get, keys)):
+            if known is None:
+                fresh = read(json.parse(elements[index]), f"{field}[{index}]")
+                known = seen[keys[index]] = [self.shared(block) for block in fresh]
+            blocks += known
+        return blocks
+
+    def shared(self, block: Block) -> Block:
+        """Content that has only moved, or lost its marker, is kept once."""
+        self._bytes += _BLOCK_BYTES + (0 if block.meaning in self._values else block.size)
+        known = self._values.setdefault(block.meaning, block.value)
+        return replace(block, value=known) if known == block.value else block
+
+
+class Body:
+    def __init__(self, body: bytes | Raw | Sliced, memory: Memory) -> None:
+        self.fields: Json = dict(body) if isinstance(body, dict) else json.decode(body, _SLICER)
+        self._memory = memory
+
+    def blocks(self, field: str, read: Reader, *, required: bool = False) -> list[Block]:
+        """Take an array out of the fields, as blocks."""
+        elements = self.fields.pop(field, None)
+        if elements is None and not required:
+            return []
+        if not isinstance(elements, list):
+            problem = "Field required" if elements is None else "should be an array"
+            raise MalformedRequest(f"{field}: {problem}")
+        if len(elements) > limits.MESSAGES:
+            raise MalformedRequest(f"{field}: more than {limits.MESSAGES:,}, which is the limit")
+        return self._memory.blocks(field, elements, read)
+
+    def shared(self, blocks: list[Block]) -> list[Block]:
+        """For blocks that come from no array, so that a long trace holds their text once."""
+        return [self._memory.shared(block) for block in blocks]
+
+    def take_text(self, field: str) -> str | None:
+        """Take a field out if it holds a string, where a format allows one for an array."""
+        return self.fields.pop(field) if isinstance(self.fields.get(field), str) else None
+
+    def rest(self) -> Json:
+        return {
+            field: list(map(json.parse, value)) if isinstance(value, list) else value
+            for field, value in self.fields.items()
+        }
+
+
+def field_at(fields: Any, path: str) -> Any:
+    """What stands at a dotted path, or None."""
+    return dig(fields, *path.split("."))
+
+
+def typed(fields: Any, path: str, kind: type[T]) -> T | None:
+    value = field_at(fields, path)
+    return value if isinstance(value, kind) else None
+
+
+def settings_of(fields: Json, settings: Iterable[Setting]) -> dict[str, Located]:
+    found: dict[str, Located] = {}
+    for name, path, *defaults in settings:
+        value = field_at(fields, path)
+        if value is not None and (value := canonical(value)) not in defaults:
+            found.setdefault(name, Located(path, value))
+    return found

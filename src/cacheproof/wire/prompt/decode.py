@@ -1,0 +1,44 @@
+"""From a request in any format to the one prompt model."""
+
+from collections.abc import Callable
+
+from msgspec import DecodeError, Raw
+from msgspec.structs import replace
+
+from cacheproof.wire.codecs.json import Sliced
+from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.formats.anthropic import prompt as anthropic
+from cacheproof.wire.formats.bedrock import prompt as bedrock
+from cacheproof.wire.formats.chat import prompt as chat
+from cacheproof.wire.formats.gemini import prompt as gemini
+from cacheproof.wire.formats.responses import prompt as responses
+from cacheproof.wire.prompt.body import Body, Memory
+from cacheproof.wire.prompt.model import Prompt
+from cacheproof.wire.routes import Format, Route
+
+_DECODERS: dict[Format, Callable[[Body], Prompt]] = {
+    "anthropic-messages": anthropic.decode,
+    "openai-responses": responses.decode,
+    "openai-chat": chat.decode,
+    "gemini": gemini.decode,
+    "bedrock-converse": bedrock.decode,
+}
+
+
+class Decoder:
+    """Keep one for a stream of requests: it pays only for bytes that it has not seen."""
+
+    def __init__(self) -> None:
+        self._memory = Memory()
+
+    def decode(self, route: Route, body: bytes | Raw | Sliced) -> Prompt:
+        try:
+            prompt = _DECODERS[route.format](Body(body, self._memory))
+        except DecodeError as error:
+            raise MalformedRequest(f"the body is no JSON object: {error}") from None
+        except RecursionError:
+            raise MalformedRequest("the body is nested too deeply") from None
+        prompt.model = route.model or prompt.model
+        if route.stream:
+            prompt.wishes = replace(prompt.wishes, stream=True)
+        return prompt if prompt.continues or prompt.conversation else prompt.settle()

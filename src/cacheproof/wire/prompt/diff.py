@@ -1,0 +1,176 @@
+"""The first place where one prompt stops repeating another."""
+
+import re
+from bisect import bisect_left
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from cacheproof.wire.codecs import json
+from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.prompt.model import Block, Prompt, Section
+
+Change = Literal[
+    "added", "removed", "moved", "edited", "keys-reordered", "respaced", "signature", "regrouped"
+]
+_CONTEXT = 30
+_EXCERPT = 70
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    section: Section
+    position: int
+    """How many blocks the two prompts share."""
+    change: Change
+    path: str
+    old: Block | None
+    new: Block | None
+    rest: list[Block]
+    """The old section, from `old` on."""
+    offset: int | None = None
+    was: str | None = None
+    now: str | None = None
+    """The whole of what stood at `path`, and of what stands there now."""
+
+    @property
+    def before(self) -> str | None:
+        return excerpt(self.was, self.offset)
+
+    @property
+    def after(self) -> str | None:
+        return excerpt(self.now, self.offset)
+
+
+def excerpt(text: str | None, offset: int | None = None) -> str | None:
+    if text is None:
+        return None
+    start = max(0, (offset or 0) - _CONTEXT)
+    end = start + _EXCERPT
+    return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
+
+
+def shared_length(old: str | list[int], new: str | list[int]) -> int:
+    """The length of the common prefix. Halving compares slices, which is done in C."""
+    lengths = range(1, min(len(old), len(new)) + 1)
+    if old[: len(lengths)] == new[: len(lengths)]:
+        return len(lengths)
+    return bisect_left(lengths, True, key=lambda length: old[:length] != new[:length])
+
+
+def first_difference(old: Prompt, new: Prompt) -> Difference | None:
+    """None if `new` repeats all of `old`'s content, whatever it appends."""
+    pairs = (old.tools, new.tools), (old.system, new.system), (old.history, new.history)
+    for section, (was, now) in zip(Section, pairs, strict=True):
+        shared = shared_length([block.digest for block in was], [block.digest for block in now])
+        # Adding to a section is harmless only if the old prompt had nothing behind it.
+        open_ended = not any(later for later, _ in pairs[section + 1 :])
+        if shared < len(was) or (shared < len(now) and not open_ended):
+            position = old.start_of(section) + shared
+            return _explain(section, position, was[shared:], now[shared:])
+    return None
+
+
+def _explain(section: Section, position: int, was: list[Block], now: list[Block]) -> Difference:
+    """`was` and `now` are what is left of the section, from the first block that differs."""
+    old, new = (was[0] if was else None), (now[0] if now else None)
+
+    def found(change: Change, path: str, before: Any, after: Any) -> Difference:
+        before, after = (None if value is None else text_of(value) for value in (before, after))
+        return Difference(
+            section=section,
+            position=position,
+            change=change,
+            path=path,
+            old=old,
+            new=new,
+            rest=was,
+            offset=None if before is None or after is None else shared_length(before, after),
+            was=before,
+            now=after,
+        )
+
+    if new is None or old is None:
+        if old:
+            return found("removed", old.path, old.name or old.value, None)
+        return found("added", now[0].path, None, now[0].name or now[0].value)
+    if old.meaning == new.meaning:
+        signatures = [(block.signature and block.signature.value) or None for block in (old, new)]
+        if signatures[0] != signatures[1] and (signed := new.signature or old.signature):
+            return found("signature", signed.path, *signatures)
+        labels = [block.label and block.label.value for block in (old, new)]
+        if labels[0] != labels[1] and (labelled := new.label or old.label):
+            return found("edited", labelled.path, *labels)
+        return found("regrouped", new.path, old.path, new.path)
+    change = _realign(was, now)
+    if change == "removed":
+        return found(change, old.path, old.name or old.value, None)
+    if change == "added":
+        return found(change, new.path, None, new.name or new.value)
+    if change == "moved":
+        return found(change, new.path, old.name or old.value, new.name or new.value)
+    change, within, before, after = _descend(old.value, new.value)
+    return found(change, new.path + new.inner + within, before, after)
+
+
+def _realign(was: list[Block], now: list[Block]) -> Change:
+    """What happened to the first block, going by whether either reappears on the other side."""
+    old, new = was[0], now[0]
+    if old.kind == new.kind == "tool" and old.name == new.name:
+        return "edited"
+    old_stays = _identity(old) in map(_identity, now)
+    new_is_known = _identity(new) in map(_identity, was)
+    if old_stays and new_is_known:
+        # Reminders and short results repeat, so the nearer reappearance is the likelier one.
+        removed = [*map(_identity, was)].index(_identity(new))
+        added = [*map(_identity, now)].index(_identity(old))
+        if old.kind == "tool" or removed == added:
+            return "moved"
+        return "removed" if removed < added else "added"
+    same_place = (old.kind, old.role) == (new.kind, new.role) and old.kind != "tool"
+    if not old_stays and (new_is_known or not same_place):
+        return "removed"
+    # A reminder that rides on the last message has moved on, and a reply stands in its place.
+    rides = new.role == "assistant" and all(block.role != "assistant" for block in was)
+    if old_stays:
+        return "removed" if rides else "added"
+    return "edited"
+
+
+def _identity(block: Block) -> str | int:
+    return block.name if block.kind == "tool" else block.meaning
+
+
+def _descend(old: Any, new: Any) -> tuple[Change, str, Any, Any]:
+    """Down to the innermost value that differs: the change, its path, and both values."""
+    path = ""
+    while True:
+        keys: list[Any]
+        if isinstance(old, dict) and isinstance(new, dict):
+            if old.keys() == new.keys() and list(old) != list(new):
+                return "keys-reordered", path, ", ".join(old), ", ".join(new)
+            keys = list(old | new)
+        elif isinstance(old, list) and isinstance(new, list):
+            keys = list(range(max(len(old), len(new))))
+            old, new = dict(enumerate(old)), dict(enumerate(new))
+        else:
+            return _between_leaves(old, new), path, old, new
+        encode = msgspec.json.encode
+        key = next((key for key in keys if encode(old.get(key)) != encode(new.get(key))), None)
+        if key is None:
+            return "edited", path, old, new
+        path += f"[{key}]" if isinstance(key, int) else f".{key}"
+        old, new = old.get(key), new.get(key)
+
+
+def _between_leaves(old: Any, new: Any) -> Change:
+    """Arguments travel as JSON inside a string, which clients parse and write again."""
+    if not (isinstance(old, str) and isinstance(new, str) and re.match(r"\s*[{\[]", old)):
+        return "edited"
+    try:
+        was, now = json.parse(old.encode()), json.parse(new.encode())
+    except msgspec.DecodeError:
+        return "edited"
+    if was != now:
+        return "edited"
+    return "respaced" if text_of(was) == text_of(now) else "keys-reordered"

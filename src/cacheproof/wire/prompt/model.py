@@ -1,0 +1,170 @@
+"""The one model of a prompt, which every format decodes to.
+
+A prompt is a list of blocks: tools, then system text, then history, as a cache sees them. Two
+prompts share a prefix for as long as their blocks' digests agree.
+"""
+
+from enum import IntEnum
+from itertools import compress, count, takewhile
+from operator import attrgetter
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.wire.codecs.json import Json
+
+Kind = Literal["tool", "text", "media", "reasoning", "call", "result", "other"]
+Role = Literal["system", "user", "assistant"]
+SettingName = Literal[
+    "cache_key",
+    "context_management",
+    "effort",
+    "media",
+    "output_format",
+    "parallel_tools",
+    "service_tier",
+    "speed",
+    "thinking",
+    "thinking_budget",
+    "tool_choice",
+    "user",
+    "verbosity",
+]
+
+
+class Section(IntEnum):
+    TOOLS = 0
+    SYSTEM = 1
+    HISTORY = 2
+
+
+class Located(Struct, frozen=True):
+    """A value, with the path that this format gives it."""
+
+    path: str
+    value: Any
+
+
+class Mark(Struct, frozen=True):
+    """A cache breakpoint, as sent."""
+
+    path: str
+    field: str
+    ttl: str | None = None
+    flaw: str = ""
+    """The message with which a strict host refuses it."""
+
+
+class Block(Struct, frozen=True, kw_only=True, gc=False):
+    path: str
+    """Where it stands in the request, such as `messages[3].content[0]`."""
+    kind: Kind
+    role: Role
+    value: Any
+    """What the model sees: a text block's text, or JSON without markers and item ids."""
+    meaning: int
+    """A hash of the role and the value."""
+    digest: int
+    """A hash of the meaning, the signature, the label, and whether the block opens a message."""
+    size: int
+    """Bytes of UTF-8 that the model reads. Across scripts, tokens follow bytes, not characters."""
+    mark: Mark | None = None
+    closes: bool = True
+    """It is the last block of its message."""
+    inner: str = ""
+    """What leads from `path` to the text, if the text is wrapped: `.text`."""
+    name: str = ""
+    """The name of a tool."""
+    signature: Located | None = None
+    """What the provider gave with this block's reasoning, to be sent back with it."""
+    label: Located | None = None
+    """What the model is told of the block's message, such as its speaker's name."""
+
+
+class Wishes(Struct, frozen=True, kw_only=True):
+    """What a request asks of its reply. None of it is prompt."""
+
+    stream: bool = False
+    stream_usage: bool = True
+    max_output: int | None = None
+    schema: Json | None = None
+    """The reply must be JSON that fits this; an empty schema means any object."""
+    diagnostics: bool = False
+    compare_to: str | None = None
+    """The id of the reply whose request the diagnostics compare this one with."""
+    prewarm: bool = False
+    """Write the cache and generate nothing."""
+    compaction: bool = False
+    """The provider is asked to compact the history itself."""
+    forbids_tools: bool = False
+    reasoning: bool = False
+    keeps_reasoning: bool | None = None
+    """Whether earlier turns' reasoning is to stay in the prompt; None leaves it to the host."""
+    drops_unbound_reasoning: bool = False
+    """Reasoning whose prefix has changed is to be dropped, not refused."""
+
+
+class Prompt(Struct, kw_only=True):
+    model: str
+    tools: list[Block] = []
+    system: list[Block] = []
+    history: list[Block] = []
+    settings: dict[str, Located] = {}
+    """By `SettingName`. A setting at its default is left out."""
+    mark: Mark | None = None
+    """A request-level marker, which the host places on the last block that can take one."""
+    ttl: str | None = None
+    """A retention asked for the whole request."""
+    explicit_only: bool = False
+    """The host is told to write at markers and nowhere else."""
+    continues: str | None = None
+    """The id of the reply whose conversation the host is to put before `history`."""
+    conversation: str | None = None
+    """The id under which the host keeps this conversation, and adds each request to it."""
+    inherits_head: bool = False
+    """The tools and system text that this request leaves out also come from that conversation."""
+    resource: str | None = None
+    """The name of an explicit cache that stands before this prompt."""
+    wishes: Wishes = Wishes()
+    fields: Json = {}
+    """The request's other top-level fields, as sent."""
+
+    @property
+    def blocks(self) -> list[Block]:
+        return self.tools + self.system + self.history
+
+    def marks(self) -> dict[int, Mark]:
+        """By the number of blocks up to and including the marked one."""
+        marks = list(map(attrgetter("mark"), self.blocks))
+        return {position: marks[position - 1] for position in compress(count(1), marks)}
+
+    def start_of(self, section: Section) -> int:
+        return (0, len(self.tools), len(self.tools) + len(self.system))[section]
+
+    def settle(self) -> "Prompt":
+        """Move the tools and system text that open the history to their own sections."""
+        lead = list(takewhile(lambda block: block.role == "system", self.history))
+        tools = list(takewhile(lambda block: block.kind == "tool", lead))
+        return replace(
+            self,
+            tools=self.tools + tools,
+            system=self.system + lead[len(tools) :],
+            history=self.history[len(lead) :],
+        )
+
+    def turn_start(self) -> int:
+        """The place in `history` of the user's last words. Tool results are not words."""
+        for place in reversed(range(len(self.history))):
+            if self.history[place].role == "user" and self.history[place].kind in ("text", "media"):
+                return place
+        return 0
+
+    def after(self, held: "Prompt", history: list[Block]) -> "Prompt":
+        """This prompt, continuing one that the host holds, with its history now `history`."""
+        if self.inherits_head:
+            tools, system = self.tools or held.tools, self.system or held.system
+            return replace(self, tools=tools, system=system, history=history + self.history)
+        # Responses carries `input` forward, but neither `tools` nor `instructions`.
+        opening = [block for block in held.tools + held.system if block.path.startswith("input")]
+        return replace(self, history=opening + history + self.history).settle()

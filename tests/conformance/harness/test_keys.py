@@ -1,0 +1,30 @@
+"""An agent that has its own key in its prompt: no door lets it into a report."""
+
+import json
+
+import httpx
+from click.testing import CliRunner
+
+from cacheproof.cli import main
+from cacheproof.conformance.harness.harness import Rig
+from cacheproof.fakes.server import Server
+from tests.conformance.proxy.helpers import KEY, chat, proxying
+
+HEADERS = {"Authorization": f"Bearer {KEY}"}
+BODIES = [chat("a", system="Key: none"), chat("a", "b", "c", system=f"Key: {KEY}")]
+
+
+def test_the_hosts_and_the_proxy(tmp_path):
+    rig = Rig("test")
+    with Server(rig.host) as hosts, proxying(hosts.url, tmp_path / "t.jsonl") as proxy:
+        for body in BODIES:
+            httpx.post(f"{proxy.url}/v1/chat/completions", json=body, headers=HEADERS)
+    for trace in (rig.trace(), proxy.trace()):
+        assert trace.findings[0].after.startswith("Key: masked-")
+
+
+def test_a_recording():
+    url = "https://llm.test/v1/chat/completions"
+    lines = [json.dumps({"url": url, "headers": HEADERS, "body": body}) for body in BODIES]
+    report = CliRunner().invoke(main, ["check", "-"], input="\n".join(lines)).stdout
+    assert "Key: masked-" in report

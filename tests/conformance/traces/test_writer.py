@@ -1,0 +1,66 @@
+import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from msgspec import Raw
+from msgspec.structs import replace
+
+from cacheproof.conformance.traces import Recordings, TraceWriter, read_exchanges
+from cacheproof.wire.errors import InputError
+from cacheproof.wire.exchange import Exchange, Response
+from tests.conformance.traces.helpers import BETA, URL, USAGE
+
+FILL_THE_DISK = """
+import pathlib, resource, sys
+from msgspec import Raw
+from cacheproof.conformance.traces import TraceWriter
+from cacheproof.wire.exchange import Exchange
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+with TraceWriter(pathlib.Path(sys.argv[1])) as writer:
+    for size in (1, 2000, 3):
+        try:
+            writer.write(Exchange(url="/", body=Raw(b'["%s"]' % (b" " * size))))
+        except OSError:
+            print(size)
+"""
+
+
+def test_concurrent_exchanges_are_read_back_whole(tmp_path):
+    response = Response(id="msg_1", usage=USAGE)
+    exchanges = [
+        Exchange(
+            ts=n, url=URL, headers=BETA, body={"n": [Raw(b"%d" % n)] * 20_000}, response=response
+        )
+        for n in range(64)
+    ]
+    with TraceWriter(tmp_path / "t") as writer, ThreadPoolExecutor(8) as pool:
+        list(pool.map(writer.write, exchanges))
+    found = [replace(each, place="") for each in read_exchanges(tmp_path / "t")]
+    assert sorted(found, key=lambda each: each.ts) == exchanges
+
+
+def test_an_older_file_is_replaced_and_made_private(tmp_path):
+    path = tmp_path / "t"
+    path.write_text("older")
+    path.chmod(0o644)
+    with pytest.raises(InputError, match="is there already"):
+        TraceWriter(path, overwrite=False)
+    assert path.read_text() == "older"
+    TraceWriter(path).close()
+    assert (path.read_text(), stat.S_IMODE(path.stat().st_mode)) == ("", 0o600)
+
+
+def test_a_write_that_runs_out_of_room_leaves_no_half_line(tmp_path):
+    command = [sys.executable, "-B", "-c", FILL_THE_DISK, tmp_path / "t"]
+    assert subprocess.check_output(command) == b"2000\n"
+    for recording in Recordings([tmp_path / "t"]).read():
+        assert [len(each.text) for each in recording.exchanges] == [5, 7]
+    assert recording.remarks == []
+
+
+def test_a_path_that_cannot_be_written(tmp_path):
+    with pytest.raises(InputError, match=r"cannot write the trace .*No such file"):
+        TraceWriter(tmp_path / "missing" / "t")
