@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from cacheproof.canaries.target import OWN_KEY, Target
+from cacheproof.canaries.target import OWN_KEY, CanaryTarget
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.formats.requests import auth_headers
 
@@ -31,7 +31,7 @@ def read_variables(dotenv: Path) -> dict[str, str]:
 class Access:
     """An endpoint's URL and headers, with the key. Not a Struct, whose repr would show it."""
 
-    def __init__(self, target: Target, variables: Mapping[str, str] | None) -> None:
+    def __init__(self, target: CanaryTarget, variables: Mapping[str, str] | None) -> None:
         """Without `variables` it is for a simulation, which needs neither key nor account."""
         endpoint = target.endpoint
         self._variables = variables

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.canaries.records import Plan, Sample, Spend
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.target import CanaryTarget
 
 _MARGIN = 1.2
 """On a prompt's size, which is an estimate until the host has counted it."""
@@ -35,14 +35,14 @@ class Budget(Struct, frozen=True):
         return " and ".join(needs) or None
 
 
-def budget_for(target: Target, max_usd: float, max_tokens: int | None) -> Budget:
+def budget_for(target: CanaryTarget, max_usd: float, max_tokens: int | None) -> Budget:
     """Another host need not charge the list price, so its tokens are capped too."""
     unsure = target.price is None or target.options.base_url is not None
     return Budget(max_usd, max_tokens, tokens_as_usd=unsure and max_tokens is None)
 
 
 def plan_for(
-    target: Target, calls: int, spares: int, waiting_s: float = 0, ttl: str | None = None
+    target: CanaryTarget, calls: int, spares: int, waiting_s: float = 0, ttl: str | None = None
 ) -> Plan:
     """Spares are for a host that is slow to show its cache, or that misses often."""
 
@@ -63,18 +63,20 @@ def plan_for(
     )
 
 
-def worst_cost(target: Target, tokens: int, ttl: str | None, earlier: Sequence[Sample]) -> Spend:
+def worst_cost(
+    target: CanaryTarget, tokens: int, ttl: str | None, earlier: Sequence[Sample]
+) -> Spend:
     """Some hosts ignore the output cap, or reason beyond it."""
     output = max([target.endpoint.max_output, *(sample.output for sample in earlier)])
     return _cost(target, ttl, tokens, 0, output)
 
 
-def cost_of(target: Target, sample: Sample) -> Spend:
+def cost_of(target: CanaryTarget, sample: Sample) -> Spend:
     read = min(sample.read, sample.total)
     return _cost(target, sample.ttl, sample.total - read, read, sample.output)
 
 
-def _cost(target: Target, ttl: str | None, unread: int, read: int, output: int) -> Spend:
+def _cost(target: CanaryTarget, ttl: str | None, unread: int, read: int, output: int) -> Spend:
     """All that is not read is priced as written, since not every host counts its writes."""
     usd = 0.0
     if price := target.price:

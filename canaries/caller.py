@@ -10,7 +10,7 @@ from cacheproof.canaries.budget import Budget, cost_of, worst_cost
 from cacheproof.canaries.client import Client, Probe
 from cacheproof.canaries.journal import Attempt, Journal
 from cacheproof.canaries.records import Record, Sample, Spend
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.target import CanaryTarget
 
 _BACKOFF_S = (0.25, 0.5, 1, 2, 4, 8, 15)
 _MAX_ATTEMPTS = 15
@@ -43,7 +43,7 @@ Progress = Callable[[Record, float], None]
 class Lab:
     def __init__(
         self,
-        target: Target,
+        target: CanaryTarget,
         client: Client,
         time: Time,
         budget: Budget,

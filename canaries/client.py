@@ -15,11 +15,11 @@ from msgspec.structs import asdict, replace
 
 from cacheproof.canaries.api_keys import Access
 from cacheproof.canaries.records import Sample
-from cacheproof.canaries.target import OWN_KEY, Target
+from cacheproof.canaries.target import OWN_KEY, CanaryTarget
 from cacheproof.fakes.host import SIMULATED_HEADER
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.formats.fields import dig
-from cacheproof.wire.formats.messages import Conversation, Marker, Message, Tool
+from cacheproof.wire.formats.messages import BreakpointOptions, Conversation, Message, Tool
 from cacheproof.wire.formats.replies import ReplyReader, read_usage
 from cacheproof.wire.formats.requests import request_path, write_request
 from cacheproof.wire.routes import Route
@@ -69,7 +69,7 @@ class Failure(Struct, frozen=True, kw_only=True):
 
 class Client:
     def __init__(
-        self, target: Target, access: Access, http: httpx.Client, now: Callable[[], float]
+        self, target: CanaryTarget, access: Access, http: httpx.Client, now: Callable[[], float]
     ) -> None:
         self._target, self._access, self._http, self._now = target, access, http, now
         self._connected = False
@@ -116,7 +116,10 @@ class Client:
             model=self._target.model,
             system=probe.system or endpoint.system,
             tools=probe.tools,
-            messages=(replace(first, marker=Marker(probe.ttl) if marked else None), *rest),
+            messages=(
+                replace(first, marker=BreakpointOptions(probe.ttl) if marked else None),
+                *rest,
+            ),
             cache_key=probe.prefix if "prompt_cache_key" in steering else None,
             cache_ttl=None if marked else probe.ttl,
             max_output=None if "max_output_tokens" in rules.refuses else endpoint.max_output,

@@ -14,7 +14,7 @@ from msgspec import Struct
 from xxhash import xxh32_hexdigest
 
 from cacheproof.canaries.records import Sample, Spend
-from cacheproof.canaries.target import Options
+from cacheproof.canaries.target import CanaryOptions
 from cacheproof.wire.errors import InputError
 
 VERSION = 1
@@ -47,7 +47,7 @@ class Journal:
                 os.fsync(file.fileno())
 
 
-def start(folder: Path, canary: str, options: Options) -> Journal:
+def start(folder: Path, canary: str, options: CanaryOptions) -> Journal:
     folder.mkdir(parents=True, exist_ok=True)
     seed, now = secrets.randbits(48), time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     journal = Journal(seed, folder / f"{_stem(canary, options)}-{now}-{seed % 10**4:04}.jsonl")
@@ -55,7 +55,7 @@ def start(folder: Path, canary: str, options: Options) -> Journal:
     return journal
 
 
-def resume(folder: Path, canary: str, options: Options) -> Journal:
+def resume(folder: Path, canary: str, options: CanaryOptions) -> Journal:
     """The latest unfinished run of this canary with these options."""
     paths = folder.glob(f"{_stem(canary, options)}-*.jsonl")
     path = max(paths, key=lambda each: each.stat().st_mtime, default=None)
@@ -77,5 +77,5 @@ def resume(folder: Path, canary: str, options: Options) -> Journal:
     return journal
 
 
-def _stem(canary: str, options: Options) -> str:
+def _stem(canary: str, options: CanaryOptions) -> str:
     return f"{canary}-{xxh32_hexdigest(msgspec.json.encode(options))}"

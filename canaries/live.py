@@ -13,7 +13,7 @@ from cacheproof.canaries.client import Client
 from cacheproof.canaries.journal import Journal
 from cacheproof.canaries.records import Record, write_records
 from cacheproof.canaries.run import carry_out
-from cacheproof.canaries.target import Target, is_local
+from cacheproof.canaries.target import CanaryTarget, is_local
 
 # In short naps, since a long sleep does not count the time for which a laptop was shut.
 _WALL = Time(time.time, lambda seconds: time.sleep(min(seconds, 1)))
@@ -21,7 +21,7 @@ _WALL = Time(time.time, lambda seconds: time.sleep(min(seconds, 1)))
 
 def measure(
     records: Sequence[Record],
-    target: Target,
+    target: CanaryTarget,
     access: Access,
     budget: Budget,
     journal: Journal,

@@ -9,7 +9,7 @@ from cacheproof.canaries.caller import GiveUp, Lab
 from cacheproof.canaries.client import Probe
 from cacheproof.canaries.records import Record, Sample
 from cacheproof.canaries.statistics import Trial, trials
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.target import CanaryTarget
 from cacheproof.wire.formats.messages import Message, Text
 
 CONTROL = "control"
@@ -27,7 +27,7 @@ _FRAMING = 128
 
 
 class Bench:
-    def __init__(self, lab: Lab, target: Target, record: Record, seed: int) -> None:
+    def __init__(self, lab: Lab, target: CanaryTarget, record: Record, seed: int) -> None:
         self.target, self.samples = target, record.samples
         self.random = Random(f"{seed} {record.canary}")
         self.chars_per_token = 1.0

@@ -160,14 +160,14 @@ class MissRate(Record, kw_only=True, tag="miss-rate"):
     rates: list[Rate] = []
 
 
-class Diagnostics(Record, kw_only=True, tag="diagnostics"):
+class DiagnosticsCanaryRecord(Record, kw_only=True, tag="diagnostics"):
     answers: dict[str, str] = {}
     """What the host said of each change."""
     alarm: bool | None = None
     """It did not find a message that it had sent less than five minutes before."""
 
 
-AnyRecord = Lifetime | Hour | Granularity | MissRate | Diagnostics
+AnyRecord = Lifetime | Hour | Granularity | MissRate | DiagnosticsCanaryRecord
 
 
 def outcome_of(records: Sequence[Record]) -> Outcome:

@@ -14,7 +14,7 @@ from cacheproof.canaries.experiments import diagnostics, granularity, lifetime, 
 from cacheproof.canaries.journal import Journal
 from cacheproof.canaries.prompts import Bench
 from cacheproof.canaries.records import Plan, Record, Spend
-from cacheproof.canaries.target import Target, is_local
+from cacheproof.canaries.target import CanaryTarget, is_local
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.interception import transport
 from cacheproof.wire.errors import InputError
@@ -28,15 +28,15 @@ class Canary(Protocol):
     @property
     def RECORD(self) -> type[Record]: ...
 
-    def obstacle(self, target: Target, /) -> str | None:
+    def obstacle(self, target: CanaryTarget, /) -> str | None:
         """Why it cannot run on this target."""
 
-    def plan(self, target: Target, /) -> Plan: ...
+    def plan(self, target: CanaryTarget, /) -> Plan: ...
 
     def conduct(self, bench: Bench, /) -> None:
         """Make the calls."""
 
-    def conclude(self, record: Any, target: Target, /) -> bool:
+    def conclude(self, record: Any, target: CanaryTarget, /) -> bool:
         """Fill in what the record's samples prove, and say whether that is a measurement."""
 
 
@@ -50,7 +50,7 @@ CANARIES: dict[str, Canary] = {
 """The quick ones come first."""
 
 
-def draft(name: str, target: Target, simulated: bool, note: str = "") -> list[Record]:
+def draft(name: str, target: CanaryTarget, simulated: bool, note: str = "") -> list[Record]:
     """A record with a plan for each canary that `name` stands for."""
     chosen = list(CANARIES.values()) if name == ALL else [CANARIES[name]]
     # Under `all`, a canary that the provider has no use for is left out. A bad option is not.
@@ -79,7 +79,7 @@ def overrun(records: Sequence[Record], budget: Budget) -> str | None:
     return needs and f"the plan does not fit the budget: it needs {needs}"
 
 
-def carry_out(records: Sequence[Record], target: Target, lab: Lab, seed: int) -> bool:
+def carry_out(records: Sequence[Record], target: CanaryTarget, lab: Lab, seed: int) -> bool:
     """Fill in the records. False if the run was halted, and so can be resumed."""
     halt = ""
     for record in records:
@@ -105,7 +105,7 @@ def carry_out(records: Sequence[Record], target: Target, lab: Lab, seed: int) ->
 
 def simulate(
     records: Sequence[Record],
-    target: Target,
+    target: CanaryTarget,
     budget: Budget,
     host: Host,
     journal: Journal | None = None,

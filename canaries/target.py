@@ -21,7 +21,7 @@ OWN_KEY = "CACHEPROOF_API_KEY"
 """The only key that goes to a `--base-url`."""
 
 
-class Endpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class LiveEndpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     provider: str
     models: str = ""
     """A regular expression for the models that it serves."""
@@ -45,7 +45,7 @@ class Endpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """For a host that demands a system prompt."""
 
 
-class Options(Struct, frozen=True, kw_only=True):
+class CanaryOptions(Struct, frozen=True, kw_only=True):
     """All that decides which calls a run makes. A run resumes only under the same options."""
 
     provider: str
@@ -58,9 +58,9 @@ class Options(Struct, frozen=True, kw_only=True):
     chains: int = 20
 
 
-class Target(Struct, frozen=True):
-    options: Options
-    endpoint: Endpoint
+class CanaryTarget(Struct, frozen=True):
+    options: CanaryOptions
+    endpoint: LiveEndpoint
     model: str
     rules: Rules
     price: Price | None
@@ -77,16 +77,16 @@ class Target(Struct, frozen=True):
 
 
 @cache
-def endpoints() -> list[Endpoint]:
+def endpoints() -> list[LiveEndpoint]:
     text = Path(__file__).with_name("endpoints.toml").read_bytes()
-    return msgspec.toml.decode(text, type=dict[str, list[Endpoint]])["endpoints"]
+    return msgspec.toml.decode(text, type=dict[str, list[LiveEndpoint]])["endpoints"]
 
 
-def aim(options: Options, rulebook: Rulebook) -> Target:
+def aim(options: CanaryOptions, rulebook: Rulebook) -> CanaryTarget:
     """A provider that only a user's rules know is taken to speak Chat Completions."""
     provider = options.provider
     own = [each for each in endpoints() if each.provider == provider] or [
-        Endpoint(provider=provider)
+        LiveEndpoint(provider=provider)
     ]
     model = options.model or own[0].model
     if not model:
@@ -103,7 +103,7 @@ def aim(options: Options, rulebook: Rulebook) -> Target:
             max_output=max(endpoint.max_output, 1),
         )
     rules = rulebook.rules(provider, model, endpoint.format)
-    return Target(options, endpoint, model, rules, price_of(provider, model))
+    return CanaryTarget(options, endpoint, model, rules, price_of(provider, model))
 
 
 def is_local(url: str) -> bool:

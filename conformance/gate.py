@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cacheproof.conformance.codes import CODES
-from cacheproof.conformance.result import Finding, Result, Severity, Trace, Verdict
+from cacheproof.conformance.result import Finding, Result, Severity, TraceResult, Verdict
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.toml import check_names, reading_toml
 
@@ -38,7 +38,7 @@ class Accepted(msgspec.Struct, frozen=True):
         if not self.reason.strip():
             raise InputError(f"the accepted break {self.code!r} needs a reason")
 
-    def applies_to(self, trace: Trace) -> bool:
+    def applies_to(self, trace: TraceResult) -> bool:
         name = trace.scenario or trace.source.replace("\\", "/")
         return self.scenario is None or _fits(name, "(.*/)?", self.scenario, "")
 
@@ -65,9 +65,9 @@ class Gate(msgspec.Struct, frozen=True):
 DEFAULT_GATE = Gate()
 
 
-def conclude(traces: Sequence[Trace], gate: Gate = DEFAULT_GATE) -> Result:
+def conclude(traces: Sequence[TraceResult], gate: Gate = DEFAULT_GATE) -> Result:
     """The result, with every verdict set. The traces passed in are left as they are."""
-    gated = [excuse(_with_share_checked(trace, gate), gate.accept) for trace in traces]
+    gated = [mark_accepted(_with_share_checked(trace, gate), gate.accept) for trace in traces]
     for accepted in gate.accept:
         _check_occurs(accepted, gated)
     for trace in gated:
@@ -75,7 +75,7 @@ def conclude(traces: Sequence[Trace], gate: Gate = DEFAULT_GATE) -> Result:
     return Result(verdict=_run_verdict(gated), traces=gated)
 
 
-def excuse(trace: Trace, accept: Iterable[Accepted]) -> Trace:
+def mark_accepted(trace: TraceResult, accept: Iterable[Accepted]) -> TraceResult:
     """A copy with the accepted findings marked. It does not ask that each break occurs."""
     applicable = [accepted for accepted in accept if accepted.applies_to(trace)]
 
@@ -86,7 +86,7 @@ def excuse(trace: Trace, accept: Iterable[Accepted]) -> Trace:
     return replace(trace, findings=[excused(finding) for finding in trace.findings])
 
 
-def _with_share_checked(trace: Trace, gate: Gate) -> Trace:
+def _with_share_checked(trace: TraceResult, gate: Gate) -> TraceResult:
     if gate.min_cached_share is None or not trace.compared:
         return trace
     served = [request for request in trace.requests if not request.refused]
@@ -104,7 +104,7 @@ def _with_share_checked(trace: Trace, gate: Gate) -> Trace:
     return _with_finding(trace, "cached-share-low", cause)
 
 
-def _check_occurs(accepted: Accepted, traces: list[Trace]) -> None:
+def _check_occurs(accepted: Accepted, traces: list[TraceResult]) -> None:
     """Fail the first trace that could have shown the break, if none of them does."""
     scope = {at: trace for at, trace in enumerate(traces) if accepted.applies_to(trace)}
     # A trace that was cut short may have been about to show it.
@@ -117,7 +117,9 @@ def _check_occurs(accepted: Accepted, traces: list[Trace]) -> None:
         traces[first] = _with_finding(scope[first], "accepted-break-missing", cause, accepted.path)
 
 
-def _with_finding(trace: Trace, code: str, cause: str, path: str | None = None) -> Trace:
+def _with_finding(
+    trace: TraceResult, code: str, cause: str, path: str | None = None
+) -> TraceResult:
     if any((old.code, old.cause, old.path) == (code, cause, path) for old in trace.findings):
         return trace
     finding = Finding(
@@ -126,7 +128,7 @@ def _with_finding(trace: Trace, code: str, cause: str, path: str | None = None) 
     return replace(trace, findings=[*trace.findings, finding])
 
 
-def _trace_verdict(trace: Trace, fail_on: Severity) -> Verdict:
+def _trace_verdict(trace: TraceResult, fail_on: Severity) -> Verdict:
     if trace.problem:
         return "inconclusive"
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
@@ -135,7 +137,7 @@ def _trace_verdict(trace: Trace, fail_on: Severity) -> Verdict:
     return "pass" if trace.compared and not trace.not_run else "inconclusive"
 
 
-def _run_verdict(traces: list[Trace]) -> Verdict:
+def _run_verdict(traces: list[TraceResult]) -> Verdict:
     played = [trace for trace in traces if not trace.not_run or trace.verdict == "fail"]
     if any(trace.problem for trace in played):
         return "inconclusive"

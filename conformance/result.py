@@ -10,7 +10,7 @@ Severity = Literal["error", "warning", "note"]
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
-class Request(Struct, kw_only=True):
+class RequestResult(Struct, kw_only=True):
     index: int
     """The exchange's position in its trace, from 0."""
     thread: str
@@ -47,12 +47,12 @@ class Finding(Struct, kw_only=True):
     """The reason given for accepting this break."""
 
 
-class Trace(Struct, kw_only=True):
+class TraceResult(Struct, kw_only=True):
     """Requests that shared one cache: a file, a run or a scenario."""
 
     source: str
     verdict: Verdict = "inconclusive"
-    requests: list[Request] = []
+    requests: list[RequestResult] = []
     findings: list[Finding] = []
     compared: int = 0
     """How many requests were held against an earlier one."""
@@ -72,4 +72,4 @@ class Trace(Struct, kw_only=True):
 class Result(Struct, kw_only=True):
     schema: int = 1
     verdict: Verdict
-    traces: list[Trace]
+    traces: list[TraceResult]

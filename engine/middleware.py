@@ -1,9 +1,9 @@
 """The policy with its memory and its files: what a transport, a proxy or a session calls.
 
-    flight = engine.prepare(request, context)    # send flight.request
-    flight.begin(status, content_type)
-    flight.feed(chunk)                           # as each one passes
-    flight.finish()
+    pending = engine.prepare(request, context)    # send pending.request
+    pending.begin(status, content_type)
+    pending.feed(chunk)                           # as each one passes
+    pending.finish()
 
 No fault in here may reach the caller. It becomes a `telemetry-error`, and the request goes on.
 """
@@ -26,7 +26,7 @@ from cacheproof.engine.telemetry.diagnostics.dumps import Dumps
 from cacheproof.engine.telemetry.log import LogFile, stamped, stored_ledger
 from cacheproof.engine.telemetry.reasoning import ReasoningTrail
 from cacheproof.engine.telemetry.session_state import Watch
-from cacheproof.engine.telemetry.usage import Entry, Ledger
+from cacheproof.engine.telemetry.usage import UsageEntry, UsageLedger
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.messages import Reasoning
 from cacheproof.wire.formats.replies import ReplyReader, read_usage
@@ -54,19 +54,19 @@ class Engine:
             Dumps(settings.dump_dir, settings.dump_max_bytes) if settings.dump_dir else None
         )
 
-    def prepare(self, request: Request, context: Context | None = None) -> "Flight":
-        flight = Flight(self, without_own_headers(request))
+    def prepare(self, request: Request, context: Context | None = None) -> "PendingCall":
+        pending = PendingCall(self, without_own_headers(request))
         with self._guard("request"):
             if self.config.enabled and (draft := draft_of(request)):
                 context = complete(context or Context(), request)
-                self._prepare(flight, Mutation(request, draft, context, self.config))
-        return flight
+                self._prepare(pending, Mutation(request, draft, context, self.config))
+        return pending
 
-    def idle(self, session: str, history: Sequence[Entry]) -> None:
+    def idle(self, session: str, history: Sequence[UsageEntry]) -> None:
         """Count the replies in a stored history that neither this nor an earlier process has."""
         with self._guard("usage"):
             watch = self._watch(session)
-            if watch.ledger == Ledger():
+            if watch.ledger == UsageLedger():
                 watch.ledger = stored_ledger(self._metrics.path, session)
             by_model: dict[tuple[str | None, str | None], list[Usage]] = {}
             for entry in watch.ledger.unseen(history):
@@ -83,7 +83,7 @@ class Engine:
         with self._guard("compaction"):
             self._record([self._watch(session).compacted()], session)
 
-    def _prepare(self, flight: "Flight", mutation: Mutation) -> None:
+    def _prepare(self, pending: "PendingCall", mutation: Mutation) -> None:
         context = mutation.context
         watch = self._watch(context.session)
         watch.parent = context.parent or watch.parent
@@ -93,19 +93,19 @@ class Engine:
         )
         mutation.run()
         with self._guard("diagnostics"):
-            flight.question = self._chain.ask(mutation)
-        flight.request, flight.mutation = mutation.result(), mutation
+            pending.question = self._chain.ask(mutation)
+        pending.request, pending.mutation = mutation.result(), mutation
 
         # A fault from here on must not take the changes back, for that would break the prefix.
         with self._guard("observation"):
-            events, flight.trail = watch.observe(mutation)
+            events, pending.trail = watch.observe(mutation)
             self._record(events, context.sid)
         if self._dumps:
-            flight.dump = self._dumps.request(flight.request, context, self._now_ms())
+            pending.dump = self._dumps.request(pending.request, context, self._now_ms())
 
-    def _land(self, flight: "Flight", mutation: Mutation, reader: ReplyReader) -> None:
+    def _land(self, pending: "PendingCall", mutation: Mutation, reader: ReplyReader) -> None:
         context, response = mutation.context, reader.response()
-        if 200 <= flight.status < 300:
+        if 200 <= pending.status < 300:
             watch = self._watch(context.session)
             events = []
             usage = read_usage(mutation.draft.route.format, response.usage or {})
@@ -115,16 +115,16 @@ class Engine:
             if context.compaction and response.error is None:
                 events.append(watch.compacted())
             self._record(events, context.sid)
-            if flight.trail and (reply := reader.reply()):
-                flight.trail.replied(p.text for p in reply.parts if isinstance(p, Reasoning))
-            if flight.question:
+            if pending.trail and (reply := reader.reply()):
+                pending.trail.replied(p.text for p in reply.parts if isinstance(p, Reasoning))
+            if pending.question:
                 said = reader.raw_diagnostics()
-                lines = self._chain.answered(flight.question, response, said, self._now_ms())
+                lines = self._chain.answered(pending.question, response, said, self._now_ms())
                 for level, message in lines:
                     diagnostics_log.log(level, "%s", message)
                 self._diagnostics.append("".join(f"{text}\n" for _, text in lines).encode())
-        if self._dumps and flight.dump:
-            self._dumps.response(flight.dump, flight.status, response)
+        if self._dumps and pending.dump:
+            self._dumps.response(pending.dump, pending.status, response)
 
     def _watch(self, session: str | None) -> Watch:
         self._watches[session] = watch = self._watches.get(session) or Watch(session)
@@ -163,7 +163,7 @@ class Engine:
                     self._record([{"kind": "telemetry-error"} | fault], None)
 
 
-class Flight:
+class PendingCall:
     """One request on its way, and the reply that comes back."""
 
     def __init__(self, engine: Engine, request: Request) -> None:

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
-from cacheproof.engine.middleware import Engine, Flight
+from cacheproof.engine.middleware import Engine, PendingCall
 from cacheproof.engine.policy.context import Context, Request
 from cacheproof.wire.routes import route_of
 
@@ -40,12 +40,12 @@ class _Transport(_EitherLibrary):  # type: ignore[misc]
     def _client(self, kind: type) -> Any:
         return self._clients.get(kind) or self._clients.setdefault(kind, kind())
 
-    def _prepare(self, request: Any, body: bytes) -> tuple[Flight, Any]:
+    def _prepare(self, request: Any, body: bytes) -> tuple[PendingCall, Any]:
         before = Request(str(request.url), dict(request.headers), body, request.method)
-        flight = self._engine.prepare(before, self._context)
-        after = flight.request
+        pending = self._engine.prepare(before, self._context)
+        after = pending.request
         if after is before:
-            return flight, request
+            return pending, request
         headers = request.headers.copy()  # keeps the spelling, order and repeats of the rest
         for name in before.headers.keys() - after.headers.keys():
             del headers[name]
@@ -62,18 +62,18 @@ class _Transport(_EitherLibrary):  # type: ignore[misc]
             stream=stream,
             extensions=request.extensions,
         )
-        return flight, edited
+        return pending, edited
 
 
 class Transport(_Transport):
     """For a `Client`: `httpx2.Client(transport=Transport(session="ses_1"))`."""
 
     def handle_request(self, request: Any) -> Any:
-        flight, sent = self._prepare(request, request.read() if _is_model_call(request) else b"")
+        pending, sent = self._prepare(request, request.read() if _is_model_call(request) else b"")
         if self._inner:
-            return _tapped(request, self._inner.handle_request(sent), flight)
+            return _tapped(request, self._inner.handle_request(sent), pending)
         client = self._client(_library(request).Client)
-        return _tapped(request, client.send(sent, stream=True), flight)
+        return _tapped(request, client.send(sent, stream=True), pending)
 
     def close(self) -> None:
         for sender in filter(None, (self._inner, *self._clients.values())):
@@ -92,11 +92,11 @@ class AsyncTransport(_Transport):
 
     async def handle_async_request(self, request: Any) -> Any:
         body = await request.aread() if _is_model_call(request) else b""
-        flight, sent = self._prepare(request, body)
+        pending, sent = self._prepare(request, body)
         if self._inner:
-            return _tapped(request, await self._inner.handle_async_request(sent), flight)
+            return _tapped(request, await self._inner.handle_async_request(sent), pending)
         client = self._client(_library(request).AsyncClient)
-        return _tapped(request, await client.send(sent, stream=True), flight)
+        return _tapped(request, await client.send(sent, stream=True), pending)
 
     async def aclose(self) -> None:
         for sender in filter(None, (self._inner, *self._clients.values())):
@@ -113,9 +113,9 @@ class AsyncTransport(_Transport):
 class _Tap:
     """A reply's body, which the engine sees as it passes. No chunk waits for a later one."""
 
-    def __init__(self, response: Any, flight: Flight) -> None:
+    def __init__(self, response: Any, pending: PendingCall) -> None:
         self._response = response
-        self._flight = flight
+        self._flight = pending
 
     def __iter__(self) -> Iterator[bytes]:
         try:
@@ -142,10 +142,10 @@ class _Tap:
         await self._response.aclose()
 
 
-def _tapped(request: Any, response: Any, flight: Flight) -> Any:
-    if flight.mutation is None:
+def _tapped(request: Any, response: Any, pending: PendingCall) -> Any:
+    if pending.mutation is None:
         return response
-    flight.begin(response.status_code, response.headers.get("content-type", ""))
+    pending.begin(response.status_code, response.headers.get("content-type", ""))
     headers = response.headers.copy()
     if headers.pop("content-encoding", None):  # The tap hands on what it has decompressed.
         headers.pop("content-length", None)
@@ -153,7 +153,7 @@ def _tapped(request: Any, response: Any, flight: Flight) -> Any:
     return library.Response(
         response.status_code,
         headers=headers,
-        stream=_tap_class(library)(response, flight),
+        stream=_tap_class(library)(response, pending),
         extensions=response.extensions,
     )
 

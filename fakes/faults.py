@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 from xxhash import xxh3_64_intdigest
 
-from cacheproof.fakes.cache.call import Call, Luck
+from cacheproof.fakes.cache.call import Call, InjectedFault
 from cacheproof.wire.errors import InputError, Refusal
 
 Chance = Annotated[float, Meta(ge=0, le=1)]
@@ -32,7 +32,7 @@ class Faults(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The chance that a reply leaves before its cache diagnosis is ready."""
 
 
-class Dice:
+class FaultInjector:
     """Decides which requests the faults strike. A seed and a request order fix the outcome."""
 
     def __init__(self, faults: Faults) -> None:
@@ -58,13 +58,13 @@ class Dice:
             return Refusal(400, "Unsupported parameter: ttl", "unsupported_parameter", "ttl")
         return None
 
-    def luck(self, call: Call) -> Luck:
+    def fault(self, call: Call) -> InjectedFault:
         replicas = self.faults.replicas
         if call.affinity is None:
             replica = self._random.randrange(replicas)
         else:
             replica = xxh3_64_intdigest(call.affinity.encode()) % replicas
-        return Luck(replica, self.strikes(self.faults.miss), self.faults.write_delay_s)
+        return InjectedFault(replica, self.strikes(self.faults.miss), self.faults.write_delay_s)
 
 
 def faults_from(settings: Mapping[str, object]) -> Faults:

@@ -13,7 +13,7 @@ from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
 from cacheproof.fakes.clock import Clock
-from cacheproof.fakes.faults import Dice, Faults
+from cacheproof.fakes.faults import FaultInjector, Faults
 from cacheproof.fakes.replies.defaults import compose
 from cacheproof.fakes.replies.diagnostics import diagnostics
 from cacheproof.fakes.script import Script
@@ -22,7 +22,7 @@ from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import InputError, Refusal, TooLarge
 from cacheproof.wire.exchange import NO_BODY, Exchange, Response
 from cacheproof.wire.formats.messages import Reply
-from cacheproof.wire.formats.replies import Body, reply_events, write_error, write_reply
+from cacheproof.wire.formats.replies import ReplyBody, reply_events, write_error, write_reply
 from cacheproof.wire.formats.side_replies import (
     counted_request,
     write_count,
@@ -80,14 +80,14 @@ class Host:
         self.lock = threading.Lock()
         """Held while a request is answered and observed."""
         self._simulation = Simulation(self.rulebook, provider)
-        self._dice = Dice(faults or Faults())
+        self._injector = FaultInjector(faults or Faults())
         self._observer = observer
         # Ids differ between hosts, so that a stale one is unknown, yet repeat with a stopped clock.
         self._born = self.clock.now()
 
     def misbehave(self, faults: Faults) -> None:
         """From the next request on. `Faults()` ends it."""
-        self._dice = Dice(faults)
+        self._injector = FaultInjector(faults)
 
     def handle(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
         """Answer one request. The method `WS` stands for one WebSocket frame."""
@@ -135,39 +135,39 @@ class Host:
         return outcome
 
     def _generate(self, exchange: Exchange) -> tuple[Call | None, Answer | Refusal]:
-        if outage := self._dice.outage():
+        if outage := self._injector.outage():
             return None, outage
         call = self._simulation.admit(exchange, self.requests)
         assert call is not None, "the route is that of a model call"
-        call.refusal = call.refusal or self._dice.refusal(call)
+        call.refusal = call.refusal or self._injector.refusal(call)
         if call.refusal:
             return call, call.refusal
 
-        self._simulation.use_cache(call, self._dice.luck(call))
+        self._simulation.use_cache(call, self._injector.fault(call))
         serial = xxh3_128_hexdigest(f"{self._born} {call.index}".encode())[:24]
         reply = compose(call, self.script, serial, int(self.clock.now()))
-        extra = diagnostics(call, self._simulation.recall, self._dice)
+        extra = diagnostics(call, self._simulation.recall, self._injector)
         self._simulation.answered(call, reply.id, reply.usage.output if reply.usage else 0)
         exchange.response = Response(id=reply.id, model=reply.model)
         return call, self._write(exchange, call, reply, extra)
 
     def _write(self, exchange: Exchange, call: Call, reply: Reply, extra: Json) -> Answer:
-        wishes, style = call.prompt.wishes, call.rules.usage_style
-        stream = call.route.stream or wishes.stream or exchange.method == "WS"
+        reply_options, style = call.prompt.reply_options, call.rules.usage_style
+        stream = call.route.stream or reply_options.stream or exchange.method == "WS"
         if exchange.method == "WS":
             events = reply_events(call.route, reply, style=style, extra=extra)
-            body = Body(_JSON, [msgspec.json.encode(event) for event in events])
+            body = ReplyBody(_JSON, [msgspec.json.encode(event) for event in events])
         else:
             body = write_reply(
                 call.route,
                 reply,
                 style=style,
                 stream=stream,
-                stream_usage=wishes.stream_usage,
+                stream_usage=reply_options.stream_usage,
                 extra=extra,
                 array="alt=sse" not in exchange.url,
             )
-        cut = stream and self._dice.strikes(self._dice.faults.cut_stream)
+        cut = stream and self._injector.strikes(self._injector.faults.cut_stream)
         chunks = body.chunks[: len(body.chunks) // 2] if cut else body.chunks
         return Answer(200, {"content-type": body.content_type}, chunks, cut)
 
@@ -204,7 +204,7 @@ class Host:
         body = write_error(route or _ANY_ROUTE, refusal, style)
         headers = {"content-type": body.content_type, **body.headers}
         if refusal.status == 429:
-            headers["retry-after"] = str(self._dice.faults.retry_after_s)
+            headers["retry-after"] = str(self._injector.faults.retry_after_s)
         return Answer(refusal.status, headers, body.chunks)
 
 

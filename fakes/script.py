@@ -53,10 +53,10 @@ class Script:
 
     def _suits(self, step: Step, prompt: Prompt, has_tools: bool) -> bool:
         if has_tools:
-            return not (step.calls and prompt.wishes.forbids_tools)
+            return not (step.calls and prompt.reply_options.forbids_tools)
         if self._seen_tools or any(later.calls for later in self._steps):
             return False
-        return prompt.wishes.schema is None or step.text is None or _is_json(step.text)
+        return prompt.reply_options.schema is None or step.text is None or _is_json(step.text)
 
 
 def _is_json(text: str) -> bool:

@@ -6,11 +6,11 @@ from typing import Any
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check
 from cacheproof.canaries.prompts import Bench
-from cacheproof.canaries.records import Diagnostics, Plan, Sample
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.records import DiagnosticsCanaryRecord, Plan, Sample
+from cacheproof.canaries.target import CanaryTarget
 from cacheproof.wire.formats.messages import Tool
 
-RECORD = Diagnostics
+RECORD = DiagnosticsCanaryRecord
 _NOT_FOUND = "previous_message_not_found"
 _SHORT_GAP_S = 300
 _TRIES = 3
@@ -29,13 +29,13 @@ _CHANGES: dict[str, tuple[dict[str, Any], str]] = {
 """What a request changes, and the answer that is documented for it."""
 
 
-def obstacle(target: Target) -> str | None:
+def obstacle(target: CanaryTarget) -> str | None:
     if target.endpoint.format != "anthropic-messages" or not target.rules.diagnostics:
         return f"{target.rules.provider} does not have Anthropic's cache diagnostics"
     return None
 
 
-def plan(target: Target) -> Plan:
+def plan(target: CanaryTarget) -> Plan:
     gaps = _gaps(target.options.waits)
     calls, spares = 2 * (len(_CHANGES) + len(gaps)), 2 * (_TRIES - 1) * len(_CHANGES)
     return plan_for(target, calls, spares, sum(gaps))
@@ -59,7 +59,7 @@ def conduct(bench: Bench) -> None:
         bench.read(f"after {gap:g}s", first, at, True, **_START, previous_id=first.reply_id)
 
 
-def conclude(record: Diagnostics, target: Target) -> bool:
+def conclude(record: DiagnosticsCanaryRecord, target: CanaryTarget) -> bool:
     basis = target.rules.basis("diagnostics")
     links = [pair for pair in pairwise(record.samples) if _is_link(*pair)]
     record.answers = {second.label: second.diagnosis or "" for _, second in links}

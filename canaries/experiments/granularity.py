@@ -13,7 +13,7 @@ from cacheproof.canaries.drift import check
 from cacheproof.canaries.prompts import Bench
 from cacheproof.canaries.records import Check, Granularity, Plan, Sample
 from cacheproof.canaries.statistics import JITTER, Edge, Trial, trials
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.target import CanaryTarget
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.fakes.cache.tokens import REPLY_PRIMER
 
@@ -28,11 +28,11 @@ _RESOLUTION = 2 * JITTER
 """Tokens to which the tail and the minimum are narrowed, and may differ from a rule."""
 
 
-def obstacle(target: Target) -> str | None:
+def obstacle(target: CanaryTarget) -> str | None:
     return None
 
 
-def plan(target: Target) -> Plan:
+def plan(target: CanaryTarget) -> Plan:
     return plan_for(target, calls=68, spares=112)
 
 
@@ -50,7 +50,7 @@ def conduct(bench: Bench) -> None:
         bench.pairs(MINIMUM, sizes, next_turn=True)
 
 
-def conclude(record: Granularity, target: Target) -> bool:
+def conclude(record: Granularity, target: CanaryTarget) -> bool:
     hits = _hits(record.samples)
     record.step_tokens = _step(hits)
     if record.step_tokens is None:

@@ -15,7 +15,7 @@ from cacheproof.canaries.experiments.expiry_search import (
 from cacheproof.canaries.prompts import Bench
 from cacheproof.canaries.records import Lifetime, Plan, Sample
 from cacheproof.canaries.statistics import Trial, trials
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.target import CanaryTarget
 
 RECORD = Lifetime
 _WAITS_MIN = (2, 4, 6, 9, 15, 25, 35, 55, 70)
@@ -28,7 +28,7 @@ _OVERTIME_S = 60
 """The most by which settling renewal may keep a run past its longest wait."""
 
 
-def waits_for(target: Target) -> tuple[float, ...]:
+def waits_for(target: CanaryTarget) -> tuple[float, ...]:
     """The default waits, and more around a retention that they would not reach."""
     usual = [60.0 * minutes for minutes in _WAITS_MIN]
     retention = target.rules.ttls.get(target.options.ttl or "", 0)
@@ -36,7 +36,7 @@ def waits_for(target: Target) -> tuple[float, ...]:
     return target.options.waits or (*usual, *longer)
 
 
-def obstacle(target: Target) -> str | None:
+def obstacle(target: CanaryTarget) -> str | None:
     ttl, offered = target.options.ttl, target.rules.ttls
     if ttl and ttl not in offered and not target.options.base_url:
         return (
@@ -45,7 +45,7 @@ def obstacle(target: Target) -> str | None:
     return None
 
 
-def plan(target: Target) -> Plan:
+def plan(target: CanaryTarget) -> Plan:
     waits = waits_for(target)
     waiting_s = sum(waits) + 7 * waits[-1] if target.options.sequential else waits[-1]
     return plan_for(target, 45 + 5 * len(waits), 85 + len(waits), waiting_s, target.options.ttl)
@@ -82,7 +82,7 @@ def conduct(bench: Bench) -> None:
             _keep_reading(bench, entries, hops, expired_s)
 
 
-def conclude(record: Lifetime, target: Target) -> bool:
+def conclude(record: Lifetime, target: CanaryTarget) -> bool:
     ttl, rules = target.options.ttl, target.rules
     bracket(record, ttl)
     record.ttl, record.renews = ttl, _renews(record.samples, ttl)

@@ -7,7 +7,7 @@ from cacheproof.canaries.client import Affinity
 from cacheproof.canaries.prompts import Bench
 from cacheproof.canaries.records import MissRate, Plan, Rate
 from cacheproof.canaries.statistics import trials, wilson
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.target import CanaryTarget
 
 RECORD = MissRate
 _READS = 3
@@ -15,11 +15,11 @@ _ARMS: dict[str, Affinity] = {"unkeyed": "none", "keyed": "all"}
 _FEWEST_CALLS = 5
 
 
-def obstacle(target: Target) -> str | None:
+def obstacle(target: CanaryTarget) -> str | None:
     return None
 
 
-def plan(target: Target) -> Plan:
+def plan(target: CanaryTarget) -> Plan:
     calls = len(_arms(target)) * target.options.chains * (1 + _READS)
     return plan_for(target, calls, spares=0)
 
@@ -39,7 +39,7 @@ def conduct(bench: Bench) -> None:
                 bench.read(arm, written, written.received + pause_s, affinity=_ARMS[arm])
 
 
-def conclude(record: MissRate, target: Target) -> bool:
+def conclude(record: MissRate, target: CanaryTarget) -> bool:
     for arm in _ARMS:
         found = trials(record.samples, arm)
         warm = {trial.sample for trial in found if trial.read_any}
@@ -63,5 +63,5 @@ def conclude(record: MissRate, target: Target) -> bool:
     return sum(rate.calls for rate in record.rates) >= _FEWEST_CALLS
 
 
-def _arms(target: Target) -> list[str]:
+def _arms(target: CanaryTarget) -> list[str]:
     return list(_ARMS) if target.rules.affinity else ["unkeyed"]

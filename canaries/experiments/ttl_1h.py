@@ -14,7 +14,7 @@ from cacheproof.canaries.experiments.expiry_search import (
 from cacheproof.canaries.prompts import CONTROL, Bench
 from cacheproof.canaries.records import Hour, Plan, Sample
 from cacheproof.canaries.statistics import Odds, trials
-from cacheproof.canaries.target import Target
+from cacheproof.canaries.target import CanaryTarget
 
 RECORD = Hour
 HOUR = "1h"
@@ -23,18 +23,18 @@ _COUNTING_FORMATS = ("anthropic-messages", "bedrock-converse")
 _ASK, _RESEND = "ask", "resend"
 
 
-def waits_for(target: Target) -> tuple[float, ...]:
+def waits_for(target: CanaryTarget) -> tuple[float, ...]:
     """The first is past the default lifetime."""
     return (target.options.waits or _WAITS_S)[: 1 if target.options.quick else None]
 
 
-def obstacle(target: Target) -> str | None:
+def obstacle(target: CanaryTarget) -> str | None:
     if HOUR not in target.rules.ttls:
         return f"the rules for {target.model} at {target.rules.provider} have no ttl of 1h"
     return None
 
 
-def plan(target: Target) -> Plan:
+def plan(target: CanaryTarget) -> Plan:
     waits = waits_for(target)
     sequential_s = sum(waits) + 6 * (waits[0] + waits[-1])
     waiting_s = sequential_s if target.options.sequential else waits[-1]
@@ -65,7 +65,7 @@ def conduct(bench: Bench) -> None:
         alive = alive and hour.survives(wait)
 
 
-def conclude(record: Hour, target: Target) -> bool:
+def conclude(record: Hour, target: CanaryTarget) -> bool:
     samples, rules, waits = record.samples, target.rules, waits_for(target)
     asked = next((each for each in reversed(samples) if each.label == _ASK), None)
     if asked is None:

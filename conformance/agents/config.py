@@ -24,7 +24,7 @@ _PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|(?<!\$)\{(\w+)\}")
 _EVERYWHERE = ("url", "here", "home", "project", "session")
 
 
-class Tool(Struct, frozen=True, forbid_unknown_fields=True):
+class AgentTool(Struct, frozen=True, forbid_unknown_fields=True):
     """The one tool that the host may call. The agent really runs it."""
 
     name: Words
@@ -46,7 +46,7 @@ class Agent(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     version: Command | None = None
     install: str | None = None
     instructions: str | None = None
-    tool: Tool | None = None
+    tool: AgentTool | None = None
     modes: Modes | None = None
     env: dict[Annotated[str, Meta(pattern=r"^[^=]+$")], str] = {}
     pass_env: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ from cacheproof.conformance.agents.config import load_agent
 from cacheproof.conformance.agents.session import Setting, conversation
 from cacheproof.conformance.agents.step_checks import why_unplayable, why_unprovoked
 from cacheproof.conformance.agents.workspace import Calendar, Change
-from cacheproof.conformance.result import Trace
+from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Scenario
 from cacheproof.conformance.scenarios.steps import Say
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -31,9 +31,9 @@ def play(
     scenarios: Sequence[Scenario],
     rulebook: Rulebook,
     timeout_s: float,
-    on_done: Callable[[Trace], None],
+    on_done: Callable[[TraceResult], None],
     save: Path | None = None,
-) -> list[Trace]:
+) -> list[TraceResult]:
     """A trace for each scenario, yet to be concluded. `agent` is a built-in name or a file.
 
     `timeout_s` is for one turn. The folder `save` gets each scenario's requests.
@@ -42,14 +42,14 @@ def play(
     subject = _identify(setting)
     if save:
         save.mkdir(parents=True, exist_ok=True)
-    traces: list[Trace] = []
+    traces: list[TraceResult] = []
     for scenario in scenarios:
         source = f"{subject}: {scenario.name}"
         # An agent that cannot start would only take as long to fail again.
         unreachable = any(trace.problem and not trace.requests for trace in traces)
         why = _UNREACHABLE if unreachable else why_unplayable(setting.agent, scenario.steps)
         if why:
-            trace = Trace(source=source, not_run=why)
+            trace = TraceResult(source=source, not_run=why)
         else:
             trace = _play(setting, scenario, source, save and save / f"{scenario.name}.jsonl")
         traces.append(replace(trace, scenario=scenario.name, subject=subject))
@@ -73,7 +73,7 @@ def _identify(setting: Setting) -> str:
     raise InputError(f"{agent.name}: {why} Its last line was {last_line!r}.{hint}")
 
 
-def _play(setting: Setting, scenario: Scenario, source: str, save: Path | None) -> Trace:
+def _play(setting: Setting, scenario: Scenario, source: str, save: Path | None) -> TraceResult:
     calendar = Calendar(datetime.now(UTC))
     with conversation(setting, calendar, source, save) as talk:
         trace = talk.play(scenario.steps)

@@ -20,8 +20,8 @@ from cacheproof.conformance.agents.workspace import (
     note_path,
 )
 from cacheproof.conformance.harness.egress import Guard
-from cacheproof.conformance.harness.harness import Rig
-from cacheproof.conformance.result import Trace
+from cacheproof.conformance.harness.harness import Harness
+from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios.steps import Say, Step, Wait
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.clock import Clock
@@ -43,29 +43,33 @@ class Setting(Struct, frozen=True):
     timeout_s: float
 
 
-class Conversation:
-    def __init__(self, setting: Setting, rig: Rig, guard: Guard, workspace: Workspace) -> None:
+class AgentSession:
+    def __init__(
+        self, setting: Setting, harness: Harness, guard: Guard, workspace: Workspace
+    ) -> None:
         self._agent, self._timeout_s = setting.agent, setting.timeout_s
-        self._rig, self._guard = rig, guard
+        self._harness, self._guard = harness, guard
         self._notes = cycle(range(NOTES))
         self.workspace = workspace
         self.turns: dict[int, Turn] = {}
         """By the position of their step."""
 
-    def play(self, steps: Sequence[Step]) -> Trace:
+    def play(self, steps: Sequence[Step]) -> TraceResult:
         """Up to the first turn that goes wrong. A restart needs nothing: each turn is one."""
         for position, step in enumerate(steps):
             if isinstance(step, Wait):
-                self._rig.host.clock.advance(step.minutes * 60)
+                self._harness.host.clock.advance(step.minutes * 60)
             elif isinstance(step, Change):
                 self.workspace.apply(step)
             elif isinstance(step, Say) and (fault := self._say(position, step)):
-                return self._rig.trace([f"Turn {len(self.turns)}: {fault}\n{self.last_output()}"])
-        return self._rig.trace()
+                return self._harness.trace(
+                    [f"Turn {len(self.turns)}: {fault}\n{self.last_output()}"]
+                )
+        return self._harness.trace()
 
     def run(self, template: Sequence[str], prompt: str = "", requests: int = 0) -> str | None:
         """Run one of the agent's commands. None if it succeeded, and otherwise how it failed."""
-        host = self._rig.host
+        host = self._harness.host
         limit = host.requests + requests + _SPARE_REQUESTS
         failure = self.workspace.run(
             self.workspace.command(template, prompt),
@@ -83,7 +87,7 @@ class Conversation:
 
     def _say(self, position: int, say: Say) -> str | None:
         """Play a turn, and say what went wrong if it did not go as scripted."""
-        host, tool = self._rig.host, self._agent.tool
+        host, tool = self._harness.host, self._agent.tool
         steps = say.tool_steps if tool else 0
         notes = [list(islice(self._notes, say.parallel)) for _ in range(steps)]
         calls = [list(map(self._call, some)) for some in notes]
@@ -121,7 +125,7 @@ class Conversation:
         return ToolCall(tool.name, arguments, namespace=tool.namespace)
 
     def _continues(self, previous: Turn, turn: Turn) -> bool:
-        threads = {request.index: request.thread for request in self._rig.trace().requests}
+        threads = {request.index: request.thread for request in self._harness.trace().requests}
         before, now = ({threads.get(at) for at in one.main_requests()} for one in (previous, turn))
         return bool(before & now - {None})
 
@@ -129,15 +133,15 @@ class Conversation:
 @contextmanager
 def conversation(
     setting: Setting, calendar: Calendar, source: str = "", save: Path | None = None
-) -> Iterator[Conversation]:
+) -> Iterator[AgentSession]:
     # The clock stands still between waits, so that a slow machine lets no entry expire.
-    rig = Rig(source, rulebook=setting.rulebook, clock=Clock(stopped_at=time.time()))
+    harness = Harness(source, rulebook=setting.rulebook, clock=Clock(stopped_at=time.time()))
     with (
         # With a digit in it, the path is left out when the wording of prompts is compared.
         TemporaryDirectory(prefix="cacheproof-0", ignore_cleanup_errors=True) as root,
         Guard(setting.rulebook) as guard,
-        rig.saving(save),
-        Server(rig.host) as server,
+        harness.saving(save),
+        Server(harness.host) as server,
     ):
         workspace = Workspace(setting.agent, setting.here, Path(root), server.url, calendar)
-        yield Conversation(setting, rig, guard, workspace)
+        yield AgentSession(setting, harness, guard, workspace)

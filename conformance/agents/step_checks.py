@@ -11,7 +11,7 @@ from datetime import date
 from cacheproof.conformance.agents.config import Agent
 from cacheproof.conformance.agents.turn import Turn
 from cacheproof.conformance.agents.workspace import Change
-from cacheproof.conformance.result import Trace
+from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios.steps import (
     EditInstructions,
     NextDay,
@@ -43,7 +43,11 @@ def why_unplayable(agent: Agent, steps: Sequence[Step]) -> str | None:
 
 
 def why_unprovoked(
-    steps: Sequence[Step], turns: dict[int, Turn], trace: Trace, next_day: date, opening: Opening
+    steps: Sequence[Step],
+    turns: dict[int, Turn],
+    trace: TraceResult,
+    next_day: date,
+    opening: Opening,
 ) -> str | None:
     """The first step that had no effect. One before the first turn only sets the scene."""
     for position, step in enumerate(steps):
@@ -68,7 +72,7 @@ def why_unprovoked(
     return None
 
 
-def _compacts(trace: Trace, turn: Turn) -> bool:
+def _compacts(trace: TraceResult, turn: Turn) -> bool:
     return any(
         finding.code == "compaction" and max(finding.requests) > min(turn.prompts)
         for finding in trace.findings

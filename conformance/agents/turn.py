@@ -32,7 +32,7 @@ class Turn(Script):
         self.prompts[self._index()] = prompt
         shrank = len(prompt.history) <= self._longest
         if self._wants_summary(prompt, shrank):
-            return Step(text=None if prompt.wishes.schema is not None else _SUMMARY)
+            return Step(text=None if prompt.reply_options.schema is not None else _SUMMARY)
         if (step := super().next_for(prompt)) is None:
             return None
         self._longest = max(self._longest, len(prompt.history))

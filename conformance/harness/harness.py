@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from cacheproof.conformance.judge import Judge
-from cacheproof.conformance.result import Trace
+from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.traces import TraceWriter
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -31,7 +31,7 @@ def one_problem(problems: Iterable[str | None]) -> str | None:
     return "\n".join(filter(None, lines)) or None
 
 
-class Rig:
+class Harness:
     """Send requests to `.host`, by any door, and ask for `.trace()` at any time."""
 
     def __init__(
@@ -66,7 +66,9 @@ class Rig:
             finally:
                 self._writer = None
 
-    def trace(self, problems: Iterable[str | None] = (), remarks: Iterable[str] = ()) -> Trace:
+    def trace(
+        self, problems: Iterable[str | None] = (), remarks: Iterable[str] = ()
+    ) -> TraceResult:
         """What the judge makes of it so far. Any of `problems` denies it a verdict."""
         with self.host.lock:
             trace = self._judge.trace()

@@ -11,11 +11,11 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from cacheproof.conformance.harness.recorder import Passage
+from cacheproof.conformance.harness.recorder import RawExchange
 from cacheproof.conformance.harness.upstream import Upstream
 from cacheproof.conformance.traces.importers.values import header_map
 from cacheproof.engine import Request
-from cacheproof.engine.middleware import Flight
+from cacheproof.engine.middleware import PendingCall
 from cacheproof.fakes.loopback import HEADER_BYTES, LoopbackServer, read_body
 from cacheproof.wire.errors import Refusal
 from cacheproof.wire.exchange import Exchange
@@ -42,8 +42,8 @@ class Proxy(LoopbackServer):
         self,
         upstream: Upstream,
         listener: socket.socket,
-        record: Callable[[Passage], None],
-        prepare: Callable[[Request], Flight] | None = None,
+        record: Callable[[RawExchange], None],
+        prepare: Callable[[Request], PendingCall] | None = None,
     ) -> None:
         super().__init__(listener)
         self._upstream = upstream
@@ -87,23 +87,23 @@ class Proxy(LoopbackServer):
         body = await read_body(request) if route_of(request.method, url) else b""
         sent = Request(url, header_map(headers), body, request.method)
         whole = request.content.at_eof()
-        flight = self._prepare(sent) if self._prepare else None
-        sent = flight.request if flight else sent
+        pending = self._prepare(sent) if self._prepare else None
+        sent = pending.request if pending else sent
         exchange = Exchange(ts=time.time(), method=sent.method, url=url, headers=sent.headers)
-        passage = Passage(exchange, sent.body)
+        raw = RawExchange(exchange, sent.body)
         try:
-            return await self._relay(request, passage, whole, flight)
+            return await self._relay(request, raw, whole, pending)
         finally:
-            if flight:
-                flight.finish()
+            if pending:
+                pending.finish()
             # Waiting holds back this connection's next request, which bounds the backlog.
-            recorded = self._recording.submit(self._record, passage)
+            recorded = self._recording.submit(self._record, raw)
             await asyncio.shield(asyncio.wrap_future(recorded))
 
     async def _relay(
-        self, request: web.Request, passage: Passage, whole: bool, flight: Flight | None
+        self, request: web.Request, raw: RawExchange, whole: bool, pending: PendingCall | None
     ) -> web.StreamResponse:
-        exchange = passage.exchange
+        exchange = raw.exchange
         # A compressed stream would be held back until a block is full.
         headers = exchange.headers | {"accept-encoding": "identity"}
         if whole:
@@ -113,29 +113,29 @@ class Proxy(LoopbackServer):
                 exchange.method,
                 URL(exchange.url, encoded=True),
                 headers=headers,
-                data=(passage.request or None) if whole else _streamed(passage.request, request),
+                data=(raw.request or None) if whole else _streamed(raw.request, request),
                 allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            return await self._no_answer(request, passage, error)
+            return await self._no_answer(request, raw, error)
         async with answer:
             exchange.status = answer.status
-            if flight:
-                flight.begin(answer.status, answer.content_type)
-            return await _pass_back(request, answer, passage, flight)
+            if pending:
+                pending.begin(answer.status, answer.content_type)
+            return await _pass_back(request, answer, raw, pending)
 
     async def _no_answer(
-        self, request: web.Request, passage: Passage, error: Exception
+        self, request: web.Request, raw: RawExchange, error: Exception
     ) -> web.StreamResponse:
         # Most of these errors quote the URL, whose query may hold a key.
         cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else None
         message = f"cacheproof proxy: no answer from {self._upstream.url}: "
         refusal = Refusal(502, message + str(cause or type(error).__name__))
-        route = route_of(request.method, passage.exchange.url) or Route("openai-chat")
+        route = route_of(request.method, raw.exchange.url) or Route("openai-chat")
         body = write_error(route, refusal)
-        passage.exchange.status, passage.reply = 502, bytearray().join(body.chunks)
+        raw.exchange.status, raw.reply = 502, bytearray().join(body.chunks)
         headers = body.headers | {"content-type": body.content_type}
-        return web.Response(status=502, headers=headers, body=passage.reply)
+        return web.Response(status=502, headers=headers, body=raw.reply)
 
 
 async def _streamed(start: bytes, request: web.Request) -> AsyncIterator[bytes]:
@@ -145,21 +145,24 @@ async def _streamed(start: bytes, request: web.Request) -> AsyncIterator[bytes]:
 
 
 async def _pass_back(
-    request: web.Request, answer: aiohttp.ClientResponse, passage: Passage, flight: Flight | None
+    request: web.Request,
+    answer: aiohttp.ClientResponse,
+    raw: RawExchange,
+    pending: PendingCall | None,
 ) -> web.StreamResponse:
     headers = _passed_on(answer.headers)
     if answer.headers.get("content-encoding", "").lower() in ("gzip", "deflate", "br", "zstd"):
         stale = ("content-encoding", "content-length")  # aiohttp has undone the encoding.
         headers = [(name, value) for name, value in headers if name.lower() not in stale]
     response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=headers)
-    is_kept = route_of(request.method, passage.exchange.url) is not None
+    is_kept = route_of(request.method, raw.exchange.url) is not None
     with suppress(aiohttp.ClientError, OSError):
         await response.prepare(request)
         async for chunk in answer.content.iter_any():
-            if is_kept and len(passage.reply) < BODY_BYTES:
-                passage.reply += chunk
-                if flight:
-                    flight.feed(chunk)
+            if is_kept and len(raw.reply) < BODY_BYTES:
+                raw.reply += chunk
+                if pending:
+                    pending.feed(chunk)
             await response.write(chunk)
         await response.write_eof()
         return response

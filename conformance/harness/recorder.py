@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from cacheproof.conformance.harness.harness import REMEMBERED_REQUESTS, one_problem
 from cacheproof.conformance.judge import Judge
-from cacheproof.conformance.result import Finding, Trace
+from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.conformance.traces import TraceWriter
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.simulation import Simulation
@@ -18,7 +18,7 @@ from cacheproof.wire.formats.replies import ReplyReader
 from cacheproof.wire.routes import route_of
 
 
-class Passage(Struct):
+class RawExchange(Struct):
     """An exchange as the proxy saw it, with its bodies still in bytes."""
 
     exchange: Exchange
@@ -42,11 +42,11 @@ class Recorder:
         self._count = 0
         self._problems: dict[str, str] = {}
 
-    def record(self, passage: Passage) -> None:
+    def record(self, raw: RawExchange) -> None:
         index, self._count = self._count, self._count + 1
-        exchange = passage.exchange
+        exchange = raw.exchange
         try:
-            _fill(passage)
+            _fill(raw)
             self._save(exchange, index)
             if call := self._judge.replay(self._simulation, exchange, index):
                 self._on_call(call, exchange, self._judge.latest_findings())
@@ -54,7 +54,7 @@ class Recorder:
             # Only a problem's first line survives redaction, and a message may quote the prompt.
             self._note("unjudged", f"Request {index} could not be judged.\n{error!r}")
 
-    def trace(self) -> Trace:
+    def trace(self) -> TraceResult:
         trace = self._judge.trace()
         trace.problem = one_problem(self._problems.values())
         return trace
@@ -72,14 +72,14 @@ class Recorder:
             self._on_problem(problem.partition("\n")[0])
 
 
-def _fill(passage: Passage) -> None:
+def _fill(raw: RawExchange) -> None:
     """Other traffic keeps no body, since that of a login holds a credential."""
-    exchange = passage.exchange
+    exchange = raw.exchange
     if route := route_of(exchange.method, exchange.url):
         reader = ReplyReader(route)
-        reader.feed(bytes(passage.reply))
+        reader.feed(bytes(raw.reply))
         exchange.response = reader.response()
         with suppress(InputError):  # Without a body, the request is reported as not judged.
             encoding = exchange.headers.get("content-encoding")
-            exchange.body = as_body(plain_body(passage.request, encoding))
+            exchange.body = as_body(plain_body(raw.request, encoding))
             exchange.mask_keys()

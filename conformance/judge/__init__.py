@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from cacheproof.conformance.judge.ledger import Ledger, findings_of
 from cacheproof.conformance.judge.lineage import Lineage
 from cacheproof.conformance.judge.threads import Node
-from cacheproof.conformance.result import Finding, Trace
+from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
@@ -25,7 +25,7 @@ def judge(
     rulebook: Rulebook | None = None,
     provider: str | None = None,
     prices: Prices = price_of,
-) -> Trace:
+) -> TraceResult:
     """Judge recorded exchanges, with a cache of their own."""
     simulation = Simulation(rulebook or Rulebook(), provider)
     bench = Judge(source, prices=prices)
@@ -75,7 +75,7 @@ class Judge:
         """Those of the last call, as far as can be told before the next."""
         return findings_of(self._open[-1], self._ledger.prices) if self._open else []
 
-    def trace(self) -> Trace:
+    def trace(self) -> TraceResult:
         ledger = self._ledger.copy()
         for node in self._open:
             ledger.enter(node)

@@ -132,7 +132,7 @@ def _plain(prompt: Prompt, excuse: str) -> Prompt:
         return replace(prompt, history=[b for b in prompt.history if b.kind != "reasoning"])
 
     def unsigned(blocks: list[Block]) -> list[Block]:
-        return [replace(block, digest=block.meaning, signature=None) for block in blocks]
+        return [replace(block, cache_hash=block.content_hash, signature=None) for block in blocks]
 
     return replace(prompt, system=unsigned(prompt.system), history=unsigned(prompt.history))
 
@@ -187,12 +187,12 @@ def _tail_code(difference: Difference, earlier: Call, call: Call) -> str | None:
 
 def _lost_whole_messages(rest: list[Block], call: Call, from_the_start: bool) -> bool:
     """The first message or a reply is gone, and the end of the history is still there."""
-    kept = {block.meaning for block in call.prompt.history}
-    gone = list(takewhile(lambda block: block.meaning not in kept, rest))
+    kept = {block.content_hash for block in call.prompt.history}
+    gone = list(takewhile(lambda block: block.content_hash not in kept, rest))
     lost_reply = any(block.role == "assistant" and block.kind != "reasoning" for block in gone)
     first_kept = rest[len(gone) :][:1]
     whole_first = from_the_start and any(block.role == "assistant" for block in first_kept)
-    return rest[-1].meaning in kept and (lost_reply or whole_first)
+    return rest[-1].content_hash in kept and (lost_reply or whole_first)
 
 
 def _history_start(call: Call) -> int:

@@ -59,11 +59,11 @@ def _new_opening(old: Node, node: Node) -> str:
     was, now = likeness.joined(old.prompt.system), likeness.joined(node.prompt.system)
     found = [summary] if (summary := likeness.gained_summary(was, now)) else []
     for block in node.prompt.history:
-        if block.meaning not in known:
+        if block.content_hash not in known:
             if block.kind in ("text", "other"):
                 # A provider's own summary is opaque, and only its type says what it is.
                 found += [text_of(dig(block.value, "type") or block.value)]
-        elif block.role == "assistant" or block.meaning == old.meanings[-1]:
+        elif block.role == "assistant" or block.content_hash == old.meanings[-1]:
             break
     return "\n".join(found)
 
@@ -89,7 +89,7 @@ def _was_compacted(old: Node, node: Node, text: str) -> bool:
     if old.relation == "restarts":
         return False  # A summary that is rewritten at every step is an edit.
     kept, long = set(node.meanings), len(text) >= _SHORTEST_SUMMARY
-    replies = [block.meaning for block in old.prompt.history if block.role == "assistant"]
+    replies = [block.content_hash for block in old.prompt.history if block.role == "assistant"]
     if len(node.meanings) >= len(old.meanings) and not kept.isdisjoint(replies):
         return False
     related = old.head == node.head or not kept.isdisjoint(old.meanings)

@@ -75,12 +75,12 @@ def carries_on(old: Node, node: Node) -> bool:
         # With no new reply it is the same request again, unless its last message holds the loop.
         return len(was) == len(now) == 1 and _grew(old, node)
     kept, history = set(node.meanings), old.prompt.history
-    if replies_in(now) <= replies_in(was) and not any(block.meaning in kept for block in was):
+    if replies_in(now) <= replies_in(was) and not any(block.content_hash in kept for block in was):
         return False
     last_reply = [block for block in history if block.role == "assistant"][-1:]
-    same = [block for block in history if block.meaning in kept]
+    same = [block for block in history if block.content_hash in kept]
     return (
-        any(block.meaning in kept for block in (history[-1], *last_reply))
+        any(block.content_hash in kept for block in (history[-1], *last_reply))
         or len(same) >= _ENOUGH_KEPT * len(history)
         or sum(block.size for block in same) >= _ENOUGH_KEPT * sum(block.size for block in history)
     )

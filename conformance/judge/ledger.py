@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.judge.losses import losses_of
 from cacheproof.conformance.judge.threads import Node
-from cacheproof.conformance.result import Finding, Request, Trace
+from cacheproof.conformance.result import Finding, RequestResult, TraceResult
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.cost import Prices
 
@@ -56,7 +56,7 @@ class Ledger:
     def __init__(self, source: str, prices: Prices, keep: int | None) -> None:
         self.source, self.prices = source, prices
         self.passed_over = 0
-        self._requests: deque[Request] = deque(maxlen=keep)
+        self._requests: deque[RequestResult] = deque(maxlen=keep)
         self._findings: dict[tuple[str, str, str | None], Finding] = {}
         self._remarks: dict[str, None] = {}  # A set that keeps its order.
         self._entered = self._compared = self._threads = self._cacheable = 0
@@ -97,7 +97,7 @@ class Ledger:
             else:
                 old.usd_lost += new.usd_lost
 
-    def trace(self) -> Trace:
+    def trace(self) -> TraceResult:
         remarks = list(self._remarks)
         if self._entered and not self._cacheable:
             remarks.append(_ALL_SMALL)
@@ -105,7 +105,7 @@ class Ledger:
             remarks.append(
                 f"Only the last {len(self._requests):,} of {self._entered:,} are listed."
             )
-        return Trace(
+        return TraceResult(
             source=self.source,
             requests=list(self._requests),
             findings=[
@@ -127,16 +127,18 @@ def _was_compared(node: Node) -> bool:
         return True
     if node.prompt.model != parent.prompt.model:
         return False
-    ours, theirs = ([block.digest for block in each.prompt.blocks[:1]] for each in (node, parent))
+    ours, theirs = (
+        [block.cache_hash for block in each.prompt.blocks[:1]] for each in (node, parent)
+    )
     same_opening = node.head == parent.head and ours == theirs
     read_at_a_breakpoint = node.call.lookup.read_to > 0 and node.call.rules.entries != "prefix"
     return same_opening or read_at_a_breakpoint
 
 
-def _row(node: Node, follows: Node | None) -> Request:
+def _row(node: Node, follows: Node | None) -> RequestResult:
     call, earlier = node.call, follows.call if follows else None
     wait_s = call.seconds_since(earlier) if earlier else None
-    return Request(
+    return RequestResult(
         index=call.index,
         thread=node.thread,
         model=call.prompt.model,

@@ -91,7 +91,7 @@ def _matches_at(pattern: re.Pattern[str], text: str, offset: int) -> bool:
 def asks_for_summary(prompt: Prompt) -> bool:
     last = prompt.history[-1:]
     words = joined(block for block in last if block.kind == "text")
-    return prompt.wishes.compaction or bool(_ASKS_FOR_SUMMARY.search(words))
+    return prompt.reply_options.compaction or bool(_ASKS_FOR_SUMMARY.search(words))
 
 
 def is_summary_call(prompt: Prompt) -> bool:
@@ -118,7 +118,7 @@ def gained_summary(old: str, new: str) -> str:
 def is_labelling_call(prompt: Prompt) -> bool:
     """A title or a routing decision: it reads a conversation without being part of it."""
     return not prompt.tools and (
-        prompt.wishes.schema is not None or bool(_LABELS.search(_opening(prompt)[:100]))
+        prompt.reply_options.schema is not None or bool(_LABELS.search(_opening(prompt)[:100]))
     )
 
 

@@ -65,7 +65,9 @@ def _is_rebuild(difference: Difference, call: Call) -> bool:
     """Some agents put the summary in the system prompt, or move context behind a kept message."""
     if difference.section != Section.SYSTEM:
         return difference.section == Section.HISTORY
-    if difference.old and difference.old.meaning in (b.meaning for b in call.prompt.history):
+    if difference.old and difference.old.content_hash in (
+        b.content_hash for b in call.prompt.history
+    ):
         return True
     was, now = (likeness.without_clocks(text or "") for text in (difference.was, difference.now))
     return bool(likeness.gained_summary(was, now))

@@ -47,7 +47,7 @@ def _unread_entry(earlier: Call, call: Call) -> Loss | None:
         idle_s = call.seconds_since(earlier)
         wait = "" if idle_s is None else f"The wait was {idle_s / 60:,.1f} min."
         return Loss("cache-expired", detail=f"{wait}{assumed}".strip())
-    if left.unlucky or found.unlucky:
+    if left.faulted or found.faulted:
         return Loss("provider-miss")
     if rules.entries == "prefix":
         return None  # The last block grew, and all of it that there was has been read.

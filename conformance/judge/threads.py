@@ -30,8 +30,10 @@ class Node:
     _tip: "Node | None" = None
 
     def __post_init__(self) -> None:
-        self.meanings = [block.meaning for block in self.prompt.history]
-        self.head = hash(tuple(block.digest for block in self.prompt.tools + self.prompt.system))
+        self.meanings = [block.content_hash for block in self.prompt.history]
+        self.head = hash(
+            tuple(block.cache_hash for block in self.prompt.tools + self.prompt.system)
+        )
 
     @property
     def prompt(self) -> Prompt:

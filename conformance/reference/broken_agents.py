@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from cacheproof.conformance.reference.runner import Moment, Variant
 from cacheproof.engine.session import history, prompt
 from cacheproof.wire.formats.messages import (
+    BreakpointOptions,
     Conversation,
-    Marker,
     Message,
     Part,
     Reply,
@@ -64,7 +64,7 @@ def _with_parts(request: Conversation, change: Callable[[int, Part], Part]) -> C
     return replace(request, messages=tuple(messages))
 
 
-def _with_markers(request: Conversation, marker: Marker | None) -> Conversation:
+def _with_markers(request: Conversation, marker: BreakpointOptions | None) -> Conversation:
     """`marker` in place of each that the request has."""
     return replace(
         request,
@@ -231,14 +231,16 @@ def one_breakpoint(request: Conversation, moment: Moment) -> Conversation:
 @_fault("request-refused", "tool-loop")
 def breakpoints_pile_up(request: Conversation, moment: Moment) -> Conversation:
     """Old breakpoints are never taken off."""
-    marked = (replace(m, marker=Marker()) if m.role == "user" else m for m in request.messages)
+    marked = (
+        replace(m, marker=BreakpointOptions()) if m.role == "user" else m for m in request.messages
+    )
     return replace(request, messages=tuple(marked))
 
 
 @_fault("cache-expired", "ttl-hour")
 def ttl_not_sent(request: Conversation, moment: Moment) -> Conversation:
     """The one-hour setting never reaches the wire."""
-    return _with_markers(request, Marker())
+    return _with_markers(request, BreakpointOptions())
 
 
 @_fault("compaction-unshared", "compaction-manual")

@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.conformance.reference.expectations import held_to
+from cacheproof.conformance.reference.expectations import check_expectations
 from cacheproof.conformance.reference.matrix import Subject
-from cacheproof.conformance.reference.runner import FAITHFUL, Move, Player, Variant
-from cacheproof.conformance.result import Trace
+from cacheproof.conformance.reference.runner import FAITHFUL, Move, ScenarioRunner, Variant
+from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Scenario
 from cacheproof.conformance.traces import TraceWriter
 from cacheproof.engine.session import CallFailed
@@ -19,7 +19,7 @@ from cacheproof.wire.exchange import Exchange
 
 
 class Played(Struct):
-    trace: Trace
+    trace: TraceResult
     moves: list[Move]
 
     @property
@@ -34,23 +34,23 @@ def play(
     variant: Variant = FAITHFUL,
     prices: Prices = price_of,
 ) -> Played:
-    player, problem = Player(subject, scenario.setup, rulebook, variant, prices), None
+    runner, problem = ScenarioRunner(subject, scenario.setup, rulebook, variant, prices), None
     try:
         for step in scenario.steps:
-            player.play(step)
+            runner.play(step)
     except CallFailed as failure:
         # A refusal is a finding, and so has a verdict. Any other failure leaves none.
-        if not (player.moves and player.moves[-1].call.refusal):
+        if not (runner.moves and runner.moves[-1].call.refusal):
             problem = f"A call failed, so the scenario was not finished.\n{failure}"
     trace = replace(
-        player.judge.trace(),
+        runner.judge.trace(),
         source=f"{subject.name}: {scenario.name}",
         scenario=scenario.name,
         subject=subject.name,
         problem=problem,
     )
     unmarked = subject.mode == "off" and subject.endpoint.takes_markers
-    return Played(held_to(scenario, trace, player.moves, unmarked), player.moves)
+    return Played(check_expectations(scenario, trace, runner.moves, unmarked), runner.moves)
 
 
 def play_all(
@@ -59,7 +59,7 @@ def play_all(
     variant: Variant = FAITHFUL,
     save: Path | None = None,
     prices: Prices = price_of,
-) -> Iterator[Trace]:
+) -> Iterator[TraceResult]:
     """With `save`, each case's requests are also written to a trace in that folder."""
     for scenario, subject in pairs:
         played = play(scenario, subject, rulebook, variant, prices)

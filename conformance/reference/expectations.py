@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.gate import Accepted, Gate, conclude
 from cacheproof.conformance.reference.runner import Move
-from cacheproof.conformance.result import Finding, Trace
+from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.conformance.scenarios import Break, Scenario
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.tokens import REPLY_PRIMER, Sizes
@@ -26,7 +26,9 @@ STRICT = Gate(fail_on="warning")
 _UNMARKED = Accepted("breakpoint-missing", "Mode off sends no breakpoint, so nothing is cached.")
 
 
-def held_to(scenario: Scenario, trace: Trace, moves: Sequence[Move], unmarked: bool) -> Trace:
+def check_expectations(
+    scenario: Scenario, trace: TraceResult, moves: Sequence[Move], unmarked: bool
+) -> TraceResult:
     """`trace` with its verdict. `unmarked`: the host needs breakpoints, and none are to be sent."""
     awaited = scenario.breaks_of(trace.subject or "")
     accept = dict.fromkeys(Accepted(each.code, each.reason) for each in awaited.values())

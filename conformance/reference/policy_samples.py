@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.engine import Config, Context, Request, apply
-from cacheproof.wire.formats.messages import Conversation, Marker, Message, Text, Tool
+from cacheproof.wire.formats.messages import BreakpointOptions, Conversation, Message, Text, Tool
 from cacheproof.wire.formats.requests import Cloud, request_path, write_request
 from cacheproof.wire.routes import Format
 
@@ -41,7 +41,7 @@ RESPONSES: Format = "openai-responses"
 CHAT: Format = "openai-chat"
 
 
-class Sample(Struct, frozen=True):
+class PolicySample(Struct, frozen=True):
     route: str
     provider: str | None
     format: Format
@@ -57,104 +57,110 @@ _OWN_AFFINITY = {"X-Session-Id": "chosen-by-the-client"}
 
 SAMPLES = {
     "gpt56": (
-        Sample("OpenAI, Responses", "openai", RESPONSES, "gpt-5.6"),
-        Sample("OpenAI, Chat Completions", "openai", CHAT, "gpt-5.6-luna"),
-        Sample("OpenAI, the client's own key", "openai", RESPONSES, "gpt-5.6", key="own-key"),
-        Sample("OpenAI, a later version", "openai", RESPONSES, "gpt-7"),
-        Sample("Azure", "azure", CHAT, "gpt-6-sol"),
-        Sample("ChatGPT backend", "chatgpt", RESPONSES, "gpt-6-luna"),
-        Sample("OpenRouter", "openrouter", CHAT, "openai/gpt-5.6"),
+        PolicySample("OpenAI, Responses", "openai", RESPONSES, "gpt-5.6"),
+        PolicySample("OpenAI, Chat Completions", "openai", CHAT, "gpt-5.6-luna"),
+        PolicySample("OpenAI, the client's own key", "openai", RESPONSES, "gpt-5.6", key="own-key"),
+        PolicySample("OpenAI, a later version", "openai", RESPONSES, "gpt-7"),
+        PolicySample("Azure", "azure", CHAT, "gpt-6-sol"),
+        PolicySample("ChatGPT backend", "chatgpt", RESPONSES, "gpt-6-luna"),
+        PolicySample("OpenRouter", "openrouter", CHAT, "openai/gpt-5.6"),
     ),
     "glm53": (
-        Sample("Z.ai", "glm", CHAT, "glm-5.3"),
-        Sample("Z.ai, Messages", "glm", MESSAGES, "glm-5.3"),
-        Sample("Z.ai, a later version", "glm", CHAT, "glm-6"),
-        Sample("OpenRouter", "openrouter", CHAT, "z-ai/glm-5.3"),
-        Sample("OpenRouter, own header", "openrouter", CHAT, "z-ai/glm-5.3", headers=_OWN_AFFINITY),
-        Sample("OpenRouter, a later version", "openrouter", CHAT, "z-ai/glm-6"),
-        Sample("Unknown gateway", None, CHAT, "z-ai/glm-5.3"),
+        PolicySample("Z.ai", "glm", CHAT, "glm-5.3"),
+        PolicySample("Z.ai, Messages", "glm", MESSAGES, "glm-5.3"),
+        PolicySample("Z.ai, a later version", "glm", CHAT, "glm-6"),
+        PolicySample("OpenRouter", "openrouter", CHAT, "z-ai/glm-5.3"),
+        PolicySample(
+            "OpenRouter, own header", "openrouter", CHAT, "z-ai/glm-5.3", headers=_OWN_AFFINITY
+        ),
+        PolicySample("OpenRouter, a later version", "openrouter", CHAT, "z-ai/glm-6"),
+        PolicySample("Unknown gateway", None, CHAT, "z-ai/glm-5.3"),
     ),
     "mimo26": (
-        Sample("Xiaomi", "mimo", CHAT, "mimo-v2.6-flash"),
-        Sample("Xiaomi, Responses", "mimo", RESPONSES, "mimo-v2.6-pro"),
-        Sample("Xiaomi, UltraSpeed", "mimo", CHAT, "mimo-v2.6-pro-ultraspeed"),
-        Sample("OpenRouter", "openrouter", CHAT, "xiaomi/mimo-v2.6-pro"),
-        Sample(
+        PolicySample("Xiaomi", "mimo", CHAT, "mimo-v2.6-flash"),
+        PolicySample("Xiaomi, Responses", "mimo", RESPONSES, "mimo-v2.6-pro"),
+        PolicySample("Xiaomi, UltraSpeed", "mimo", CHAT, "mimo-v2.6-pro-ultraspeed"),
+        PolicySample("OpenRouter", "openrouter", CHAT, "xiaomi/mimo-v2.6-pro"),
+        PolicySample(
             "OpenRouter, own header", "openrouter", CHAT, "mimo-v2.6-pro", headers=_OWN_AFFINITY
         ),
-        Sample("OpenRouter, a later version", "openrouter", CHAT, "xiaomi/mimo-v2.7-flash"),
+        PolicySample("OpenRouter, a later version", "openrouter", CHAT, "xiaomi/mimo-v2.7-flash"),
     ),
     "deepseek": (
-        Sample("DeepSeek", "deepseek", CHAT, "deepseek-v4-pro"),
-        Sample("DeepSeek, Messages", "deepseek", MESSAGES, "deepseek-flash"),
-        Sample("OpenRouter", "openrouter", CHAT, "deepseek/deepseek-v4-flash"),
+        PolicySample("DeepSeek", "deepseek", CHAT, "deepseek-v4-pro"),
+        PolicySample("DeepSeek, Messages", "deepseek", MESSAGES, "deepseek-flash"),
+        PolicySample("OpenRouter", "openrouter", CHAT, "deepseek/deepseek-v4-flash"),
     ),
     "kimi": (
-        Sample("Moonshot, Chat Completions", "kimi", CHAT, "kimi-k3"),
-        Sample("Moonshot, Responses", "kimi", RESPONSES, "kimi-k3"),
-        Sample("Moonshot, Messages", "kimi", MESSAGES, "kimi-k3"),
-        Sample("OpenRouter", "openrouter", CHAT, "moonshotai/kimi-k2.6"),
+        PolicySample("Moonshot, Chat Completions", "kimi", CHAT, "kimi-k3"),
+        PolicySample("Moonshot, Responses", "kimi", RESPONSES, "kimi-k3"),
+        PolicySample("Moonshot, Messages", "kimi", MESSAGES, "kimi-k3"),
+        PolicySample("OpenRouter", "openrouter", CHAT, "moonshotai/kimi-k2.6"),
     ),
     "claude": (
-        Sample("Anthropic", "anthropic", MESSAGES, _CLAUDE),
-        Sample(
+        PolicySample("Anthropic", "anthropic", MESSAGES, _CLAUDE),
+        PolicySample(
             "Subscription",
             "anthropic",
             MESSAGES,
             _CLAUDE,
             headers={"anthropic-beta": "oauth-2025-04-20"},
         ),
-        Sample("OpenCode Zen", "opencode", MESSAGES, _CLAUDE),
-        Sample("OpenCode Go", "opencode-go", MESSAGES, _CLAUDE),
-        Sample("OpenRouter", "openrouter", CHAT, f"anthropic/{_CLAUDE}"),
-        Sample("Bedrock, Converse", "bedrock", "bedrock-converse", f"us.anthropic.{_CLAUDE}"),
-        Sample("Bedrock, InvokeModel", "bedrock", MESSAGES, f"us.anthropic.{_CLAUDE}", "bedrock"),
-        Sample("Vertex", "vertex", MESSAGES, _CLAUDE, "vertex"),
-        Sample("Unknown gateway", None, CHAT, _CLAUDE),
+        PolicySample("OpenCode Zen", "opencode", MESSAGES, _CLAUDE),
+        PolicySample("OpenCode Go", "opencode-go", MESSAGES, _CLAUDE),
+        PolicySample("OpenRouter", "openrouter", CHAT, f"anthropic/{_CLAUDE}"),
+        PolicySample("Bedrock, Converse", "bedrock", "bedrock-converse", f"us.anthropic.{_CLAUDE}"),
+        PolicySample(
+            "Bedrock, InvokeModel", "bedrock", MESSAGES, f"us.anthropic.{_CLAUDE}", "bedrock"
+        ),
+        PolicySample("Vertex", "vertex", MESSAGES, _CLAUDE, "vertex"),
+        PolicySample("Unknown gateway", None, CHAT, _CLAUDE),
     ),
     "gemini": (
-        Sample("Gemini API", "gemini", "gemini", _GEMINI),
-        Sample("Vertex", "vertex", "gemini", _GEMINI),
-        Sample("OpenCode Zen", "opencode", "gemini", _GEMINI),
-        Sample("OpenCode Go", "opencode-go", "gemini", _GEMINI),
-        Sample("OpenRouter", "openrouter", CHAT, f"google/{_GEMINI}"),
-        Sample("Code Assist", "code-assist", "gemini", _GEMINI),
+        PolicySample("Gemini API", "gemini", "gemini", _GEMINI),
+        PolicySample("Vertex", "vertex", "gemini", _GEMINI),
+        PolicySample("OpenCode Zen", "opencode", "gemini", _GEMINI),
+        PolicySample("OpenCode Go", "opencode-go", "gemini", _GEMINI),
+        PolicySample("OpenRouter", "openrouter", CHAT, f"google/{_GEMINI}"),
+        PolicySample("Code Assist", "code-assist", "gemini", _GEMINI),
     ),
     "qwen": (
-        Sample("DashScope", "qwen", CHAT, _QWEN),
-        Sample("DashScope, Messages", "qwen", MESSAGES, _QWEN),
-        Sample("Coding Plan", "alibaba-coding-plan", CHAT, "qwen3-coder-plus"),
-        Sample("Token Plan", "alibaba-token-plan", CHAT, _QWEN),
-        Sample("OpenCode Go", "opencode-go", MESSAGES, "qwen3.7-plus"),
-        Sample("OpenCode Zen, Messages", "opencode", MESSAGES, "qwen3.7-plus"),
-        Sample("OpenCode Zen, Chat Completions", "opencode", CHAT, _QWEN),
-        Sample("OpenRouter", "openrouter", CHAT, f"qwen/{_QWEN}"),
-        Sample("Qwen OAuth (discontinued)", "qwen-oauth", CHAT, "qwen3-coder-plus"),
+        PolicySample("DashScope", "qwen", CHAT, _QWEN),
+        PolicySample("DashScope, Messages", "qwen", MESSAGES, _QWEN),
+        PolicySample("Coding Plan", "alibaba-coding-plan", CHAT, "qwen3-coder-plus"),
+        PolicySample("Token Plan", "alibaba-token-plan", CHAT, _QWEN),
+        PolicySample("OpenCode Go", "opencode-go", MESSAGES, "qwen3.7-plus"),
+        PolicySample("OpenCode Zen, Messages", "opencode", MESSAGES, "qwen3.7-plus"),
+        PolicySample("OpenCode Zen, Chat Completions", "opencode", CHAT, _QWEN),
+        PolicySample("OpenRouter", "openrouter", CHAT, f"qwen/{_QWEN}"),
+        PolicySample("Qwen OAuth (discontinued)", "qwen-oauth", CHAT, "qwen3-coder-plus"),
     ),
     "grok": (
-        Sample("xAI, Responses", "grok", RESPONSES, _GROK),
-        Sample("xAI, the client's own key", "grok", RESPONSES, _GROK, key="own-key"),
-        Sample("xAI, Chat Completions", "grok", CHAT, _GROK),
-        Sample("OpenCode Go", "opencode-go", CHAT, _GROK, headers={"x-opencode-session": SESSION}),
-        Sample("OpenCode Zen", "opencode", CHAT, _GROK),
-        Sample("OpenRouter", "openrouter", CHAT, f"x-ai/{_GROK}"),
-        Sample("Unknown gateway", None, CHAT, _GROK),
+        PolicySample("xAI, Responses", "grok", RESPONSES, _GROK),
+        PolicySample("xAI, the client's own key", "grok", RESPONSES, _GROK, key="own-key"),
+        PolicySample("xAI, Chat Completions", "grok", CHAT, _GROK),
+        PolicySample(
+            "OpenCode Go", "opencode-go", CHAT, _GROK, headers={"x-opencode-session": SESSION}
+        ),
+        PolicySample("OpenCode Zen", "opencode", CHAT, _GROK),
+        PolicySample("OpenRouter", "openrouter", CHAT, f"x-ai/{_GROK}"),
+        PolicySample("Unknown gateway", None, CHAT, _GROK),
     ),
     "neutral": (
-        Sample("An unknown model", None, CHAT, "house-model"),
-        Sample("An unknown model on OpenRouter", "openrouter", CHAT, "acme/house-model"),
-        Sample("GPT-5.6 on an unknown gateway", None, CHAT, "gpt-5.6"),
-        Sample("GPT before 5.6", "openai", RESPONSES, "gpt-5.5"),
-        Sample("GPT-3.5 as Azure spells it", "azure", CHAT, "gpt-35-turbo"),
-        Sample("A moving GPT alias", "openai", RESPONSES, "gpt-daybreak-blue-latest"),
-        Sample("MiMo before V2.6", "openrouter", CHAT, "xiaomi/mimo-v2.5"),
+        PolicySample("An unknown model", None, CHAT, "house-model"),
+        PolicySample("An unknown model on OpenRouter", "openrouter", CHAT, "acme/house-model"),
+        PolicySample("GPT-5.6 on an unknown gateway", None, CHAT, "gpt-5.6"),
+        PolicySample("GPT before 5.6", "openai", RESPONSES, "gpt-5.5"),
+        PolicySample("GPT-3.5 as Azure spells it", "azure", CHAT, "gpt-35-turbo"),
+        PolicySample("A moving GPT alias", "openai", RESPONSES, "gpt-daybreak-blue-latest"),
+        PolicySample("MiMo before V2.6", "openrouter", CHAT, "xiaomi/mimo-v2.5"),
     ),
 }
 """By policy. The suite fails for a family of the registry that has none."""
 
 
-def request_of(sample: Sample, context: Context) -> Request:
-    marker = Marker() if sample.format in (MESSAGES, "bedrock-converse") else None
+def request_of(sample: PolicySample, context: Context) -> Request:
+    marker = BreakpointOptions() if sample.format in (MESSAGES, "bedrock-converse") else None
     conversation = Conversation(
         model=sample.model,
         system=SYSTEM,
@@ -170,7 +176,7 @@ def request_of(sample: Sample, context: Context) -> Request:
     return Request(f"https://host.example{path}", sample.headers, body)
 
 
-def diff(sample: Sample, context: Context, config: Config | None = None) -> str:
+def diff(sample: PolicySample, context: Context, config: Config | None = None) -> str:
     """`UNCHANGED` only if the URL, the headers and every byte of the body are as they were."""
     before = request_of(sample, context)
     after = apply(before, replace(context, provider=sample.provider), config).request
@@ -183,7 +189,7 @@ def diff(sample: Sample, context: Context, config: Config | None = None) -> str:
     return "\n".join(shown) or "the same JSON in other bytes"
 
 
-def diffs(sample: Sample) -> dict[str, str]:
+def diffs(sample: PolicySample) -> dict[str, str]:
     """By kind of turn. Turns that come out alike share an entry."""
     alike: dict[str, list[str]] = {}
     for turn, context in TURNS.items():

@@ -81,7 +81,7 @@ class _VariedDispatcher(Dispatcher):
         return self._variant.reads(super().send(endpoint, request, context))
 
 
-class Player:
+class ScenarioRunner:
     def __init__(
         self,
         subject: Subject,

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference.matrix import BY_NAME, Subject
-from cacheproof.conformance.reference.runner import FAITHFUL, Moment, Move, Player, Variant
+from cacheproof.conformance.reference.runner import FAITHFUL, Moment, Move, ScenarioRunner, Variant
 from cacheproof.conformance.scenarios import Setup
 from cacheproof.conformance.scenarios.steps import Compact, NextDay, Recall, Say, Step, Wait
 from cacheproof.engine.config import Options
@@ -20,7 +20,7 @@ OUTPUT_PRICE = 5
 _SETUP = Setup(result_tokens=1_000)
 
 
-class Row(Struct, frozen=True):
+class CostRow(Struct, frozen=True):
     route: str
     work: str
     costs: list[float]
@@ -30,7 +30,7 @@ class Comparison(Struct, frozen=True):
     title: str
     about: str
     options: Sequence[str]
-    rows: list[Row]
+    rows: list[CostRow]
 
 
 def cost_of(move: Move) -> float:
@@ -58,10 +58,10 @@ def _cost(
     setup: Setup = _SETUP,
     variant: Variant = FAITHFUL,
 ) -> float:
-    player = Player(subject, setup, rulebook, variant)
+    runner = ScenarioRunner(subject, setup, rulebook, variant)
     for step in steps:
-        player.play(step)
-    return sum(map(cost_of, player.moves))
+        runner.play(step)
+    return sum(map(cost_of, runner.moves))
 
 
 def _turns(number: int, *between: Step) -> list[Step]:
@@ -79,7 +79,7 @@ def _modes(rulebook: Rulebook) -> Comparison:
     }
     modes = ("off", "legacy", "smart")
     rows = [
-        Row(route, work, [_cost(rulebook, BY_NAME[f"{route} {mode}"], steps) for mode in modes])
+        CostRow(route, work, [_cost(rulebook, BY_NAME[f"{route} {mode}"], steps) for mode in modes])
         for route in ("claude", "claude-vertex", "gpt", "chatgpt", "grok")
         for work, steps in works.items()
     ]
@@ -107,7 +107,7 @@ def _lifetimes(rulebook: Rulebook) -> Comparison:
     setups = [replace(_SETUP, settings=settings) for settings in options.values()]
     claude = BY_NAME["claude smart"]
     rows = [
-        Row(claude.route, work, [_cost(rulebook, claude, steps, setup) for setup in setups])
+        CostRow(claude.route, work, [_cost(rulebook, claude, steps, setup) for setup in setups])
         for work, steps in works.items()
     ]
     about = "An hour costs more to write, and pays only for waits of 5 to 60 minutes."
@@ -134,7 +134,7 @@ def _relocation(rulebook: Rulebook) -> Comparison:
         )
 
     rows = [
-        Row(route, work, [cost(BY_NAME[f"{route} smart"], steps, on) for on in (False, True)])
+        CostRow(route, work, [cost(BY_NAME[f"{route} smart"], steps, on) for on in (False, True)])
         for route in ("glm", "mimo")
         for work, steps in works.items()
     ]
@@ -155,7 +155,7 @@ def _idle_compaction(rulebook: Rulebook) -> Comparison:
     }
     setups = [replace(_SETUP, settings=Settings(idle_compact=on)) for on in (False, True)]
     rows = [
-        Row(route, work, [_cost(rulebook, BY_NAME[f"{route} smart"], steps, s) for s in setups])
+        CostRow(route, work, [_cost(rulebook, BY_NAME[f"{route} smart"], steps, s) for s in setups])
         for route in ("claude", "gpt")
         for work, steps in works.items()
     ]

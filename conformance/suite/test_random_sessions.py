@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from cacheproof.conformance.reference import project
 from cacheproof.conformance.reference.expectations import continuations, readable, reported_read
 from cacheproof.conformance.reference.matrix import SUBJECTS
-from cacheproof.conformance.reference.runner import Player
+from cacheproof.conformance.reference.runner import ScenarioRunner
 from cacheproof.conformance.scenarios import Setup, steps
 from cacheproof.engine.session import Settings
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -45,7 +45,7 @@ class RandomSession(RuleBasedStateMachine):
     def start(self, subject, result_tokens, refuses_ttl, chosen):
         refuses_ttl = refuses_ttl and subject.endpoint.takes_ttl
         setup = Setup(settings=chosen, result_tokens=result_tokens, host_refuses_ttl=refuses_ttl)
-        self.player = Player(subject, setup, RULEBOOK)
+        self.runner = ScenarioRunner(subject, setup, RULEBOOK)
         self.memories = project.SITUATION.memories
         self.pending = set()
         """The codes that the next request of the main thread may have."""
@@ -54,9 +54,9 @@ class RandomSession(RuleBasedStateMachine):
         self.turns = 0
 
     def play(self, step):
-        moves = self.player.moves
+        moves = self.runner.moves
         before = len(moves)
-        self.player.play(step)
+        self.runner.play(step)
         for move in moves[before:]:
             if move.receipt is None:
                 self.allowed[move.call.index] = self.pending | {"request-refused"}
@@ -110,7 +110,7 @@ class RandomSession(RuleBasedStateMachine):
     @rule()
     def find_tool(self):
         *_, after_the_search, _ = self.turn(steps.FindTool(self.words()))
-        if not (self.found or self.player.session.endpoint.is_chatgpt):
+        if not (self.found or self.runner.session.endpoint.is_chatgpt):
             self.allowed[after_the_search.call.index].add("tools-added")
         self.found = True
 
@@ -138,11 +138,11 @@ class RandomSession(RuleBasedStateMachine):
         self.pending |= {f"{to}-changed", "reasoning-dropped", "signature-changed", "tools-added"}
         self.turn(steps.Say(self.words()))
 
-    @precondition(lambda self: self.player.session.dispatcher.settings.prompt_cache != "off")
+    @precondition(lambda self: self.runner.session.dispatcher.settings.prompt_cache != "off")
     @rule(mode=st.sampled_from(["legacy", "smart"]))
     def change_mode(self, mode):
         self.play(steps.Configure({"promptCache": mode}))
-        transcript, endpoint = self.player.session.transcript, self.player.session.endpoint
+        transcript, endpoint = self.runner.session.transcript, self.runner.session.endpoint
         # Until a compaction, both modes have the same key.
         if transcript.generation and endpoint.format == "openai-responses":
             self.pending |= {"cache-key-changed", "affinity-changed"}
@@ -150,7 +150,7 @@ class RandomSession(RuleBasedStateMachine):
 
     @invariant()
     def every_loss_has_a_reason(self):
-        for earlier, move in continuations(self.player.moves):
+        for earlier, move in continuations(self.runner.moves):
             call = move.call
             allowed = self.allowed.setdefault(call.index, set())
             if call.ts - earlier.call.ts >= call.rules.lifetime_s and not earlier.receipt.cache_ttl:
@@ -159,7 +159,7 @@ class RandomSession(RuleBasedStateMachine):
                 allowed.add("cache-expired")
             if not allowed:
                 assert reported_read(move) >= readable(earlier.call.predicted.total, call)
-        for finding in self.player.judge.trace().findings:
+        for finding in self.runner.judge.trace().findings:
             for index in finding.requests:
                 assert finding.code in self.allowed.get(index, ()), (index, finding)
 

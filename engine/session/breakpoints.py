@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cacheproof.engine.session.settings import Mode
-from cacheproof.wire.formats.messages import Conversation, Marker
+from cacheproof.wire.formats.messages import BreakpointOptions, Conversation
 
 
 def marked(conversation: Conversation, mode: Mode, ttl: str | None = None) -> Conversation:
@@ -14,7 +14,7 @@ def marked(conversation: Conversation, mode: Mode, ttl: str | None = None) -> Co
     """
     if mode == "off":
         return conversation
-    marker, smart = Marker(ttl), mode == "smart"
+    marker, smart = BreakpointOptions(ttl), mode == "smart"
     tools, messages = list(conversation.tools), list(conversation.messages)
     if smart and tools:
         tools[-1] = replace(tools[-1], marker=marker)

@@ -33,7 +33,7 @@ class Sessions(_Table, frozen=True):
     exclude: tuple[str, ...] | None = None
 
 
-class Provider(Project, frozen=True):
+class ProviderOverride(Project, frozen=True):
     models: tuple[str, ...] | None = None
     """These are switched on. The provider's other models are left as they are."""
     exclude_models: tuple[str, ...] | None = None
@@ -42,7 +42,7 @@ class Provider(Project, frozen=True):
 class Policy(Project, frozen=True):
     projects: dict[str, Project] = {}
     sessions: Sessions | None = None
-    providers: dict[str, Provider] = {}
+    providers: dict[str, ProviderOverride] = {}
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -80,7 +80,7 @@ def decide(policy: Policy, target: Target, setting: Mode = "legacy") -> Decision
     projects = {project_key(path): entry for path, entry in policy.projects.items()}
     project = projects.get(project_key(target.project), Project()) if target.project else Project()
     sessions = policy.sessions or Sessions()
-    provider = policy.providers.get(target.provider or "", Provider())
+    provider = policy.providers.get(target.provider or "", ProviderOverride())
     included = target.session in (sessions.include or ())
     names = target.model_names()
 
@@ -114,7 +114,7 @@ def overlaid(base: Policy, layer: Policy) -> Policy:
     A base that is off stays off: that switch would be of little use if any project could undo it.
     """
     providers = {
-        name: _merged(base.providers.get(name, Provider()), entry)
+        name: _merged(base.providers.get(name, ProviderOverride()), entry)
         for name, entry in layer.providers.items()
     }
     return Policy(
@@ -152,14 +152,14 @@ def switched(
         return replace(layer, sessions=sessions)
     if not target.provider:
         return replace(layer, mode=mode, scope=scope or layer.scope)
-    change = Provider(mode, scope)
+    change = ProviderOverride(mode, scope)
     if model := target.model:
-        had = effective.providers.get(target.provider, Provider())
+        had = effective.providers.get(target.provider, ProviderOverride())
         same = target.model_names()
         models = _relisted(had.models, model, same, mode == "smart")
         excluded = _relisted(had.exclude_models, model, same, mode == "off")
-        change = Provider(None, scope, models, excluded)
-    provider = _merged(layer.providers.get(target.provider, Provider()), change)
+        change = ProviderOverride(None, scope, models, excluded)
+    provider = _merged(layer.providers.get(target.provider, ProviderOverride()), change)
     return replace(layer, providers=layer.providers | {target.provider: provider})
 
 

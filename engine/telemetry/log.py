@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from cacheproof.engine.telemetry.usage import Ledger
+from cacheproof.engine.telemetry.usage import UsageLedger
 from cacheproof.wire.codecs.json import Json
 
 TELEMETRY_VERSION = 1
@@ -65,9 +65,9 @@ class _Usage(msgspec.Struct, tag_field="kind", tag="usage", rename="camel"):
     usage_samples: int = 0
 
 
-def stored_ledger(path: Path | None, sid: str) -> Ledger:
+def stored_ledger(path: Path | None, sid: str) -> UsageLedger:
     """Where the session's last `usage` record left off. Raises OSError if that is unknowable."""
-    ledger, name = Ledger(), msgspec.json.encode(sid)
+    ledger, name = UsageLedger(), msgspec.json.encode(sid)
     if path is None or not path.is_file():
         return ledger
     with path.open("rb") as lines:
@@ -80,7 +80,7 @@ def stored_ledger(path: Path | None, sid: str) -> Ledger:
                 # OpenCode's plugin stores no watermark, but counted nothing later than its record.
                 watermark = last.ts if last.watermark is msgspec.UNSET else last.watermark
                 totals = last.cumulative
-                ledger = Ledger(
+                ledger = UsageLedger(
                     last.cursor, watermark, totals.read, totals.write, last.usage_samples
                 )
     return ledger

@@ -11,7 +11,7 @@ from cacheproof.engine.policy.resolver import Resolution
 from cacheproof.engine.telemetry.events import event, family_events
 from cacheproof.engine.telemetry.fingerprints import Baseline, Shape, change_between, tool_shape
 from cacheproof.engine.telemetry.reasoning import ReasoningTrail
-from cacheproof.engine.telemetry.usage import Ledger
+from cacheproof.engine.telemetry.usage import UsageLedger
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.usage import Usage
 
@@ -33,7 +33,7 @@ class Watch:
     def __init__(self, session: str | None) -> None:
         self.session = session
         self.parent: str | None = None
-        self.ledger = Ledger()
+        self.ledger = UsageLedger()
         self._resolutions: list[Resolution] = []
         self._routes: dict[str, str] = {}
         self._options_noted = False

@@ -9,19 +9,19 @@ from itertools import islice
 from msgspec import Struct
 
 from cacheproof.fakes.cache.rules import Rules
-from cacheproof.wire.prompt.model import Block, Mark, Prompt, Section
+from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt, Section
 
 _FIRST_TRIED, _LAST_TRIED = 2, 50
 """Of a request's markers, OpenAI looks for an entry at this many from each end."""
 
 
-class Plan(Struct, frozen=True):
+class Positions(Struct, frozen=True):
     lookups: set[int]
     writes: dict[int, str | None]
     """The `ttl` of each position, in rising order."""
 
 
-def block_marks(prompt: Prompt, rules: Rules) -> dict[int, Mark]:
+def block_marks(prompt: Prompt, rules: Rules) -> dict[int, Breakpoint]:
     return {n: mark for n, mark in prompt.marks().items() if mark.field in rules.marker_fields}
 
 
@@ -36,7 +36,7 @@ def _takes_marker(block: Block) -> bool:
     return block.kind != "reasoning" and block.value != ""
 
 
-def at_markers(prompt: Prompt, rules: Rules) -> Plan:
+def at_markers(prompt: Prompt, rules: Rules) -> Positions:
     marks = block_marks(prompt, rules)
     if prompt.mark and (last := last_markable(prompt)):
         marks.setdefault(last, prompt.mark)
@@ -44,7 +44,7 @@ def at_markers(prompt: Prompt, rules: Rules) -> Plan:
     lookups = {
         n for mark in heeded for n in islice(_back_from(mark, blocks, rules), rules.lookback)
     }
-    return Plan(lookups, {position: marks[position].ttl for position in heeded})
+    return Positions(lookups, {position: marks[position].ttl for position in heeded})
 
 
 def _back_from(mark: int, blocks: list[Block], rules: Rules) -> Iterator[int]:
@@ -59,16 +59,16 @@ def _inside_run(blocks: list[Block], position: int) -> bool:
     return kind in ("call", "result") and position < len(blocks) and blocks[position].kind == kind
 
 
-def at_boundaries(prompt: Prompt, rules: Rules) -> Plan:
+def at_boundaries(prompt: Prompt, rules: Rules) -> Positions:
     marks = {n: mark.ttl or prompt.ttl for n, mark in block_marks(prompt, rules).items()}
     marked = list(marks)
     lookups = {*marked[:_FIRST_TRIED], *_latest(marked, _LAST_TRIED)}
     if prompt.explicit_only:
-        return Plan(lookups, {n: marks[n] for n in _latest(marked, rules.max_markers)})
+        return Positions(lookups, {n: marks[n] for n in _latest(marked, rules.max_markers)})
     ends = list(islice(_message_ends(prompt), rules.lookback + 1))
     head = [prompt.start_of(Section.HISTORY)] if prompt.system else []
     writes = sorted({*head, *ends[:1], *_latest(marked, rules.max_markers - 1)})
-    return Plan(lookups | {*ends, *head}, {n: marks.get(n, prompt.ttl) for n in writes})
+    return Positions(lookups | {*ends, *head}, {n: marks.get(n, prompt.ttl) for n in writes})
 
 
 def _message_ends(prompt: Prompt) -> Iterator[int]:

@@ -11,7 +11,7 @@ from cacheproof.wire.routes import Route
 from cacheproof.wire.usage import Usage
 
 
-class Luck(Struct, frozen=True):
+class InjectedFault(Struct, frozen=True):
     """What chance does to one request. The default is a host that never lets its client down."""
 
     replica: int = 0
@@ -19,7 +19,7 @@ class Luck(Struct, frozen=True):
     write_delay_s: float = 0
 
 
-FAIR = Luck()
+NO_FAULT = InjectedFault()
 
 
 class Lookup(Struct, frozen=True, kw_only=True):
@@ -35,7 +35,7 @@ class Lookup(Struct, frozen=True, kw_only=True):
     """When it was looked up, and when what it left expires, by the cache's own clock."""
     marked_to: int = 0
     """The last position at which the request lets the host look or write."""
-    unlucky: bool = False
+    faulted: bool = False
     """Chance, not the prompt, may have cost a read."""
 
 
@@ -63,7 +63,7 @@ class Call(Struct, kw_only=True):
 
     @property
     def strips_reasoning(self) -> bool:
-        keeps = self.prompt.wishes.keeps_reasoning
+        keeps = self.prompt.reply_options.keeps_reasoning
         return self.rules.strips_reasoning if keeps is None else not keeps
 
     def seconds_since(self, earlier: "Call") -> float | None:
@@ -75,7 +75,7 @@ class Call(Struct, kw_only=True):
         if steering := self.steering():
             return str(steering.value)
         opening = self.prompt.system[:1] + self.prompt.history[:1]
-        return "-".join(str(block.meaning) for block in opening) if self.rules.sticky else None
+        return "-".join(str(block.content_hash) for block in opening) if self.rules.sticky else None
 
     def steering(self) -> Located | None:
         """The strongest of the provider's affinity keys that the request has."""

@@ -7,7 +7,7 @@ from cacheproof.fakes.cache.breakpoints import block_marks, last_markable
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.errors import Refusal
 from cacheproof.wire.prompt.blocks import dotted
-from cacheproof.wire.prompt.model import Mark, Prompt
+from cacheproof.wire.prompt.model import Breakpoint, Prompt
 
 _BINDINGS = 100_000
 
@@ -40,7 +40,7 @@ def _fields(prompt: Prompt, rules: Rules, over_websocket: bool) -> Iterator[Refu
         yield Refusal(400, message, "string_above_max_length", key.path)
 
 
-def _ttls(prompt: Prompt, rules: Rules, marks: dict[int, Mark]) -> Iterator[Refusal]:
+def _ttls(prompt: Prompt, rules: Rules, marks: dict[int, Breakpoint]) -> Iterator[Refusal]:
     asked = [(mark.ttl, f"{mark.path}.ttl") for mark in (*marks.values(), prompt.mark) if mark]
     if prompt.fields.get("prompt_cache_options"):
         asked.append((prompt.ttl, "prompt_cache_options.ttl"))
@@ -50,7 +50,7 @@ def _ttls(prompt: Prompt, rules: Rules, marks: dict[int, Mark]) -> Iterator[Refu
             yield Refusal(400, f"{dotted(path)}: Input should be {allowed}", "invalid_value", path)
 
 
-def _markers(prompt: Prompt, rules: Rules, marks: dict[int, Mark]) -> Iterator[Refusal]:
+def _markers(prompt: Prompt, rules: Rules, marks: dict[int, Breakpoint]) -> Iterator[Refusal]:
     ordered = list(marks.values())
     for mark in (*ordered, prompt.mark):
         if mark and mark.flaw:
@@ -91,8 +91,8 @@ class Bindings:
         prefix = 0
         for block in prompt.blocks:
             if block.kind != "reasoning":
-                prefix = hash((prefix, block.meaning))
-            elif self._prefixes.setdefault(block.digest, prefix) != prefix:
+                prefix = hash((prefix, block.content_hash))
+            elif self._prefixes.setdefault(block.cache_hash, prefix) != prefix:
                 message = f"{dotted(block.path)}: this block is bound to a different conversation"
                 return Refusal(400, message, param=block.path)
         return None

@@ -63,7 +63,7 @@ class Chains:
         """The whole prompt of a request that continues `earlier`."""
         held = earlier.call.prompt
         history = held.history
-        if not held.wishes.prewarm:
+        if not held.reply_options.prewarm:
             if len(self._before_replies) > 100 * REMEMBERED:
                 self._before_replies.clear()
             self._before_replies.add(_without_replies(history))
@@ -91,5 +91,5 @@ class Chains:
 def _without_replies(history: list[Block], running: int = 0) -> int:
     for each in history:
         if each.role != "assistant":
-            running = hash((running, each.digest))
+            running = hash((running, each.cache_hash))
     return running

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from cacheproof.fakes.cache.call import FAIR, Call, Lookup, Luck
+from cacheproof.fakes.cache.call import NO_FAULT, Call, InjectedFault, Lookup
 from cacheproof.fakes.cache.explicit_caches import Resources
 from cacheproof.fakes.cache.refusals import Bindings, refusal_of
 from cacheproof.fakes.cache.response_chains import Chains
@@ -73,14 +73,16 @@ class Simulation:
             refusal=refusal_of(prompt, rules, exchange.method == "WS"),
         )
         self._restore(call)
-        if rules.binds_reasoning and not (call.refusal or prompt.wishes.drops_unbound_reasoning):
+        if rules.binds_reasoning and not (
+            call.refusal or prompt.reply_options.drops_unbound_reasoning
+        ):
             call.refusal = self._bindings.refusal_of(call.prompt)
         call.prompt = _as_rendered(call)
         return call
 
-    def use_cache(self, call: Call, luck: Luck = FAIR) -> None:
+    def use_cache(self, call: Call, fault: InjectedFault = NO_FAULT) -> None:
         if not call.prompt.resource:
-            call.predicted, call.lookup = self._cache.use(call, luck)
+            call.predicted, call.lookup = self._cache.use(call, fault)
             return
         # An explicit cache is read whole, and turns the implicit one off.
         sizes = Sizes(call.prompt, call.rules, call.reported)

@@ -9,7 +9,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from cacheproof.fakes.cache import breakpoints
-from cacheproof.fakes.cache.call import FAIR, Call, Lookup, Luck
+from cacheproof.fakes.cache.call import NO_FAULT, Call, InjectedFault, Lookup
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.diff import shared_length
@@ -43,7 +43,7 @@ class Cache:
         self._origin: float | None = None
         self._now = 0.0
 
-    def use(self, call: Call, luck: Luck) -> tuple[Usage, Lookup]:
+    def use(self, call: Call, fault: InjectedFault) -> tuple[Usage, Lookup]:
         """Read what there is of the call's prompt, and write what there is not."""
         self._last_end = None
         sizes = Sizes(call.prompt, call.rules, call.reported)
@@ -51,7 +51,7 @@ class Cache:
             return Usage(sizes.total), Lookup()
         self._make_room()
         use = self._everywhere if call.rules.entries == "prefix" else self._at_breakpoints
-        return use(call, _digests(call, luck.replica), sizes, self._time_of(call), luck)
+        return use(call, _digests(call, fault.replica), sizes, self._time_of(call), fault)
 
     def _time_of(self, call: Call) -> float:
         """Seconds since the first call that had a time. One without follows the last at once."""
@@ -79,22 +79,24 @@ class Cache:
         entry = self._entries.get(key)
         return entry if entry and entry.readable <= now < entry.expires else None
 
-    def _keep(self, key: int, tokens: int, lifetime_s: float, now: float, luck: Luck) -> Entry:
+    def _keep(
+        self, key: int, tokens: int, lifetime_s: float, now: float, fault: InjectedFault
+    ) -> Entry:
         """An entry that is still there keeps the lifetime that it was written with."""
         entry = self._entries.get(key)
         if entry is None or entry.expires <= now:
             # Traces give whole seconds and are not always in order, so no delay means none at all.
-            readable = now + luck.write_delay_s if luck.write_delay_s else float("-inf")
+            readable = now + fault.write_delay_s if fault.write_delay_s else float("-inf")
             entry = self._entries[key] = Entry(tokens, lifetime_s, now + lifetime_s, readable)
         return entry
 
     def _at_breakpoints(
-        self, call: Call, digests: tuple[int, ...], sizes: Sizes, now: float, luck: Luck
+        self, call: Call, digests: tuple[int, ...], sizes: Sizes, now: float, fault: InjectedFault
     ) -> tuple[Usage, Lookup]:
         rules = call.rules
         plan = _PLANS[rules.entries](call.prompt, rules)
         read_to, kept = 0, {}
-        for position in [] if luck.miss else sorted(plan.lookups, reverse=True):
+        for position in [] if fault.miss else sorted(plan.lookups, reverse=True):
             if entry := self._live(hash(digests[: position + 1]), now):
                 read_to, kept = position, {position: entry}
                 sizes.anchor(position, entry.tokens)
@@ -104,7 +106,7 @@ class Cache:
             if (tokens := sizes.up_to(position)) >= rules.minimum:
                 lifetime_s = rules.lifetime_of(ttl)
                 key = hash(digests[: position + 1])
-                kept[position] = self._keep(key, tokens, lifetime_s, now, luck)
+                kept[position] = self._keep(key, tokens, lifetime_s, now, fault)
                 if lifetime_s > rules.lifetime_s:
                     long_until = max(long_until, tokens)
         if rules.renews:
@@ -119,17 +121,17 @@ class Cache:
             at=now,
             expires=kept[kept_to].expires if kept else float("inf"),
             marked_to=max(plan.writes, default=0),
-            unlucky=luck != FAIR,
+            faulted=fault != NO_FAULT,
         )
 
     def _everywhere(
-        self, call: Call, digests: tuple[int, ...], sizes: Sizes, now: float, luck: Luck
+        self, call: Call, digests: tuple[int, ...], sizes: Sizes, now: float, fault: InjectedFault
     ) -> tuple[Usage, Lookup]:
         rules, prompt, blocks = call.rules, call.prompt, call.prompt.blocks
         ttl = prompt.mark.ttl if prompt.mark else prompt.ttl
         lifetime_s = rules.lifetime_of(ttl)
         keys = list(accumulate(digests, lambda before, digest: hash((before, digest))))
-        last = self._keep(keys[0], 0, lifetime_s, now, FAIR)
+        last = self._keep(keys[0], 0, lifetime_s, now, NO_FAULT)
         last.expires = max(last.expires, now + lifetime_s)
         read_to = 0
         while read_to < len(blocks) and (entry := self._live(keys[read_to + 1], now)):
@@ -138,7 +140,7 @@ class Cache:
                 entry.expires = now + entry.lifetime_s
         sizes.anchor(read_to, last.tokens)
         shared = sizes.up_to(read_to) + self._beyond(last, call, read_to, sizes, now)
-        read = 0 if luck.miss else _readable(shared, call, sizes.total - shared)
+        read = 0 if fault.miss else _readable(shared, call, sizes.total - shared)
 
         writes = bool(prompt.mark) or not rules.needs_marker_to_write
         kept_to = len(blocks) if writes else read_to
@@ -146,19 +148,19 @@ class Cache:
             follower = (keys[position], blocks[position - 1])
             self._follower_chars += blocks[position - 1].size
             last.followers = (follower, *last.followers[: _FOLLOWERS - 1])
-            last = self._keep(keys[position], sizes.up_to(position), lifetime_s, now, luck)
+            last = self._keep(keys[position], sizes.up_to(position), lifetime_s, now, fault)
         self._last_end = last if writes else None
         kept_tokens = _readable(sizes.up_to(kept_to), call, 0)
         write = max(kept_tokens - read, 0) if rules.reports_writes else 0
         usage = Usage(sizes.total, read, write, write if lifetime_s > rules.lifetime_s else 0)
         return usage, Lookup(
-            read_to=0 if luck.miss else read_to,
+            read_to=0 if fault.miss else read_to,
             kept_to=kept_to,
             kept_tokens=kept_tokens,
             at=now,
             expires=last.expires,
             marked_to=len(blocks) if writes else 0,
-            unlucky=luck != FAIR,
+            faulted=fault != NO_FAULT,
         )
 
     def _beyond(self, entry: Entry, call: Call, position: int, sizes: Sizes, now: float) -> int:
@@ -177,7 +179,7 @@ class Cache:
             for key, block in entry.followers
             # The same block under another key was sent with other settings.
             if block.role == rest[0].role
-            and block.digest != rest[0].digest
+            and block.cache_hash != rest[0].cache_hash
             and self._live(key, now)
         ]
         whole = sizes.up_to(position + 1) - sizes.up_to(position)
@@ -199,7 +201,7 @@ def _digests(call: Call, replica: int) -> tuple[int, ...]:
     scope = hash(
         (rules.provider, call.host, prompt.model, replica, partition and text_of(partition.value))
     )
-    digests = [block.digest for block in prompt.blocks]
+    digests = [block.cache_hash for block in prompt.blocks]
     for name, setting in prompt.settings.items():
         if name in rules.settings:
             start = prompt.start_of(Section[rules.settings[name].upper()])

@@ -34,15 +34,15 @@ _ID_PREFIXES: dict[Format, tuple[str, str]] = {
 
 def compose(call: Call, script: Script, serial: str, created: int) -> Reply:
     """The reply to `call`, which has been through the cache. Its ids are made from `serial`."""
-    wishes = call.prompt.wishes
+    reply_options = call.prompt.reply_options
     step, parts = Step(), list[Part]()
-    if wishes.compaction:
+    if reply_options.compaction:
         parts = [Compaction(_seal(serial))]
-    elif not wishes.prewarm and wishes.max_output != 0:
+    elif not reply_options.prewarm and reply_options.max_output != 0:
         step = script.next_for(call.prompt) or step
         parts = [*_thought(call, step, serial), *_said(call, step, serial)]
 
-    output, cap = -(-sum(map(_length, parts)) // _CHARS_PER_TOKEN), wishes.max_output
+    output, cap = -(-sum(map(_length, parts)) // _CHARS_PER_TOKEN), reply_options.max_output
     cut_short = cap is not None and (cap <= 0 or output > cap)
     if cap is not None and cut_short:
         text = "".join(part.text for part in parts if isinstance(part, Text))
@@ -71,7 +71,7 @@ def _thought(call: Call, step: Step, serial: str) -> list[Part]:
     settings = call.prompt.settings
     usual = usual and not ("effort" in settings and settings["effort"].value == "none")
     # Unless it is asked for, reasoning is only a signature. Chat has none, and shows the text.
-    if call.prompt.wishes.reasoning or (usual and format == "openai-chat"):
+    if call.prompt.reply_options.reasoning or (usual and format == "openai-chat"):
         return [Reasoning(f"Thought {call.index}.", _seal(serial))]
     return [Reasoning("", _seal(serial))] if usual else []
 
@@ -85,7 +85,7 @@ def _said(call: Call, step: Step, serial: str) -> list[Part]:
 
 
 def _unscripted(call: Call) -> str:
-    schema = call.prompt.wishes.schema
+    schema = call.prompt.reply_options.schema
     if schema is None:
         return f"Reply {call.index}."
     try:

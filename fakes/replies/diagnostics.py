@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from cacheproof.fakes.cache.call import Call
-from cacheproof.fakes.faults import Dice
+from cacheproof.fakes.faults import FaultInjector
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.diagnostics import (
     ANTHROPIC_BETA,
@@ -20,9 +20,9 @@ _FINGERPRINT_LIFETIME_S = 3600
 """Assumed: the providers say only that it is short."""
 
 
-def diagnostics(call: Call, recall: Callable[[str], Call | None], dice: Dice) -> Json:
+def diagnostics(call: Call, recall: Callable[[str], Call | None], injector: FaultInjector) -> Json:
     """The fields that the reply to `call` carries for diagnostics, if any."""
-    format, earlier_id = call.route.format, call.prompt.wishes.compare_to
+    format, earlier_id = call.route.format, call.prompt.reply_options.compare_to
     if not call.rules.diagnostics:
         return write_diagnosis(format, None) if earlier_id else {}
     if not _opts_in(call):
@@ -32,16 +32,16 @@ def diagnostics(call: Call, recall: Callable[[str], Call | None], dice: Dice) ->
     earlier = recall(earlier_id)
     if earlier is None or not _has_fingerprint(earlier, call):
         return write_diagnosis(format, Diagnosis("not-found"))
-    if dice.strikes(dice.faults.pending_diagnostics):
+    if injector.strikes(injector.faults.pending_diagnostics):
         return write_diagnosis(format, Diagnosis("pending"))
     return write_diagnosis(format, _compare(earlier, call))
 
 
 def _opts_in(call: Call) -> bool:
-    wishes = call.prompt.wishes
+    reply_options = call.prompt.reply_options
     if call.route.format == "anthropic-messages":
-        return wishes.diagnostics or ANTHROPIC_BETA in betas(call.headers)
-    return wishes.compare_to is not None
+        return reply_options.diagnostics or ANTHROPIC_BETA in betas(call.headers)
+    return reply_options.compare_to is not None
 
 
 def _has_fingerprint(earlier: Call, call: Call) -> bool:
@@ -54,7 +54,7 @@ def _has_fingerprint(earlier: Call, call: Call) -> bool:
 
 
 def _compactions(prompt: Prompt) -> set[int]:
-    return {block.meaning for block in prompt.history if is_compaction(block)}
+    return {block.content_hash for block in prompt.history if is_compaction(block)}
 
 
 def _compare(earlier: Call, call: Call) -> Diagnosis:

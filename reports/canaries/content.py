@@ -8,7 +8,7 @@ from cacheproof.canaries.experiments.expiry_search import WAIT
 from cacheproof.canaries.experiments.granularity import MINIMUM, STEP
 from cacheproof.canaries.records import (
     Bracketed,
-    Diagnostics,
+    DiagnosticsCanaryRecord,
     Granularity,
     Hour,
     Lifetime,
@@ -40,7 +40,7 @@ _UNKNOWN = "not established"
 Row = tuple[str, str]
 
 
-class Wait(Struct):
+class PlottedWait(Struct):
     """The reads that came after about the same idle time."""
 
     ttl: str | None
@@ -106,15 +106,15 @@ def check_rows(record: Record) -> list[list[str]]:
     ]
 
 
-def waits(record: Record) -> list[Wait]:
-    groups: list[Wait] = []
+def waits(record: Record) -> list[PlottedWait]:
+    groups: list[PlottedWait] = []
     found = trials(record.samples, WAIT)
     for trial in sorted(found, key=lambda each: (each.sample.ttl or "", each.idle_s)):
         last = groups[-1] if groups else None
         if last and last.ttl == trial.sample.ttl and trial.idle_s <= last.idle_s * 1.1:
             last.hits.append(trial.hit)
         else:
-            groups.append(Wait(trial.sample.ttl, trial.idle_s, [trial.hit]))
+            groups.append(PlottedWait(trial.sample.ttl, trial.idle_s, [trial.hit]))
     return groups
 
 
@@ -150,7 +150,7 @@ def _findings(record: Record) -> Iterator[Row]:
                     f"After {rate.after}, {'with' if rate.keyed else 'no'} key",
                     f"{rate.misses} of {rate.calls} missed (95% interval {low:.0%} to {high:.0%})",
                 )
-        case Diagnostics():
+        case DiagnosticsCanaryRecord():
             yield "Short-gap alarm", _answer(record.alarm)
             yield from ((label.capitalize(), answer) for label, answer in record.answers.items())
 

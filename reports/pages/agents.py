@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from cacheproof.conformance.result import Result, Trace
+from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.reports.result import summary
 from cacheproof.reports.result.markdown import MARKS, code, prose, table
 
@@ -21,7 +21,7 @@ grow with the history. A framework's column describes the small agent in `exampl
 not all that can be built with it. [docs/agents.md](../../docs/agents.md) gives the method."""
 
 
-def page(traces: Sequence[Trace]) -> str:
+def page(traces: Sequence[TraceResult]) -> str:
     matrix = summary.matrix_of(traces)
     if matrix is None:
         raise click.UsageError("these results hold no scenario")
@@ -35,7 +35,7 @@ def page(traces: Sequence[Trace]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _cell(trace: Trace | None) -> str:
+def _cell(trace: TraceResult | None) -> str:
     if trace is None:
         return ""
     outcome = summary.outcome(trace)
@@ -43,7 +43,7 @@ def _cell(trace: Trace | None) -> str:
     return f"{MARKS[outcome]} {summary.OUTCOMES[outcome]}{', with a warning' * warns}"
 
 
-def _section(subject: str, traces: Sequence[Trace]) -> Iterator[str]:
+def _section(subject: str, traces: Sequence[TraceResult]) -> Iterator[str]:
     yield f"## {prose(subject)}"
     models = sorted({request.model for trace in traces for request in trace.requests})
     yield f"Models: {', '.join(map(code, models)) or 'none'}."

@@ -3,7 +3,7 @@
 import os.path
 from collections.abc import Iterator
 
-from cacheproof.conformance.result import Finding, Result, Trace
+from cacheproof.conformance.result import Finding, Result, TraceResult
 from cacheproof.reports.layout.escape import visible
 from cacheproof.reports.result import summary
 from cacheproof.reports.result.folding import folded
@@ -32,7 +32,7 @@ def render(result: Result) -> str:
     )
 
 
-def _annotations(trace: Trace) -> Iterator[tuple[str, str]]:
+def _annotations(trace: TraceResult) -> Iterator[tuple[str, str]]:
     file = {"file": trace.source} if os.path.isfile(trace.source) else {}  # noqa: PTH113
     if summary.needs_attention(trace) and (why := summary.why_undecided(trace)):
         lines = [summary.title(trace), *why.splitlines()]
@@ -44,7 +44,7 @@ def _annotations(trace: Trace) -> Iterator[tuple[str, str]]:
             yield "error" if finding.severity == "error" else "warning", command
 
 
-def _told(finding: Finding, trace: Trace) -> list[str]:
+def _told(finding: Finding, trace: TraceResult) -> list[str]:
     place = finding.path and finding.path + summary.offset(finding)
     where = [summary.title(trace), summary.which_requests(finding), place]
     said = {"before": finding.before, "after": finding.after} | summary.facts(finding)

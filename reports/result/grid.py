@@ -10,7 +10,7 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from cacheproof.conformance.result import Trace
+from cacheproof.conformance.result import TraceResult
 from cacheproof.reports.layout.console import Screen, align, clip, columns
 from cacheproof.reports.result import summary
 from cacheproof.reports.result.summary import Matrix, Outcome
@@ -66,7 +66,7 @@ def _initial(subject: str) -> str:
     return _split(subject)[1][:1] or "|"
 
 
-def _mark(trace: Trace | None, screen: Screen) -> str:
+def _mark(trace: TraceResult | None, screen: Screen) -> str:
     return screen.paint(MARKS[o], o) if trace and (o := summary.outcome(trace)) else " "
 
 

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 from msgspec import Struct
 
-from cacheproof.conformance.result import Finding, Request, Result, Trace
+from cacheproof.conformance.result import Finding, RequestResult, Result, TraceResult
 from cacheproof.reports.layout.html_shell import render_page
 from cacheproof.reports.result import summary
 from cacheproof.reports.result.folding import folded
@@ -18,7 +18,7 @@ EXPIRY = "cache-expired"
 
 
 class Bar(Struct):
-    request: Request
+    request: RequestResult
     findings: list[int]
     """The request's findings, by their number in the trace."""
     standing: str
@@ -29,7 +29,7 @@ class Bar(Struct):
 
 
 class Timeline(Struct):
-    trace: Trace
+    trace: TraceResult
     findings: list[Finding]
     threads: dict[str, list[Bar]]
     tallest: int
@@ -63,7 +63,7 @@ def render(result: Result, *, verbose: bool = False) -> str:
     )
 
 
-def _timeline(trace: Trace, verbose: bool) -> Timeline:
+def _timeline(trace: TraceResult, verbose: bool) -> Timeline:
     findings = folded(trace.findings, verbose=verbose)
     numbers: dict[int, list[int]] = defaultdict(list)
     for number, finding in enumerate(findings, 1):

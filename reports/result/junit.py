@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from cacheproof.conformance.result import Result, Trace
+from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.reports.layout.escape import visible
 from cacheproof.reports.result import summary, terminal
 
@@ -29,7 +29,7 @@ def render(result: Result) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _case(trace: Trace) -> Element:
+def _case(trace: TraceResult) -> Element:
     name = visible(trace.scenario or trace.source)
     case = Element("testcase", classname=visible(trace.subject or "cacheproof"), name=name)
     gist = visible(summary.gist(trace))

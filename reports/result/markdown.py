@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from cacheproof.conformance.result import Finding, Result, Trace
+from cacheproof.conformance.result import Finding, Result, TraceResult
 from cacheproof.reports.layout.escape import visible
 from cacheproof.reports.result import summary
 from cacheproof.reports.result.folding import folded
@@ -68,11 +68,11 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[str]], numbers: int = 
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _listing(traces: Sequence[Trace], verbose: bool) -> Iterator[str]:
+def _listing(traces: Sequence[TraceResult], verbose: bool) -> Iterator[str]:
     listed = traces if verbose else summary.most_eventful(traces, MAX_ROWS)
     beside = any(summary.reported(trace.requests) for trace in listed)
 
-    def row(trace: Trace) -> list[str]:
+    def row(trace: TraceResult) -> list[str]:
         outcome = summary.outcome(trace)
         reported = summary.reported(trace.requests)
         return [
@@ -102,7 +102,7 @@ def _grid(matrix: Matrix) -> Iterator[str]:
     yield f"{legend}. A blank: the scenario does not apply."
 
 
-def _trace(trace: Trace, verbose: bool) -> Iterator[str]:
+def _trace(trace: TraceResult, verbose: bool) -> Iterator[str]:
     findings = folded(trace.findings, verbose=verbose)
     shown = findings if verbose else findings[:MAX_FINDINGS]
     why = summary.why_undecided(trace)

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from cacheproof.conformance.codes import CODES
-from cacheproof.conformance.result import Finding, Result, Trace
+from cacheproof.conformance.result import Finding, Result, TraceResult
 
 # Below these, a path goes on with names that the prompt's author chose: schema properties, tool
 # arguments, keys of a result. Listing what may stay means that a new format cannot leak.
@@ -38,7 +38,7 @@ def redact_path(path: str) -> str:
     return path if start == path else f"{start}.*"
 
 
-def _redact_trace(trace: Trace) -> Trace:
+def _redact_trace(trace: TraceResult) -> TraceResult:
     # After its first line, a problem may quote what the program under test printed.
     problem = trace.problem and trace.problem.strip().partition("\n")[0]
     return replace(trace, problem=problem, findings=[redact_finding(f) for f in trace.findings])

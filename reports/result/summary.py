@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cacheproof.conformance.gate import SEVERITIES
-from cacheproof.conformance.result import Finding, Request, Result, Trace, Verdict
+from cacheproof.conformance.result import Finding, RequestResult, Result, TraceResult, Verdict
 from cacheproof.wire.usage import Usage
 
 Outcome = Literal["pass", "accepted", "fail", "inconclusive", "not-run"]
@@ -28,11 +28,11 @@ class Matrix(Struct):
 
     scenarios: list[str]
     subjects: list[str]
-    cells: dict[tuple[str, str], Trace]
+    cells: dict[tuple[str, str], TraceResult]
     """By scenario and subject."""
 
 
-def matrix_of(traces: Sequence[Trace]) -> Matrix | None:
+def matrix_of(traces: Sequence[TraceResult]) -> Matrix | None:
     # Should a pair have been played twice, its failure is the one that shows.
     placed = [((t.scenario, t.subject), t) for t in traces if t.scenario and t.subject]
     cells = dict(placed) | {pair: trace for pair, trace in placed if needs_attention(trace)}
@@ -42,7 +42,7 @@ def matrix_of(traces: Sequence[Trace]) -> Matrix | None:
     return Matrix(scenarios, subjects, cells)
 
 
-def outcome(trace: Trace) -> Outcome:
+def outcome(trace: TraceResult) -> Outcome:
     if trace.not_run and trace.verdict != "fail":
         return "not-run"
     if trace.verdict == "pass" and any(finding.accepted for finding in trace.findings):
@@ -50,26 +50,26 @@ def outcome(trace: Trace) -> Outcome:
     return trace.verdict
 
 
-def needs_attention(trace: Trace) -> bool:
+def needs_attention(trace: TraceResult) -> bool:
     """Whether this trace is a reason why the run did not pass."""
     undecided = outcome(trace) == "inconclusive" and bool(trace.problem or trace.scenario)
     return undecided or trace.verdict == "fail"
 
 
-def featured(traces: Sequence[Trace], limit: int) -> list[Trace]:
+def featured(traces: Sequence[TraceResult], limit: int) -> list[TraceResult]:
     """The traces worth showing in full. Where too many failed, one of each kind of failure."""
     if len(traces) == 1:
         return list(traces)
     failed = [trace for trace in traces if needs_attention(trace)]
     if len(failed) <= limit:
         return failed
-    kinds: dict[object, Trace] = {}
+    kinds: dict[object, TraceResult] = {}
     for trace in failed:
         kinds.setdefault((trace.verdict, *open_codes(trace)), trace)
     return list(kinds.values())[:limit]
 
 
-def most_eventful(traces: Sequence[Trace], limit: int) -> Sequence[Trace]:
+def most_eventful(traces: Sequence[TraceResult], limit: int) -> Sequence[TraceResult]:
     """The traces worth a line: all that fit, or else the failed ones and then those that warn."""
     if len(traces) <= limit or all(trace.scenario for trace in traces):
         return traces
@@ -77,13 +77,13 @@ def most_eventful(traces: Sequence[Trace], limit: int) -> Sequence[Trace]:
     return sorted(eventful, key=needs_attention, reverse=True)[:limit]
 
 
-def title(trace: Trace) -> str:
+def title(trace: TraceResult) -> str:
     return (
         f"{trace.subject}: {trace.scenario}" if trace.subject and trace.scenario else trace.source
     )
 
 
-def why_undecided(trace: Trace) -> str | None:
+def why_undecided(trace: TraceResult) -> str | None:
     if trace.verdict != "inconclusive":
         return None
     if trace.requests:
@@ -91,7 +91,7 @@ def why_undecided(trace: Trace) -> str | None:
     return trace.not_run or trace.problem or "No model call was seen."
 
 
-def gist(trace: Trace) -> str:
+def gist(trace: TraceResult) -> str:
     """What to say of a trace that gets a single line."""
     accepted = (f"{finding.code} (accepted)" for finding in trace.findings if finding.accepted)
     codes = ", ".join([*open_codes(trace), *dict.fromkeys(accepted)])
@@ -103,7 +103,7 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda f: (bool(f.accepted), SEVERITIES.index(f.severity)))
 
 
-def open_codes(trace: Trace) -> list[str]:
+def open_codes(trace: TraceResult) -> list[str]:
     """The codes of the unaccepted findings. Notes count only where they are what failed."""
     findings = [finding for finding in ranked(trace.findings) if not finding.accepted]
     loud = [finding for finding in findings if finding.severity != "note"]
@@ -173,11 +173,11 @@ def headline(result: Result) -> str:
     return " ".join(sentences)
 
 
-def predicted(requests: Iterable[Request]) -> Usage:
+def predicted(requests: Iterable[RequestResult]) -> Usage:
     return _added([request.predicted for request in requests if not request.refused])
 
 
-def reported(requests: Iterable[Request]) -> Usage | None:
+def reported(requests: Iterable[RequestResult]) -> Usage | None:
     usages = [request.reported for request in requests if request.reported]
     return _added(usages) if usages else None
 
@@ -211,7 +211,7 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f}m" if seconds < 7200 else f"{seconds / 3600:.0f}h"
 
 
-def excuses(traces: Iterable[Trace]) -> Counter[tuple[str, str, str]]:
+def excuses(traces: Iterable[TraceResult]) -> Counter[tuple[str, str, str]]:
     """How many traces were let off, by scenario or source, by what, and for which reason."""
     tally: Counter[tuple[str, str, str]] = Counter()
     for trace in traces:
@@ -222,7 +222,7 @@ def excuses(traces: Iterable[Trace]) -> Counter[tuple[str, str, str]]:
     return tally
 
 
-def remarks(traces: Sequence[Trace]) -> list[str]:
+def remarks(traces: Sequence[TraceResult]) -> list[str]:
     """Each remark once, the commonest first, with the traces that it is about."""
     tally = Counter(remark for trace in traces for remark in trace.remarks)
     where = {remark: title(trace) for trace in traces for remark in trace.remarks}
@@ -232,6 +232,6 @@ def remarks(traces: Sequence[Trace]) -> list[str]:
     ]
 
 
-def others(traces: Sequence[Trace], shown: Sequence[Trace]) -> list[Trace]:
+def others(traces: Sequence[TraceResult], shown: Sequence[TraceResult]) -> list[TraceResult]:
     left_out = set(map(id, shown))
     return [trace for trace in traces if id(trace) not in left_out]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from cacheproof.conformance.result import Finding, Request, Trace
+from cacheproof.conformance.result import Finding, RequestResult, TraceResult
 from cacheproof.reports.layout.console import Screen, align, clip_start, columns
 from cacheproof.reports.result import grid, summary
 from cacheproof.wire.prompt.diff import shared_length
@@ -17,7 +17,10 @@ _TOKENS = ["read", "written", "uncached"]
 
 
 def requests(
-    all_requests: Sequence[Request], findings: Sequence[Finding], screen: Screen, verbose: bool
+    all_requests: Sequence[RequestResult],
+    findings: Sequence[Finding],
+    screen: Screen,
+    verbose: bool,
 ) -> list[str]:
     """A row for each request, or for each uneventful stretch of a long trace, and the totals."""
     if not all_requests:
@@ -26,7 +29,9 @@ def requests(
     waits = any((request.wait_s or 0) >= LONG_WAIT_S for request in all_requests)
     beside = any(request.reported for request in all_requests)
 
-    def row(name: str, group: Sequence[Request], thread: str = "", wait: str = "") -> list[str]:
+    def row(
+        name: str, group: Sequence[RequestResult], thread: str = "", wait: str = ""
+    ) -> list[str]:
         usage = summary.predicted(group)
         tokens = _tokens(None if all(request.refused for request in group) else usage)
         last = _tokens(summary.reported(group)) if beside else [summary.cached_share(usage)]
@@ -65,8 +70,8 @@ def _tokens(usage: Usage | None) -> list[str]:
 
 
 def _stretches(
-    all_requests: Sequence[Request], findings: Sequence[Finding], verbose: bool
-) -> Iterator[list[Request]]:
+    all_requests: Sequence[RequestResult], findings: Sequence[Finding], verbose: bool
+) -> Iterator[list[RequestResult]]:
     """The rows. A long trace keeps its ends, and each finding's start with the request before."""
     kept = {request.index for request in (*all_requests[:3], *all_requests[-2:])}
     kept |= {index for finding in findings for index in finding.requests[:2]}
@@ -97,7 +102,7 @@ def _note(findings: list[tuple[int, Finding]], room: int, screen: Screen) -> str
     return " ".join(map(screen.paint, named, tones))
 
 
-def overview(traces: Sequence[Trace], screen: Screen, verbose: bool) -> Iterator[list[str]]:
+def overview(traces: Sequence[TraceResult], screen: Screen, verbose: bool) -> Iterator[list[str]]:
     """Paragraphs that give every trace's outcome."""
     matrix = summary.matrix_of(traces)
     if matrix and len(matrix.subjects) > 1:
@@ -109,7 +114,7 @@ def overview(traces: Sequence[Trace], screen: Screen, verbose: bool) -> Iterator
         yield _listing(traces, screen, verbose)
 
 
-def _listing(traces: Sequence[Trace], screen: Screen, verbose: bool) -> list[str]:
+def _listing(traces: Sequence[TraceResult], screen: Screen, verbose: bool) -> list[str]:
     listed = traces if verbose else summary.most_eventful(traces, MAX_LISTED)
     names = [trace.scenario or trace.source for trace in listed]
     folder = _common_folder(names)

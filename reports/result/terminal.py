@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from cacheproof.conformance.result import Finding, Result, Trace
+from cacheproof.conformance.result import Finding, Result, TraceResult
 from cacheproof.reports.layout.console import PLAIN, Screen, clip, clip_start, columns
 from cacheproof.reports.layout.escape import defused
 from cacheproof.reports.result import summary, tables
@@ -47,7 +47,7 @@ def finding_lines(finding: Finding, screen: Screen = PLAIN, number: int | None =
     return [defused(line) for line in lines]
 
 
-def _trace(trace: Trace, screen: Screen, verbose: bool) -> Iterator[list[str]]:
+def _trace(trace: TraceResult, screen: Screen, verbose: bool) -> Iterator[list[str]]:
     findings = folded(trace.findings, verbose=verbose)
     shown = findings if verbose else findings[:MAX_FINDINGS]
     # Not wrapped, so that a long file name can be copied.
@@ -66,7 +66,7 @@ def _trace(trace: Trace, screen: Screen, verbose: bool) -> Iterator[list[str]]:
         yield screen.wrap(first, lead) + [row for line in more for row in screen.wrap(line, "  | ")]
 
 
-def _models(trace: Trace, screen: Screen) -> list[str]:
+def _models(trace: TraceResult, screen: Screen) -> list[str]:
     models = dict.fromkeys(f"{request.model} ({request.provider})" for request in trace.requests)
     requests = summary.count(len(trace.requests), "request")
     facts = [f"{requests} to {', '.join(models)}"] if models else []
@@ -75,7 +75,7 @@ def _models(trace: Trace, screen: Screen) -> list[str]:
     return screen.wrap("; ".join(facts)) if facts else []
 
 
-def _of_the_rest(traces: list[Trace], screen: Screen) -> list[str]:
+def _of_the_rest(traces: list[TraceResult], screen: Screen) -> list[str]:
     """What must be said of the traces that are not shown in full."""
     remarks = summary.remarks(traces)
     lines = _remarks(remarks[:MAX_REMARKS], screen)

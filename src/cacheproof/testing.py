@@ -5,8 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from cacheproof.conformance.gate import Gate, conclude, excuse, gate_from, load_gate
-from cacheproof.conformance.harness.harness import Rig
+from cacheproof.conformance.gate import Gate, conclude, gate_from, load_gate, mark_accepted
+from cacheproof.conformance.harness.harness import Harness
 from cacheproof.conformance.result import Result
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.faults import faults_from
@@ -39,10 +39,10 @@ class PromptCache:
         files = rules if isinstance(rules, list | tuple) else [rules]
         rulebook = Rulebook([root / str(file) for file in files])
         check_names([provider] if provider else [], rulebook.names, "provider")
-        self._rig = Rig(
+        self._harness = Harness(
             source, rulebook=rulebook, provider=provider, listener=self.exchanges.append
         )
-        self.host = self._rig.host
+        self.host = self._harness.host
 
     @property
     def judged(self) -> bool:
@@ -79,8 +79,8 @@ class PromptCache:
         self._judged = len(self.exchanges)
         # One test sees only part of a project, so the project's accepted breaks need not occur in
         # it. They are excused between two passes, since the first can add findings.
-        (trace,) = conclude([self._rig.trace()], self._gate).traces
-        return conclude([excuse(trace, self._project.accept)], self._gate)
+        (trace,) = conclude([self._harness.trace()], self._gate).traces
+        return conclude([mark_accepted(trace, self._project.accept)], self._gate)
 
     def assert_stable(self) -> None:
         """Raise AssertionError if the cache broke, or if no request continued another."""

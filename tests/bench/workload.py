@@ -9,32 +9,36 @@ MARK = {"cache_control": {"type": "ephemeral"}}
 WORDS = ("def", "return", "cache", '"path"', "value", "\n    ", "import", "self", "for", "result")
 
 
-def filler(dice, size):
-    return " ".join(dice.choices(WORDS, k=size // 4))[:size]
+def filler(injector, size):
+    return " ".join(injector.choices(WORDS, k=size // 4))[:size]
 
 
 def conversation(seed, requests, result_size=2400):
     """Each request's body, as JSON text. Only its new end is encoded, so that this is quick."""
-    dice = random.Random(seed)
+    injector = random.Random(seed)
     schema = {"type": "object", "properties": {"path": {"type": "string"}}}
     head = {
         "model": "claude-sonnet-4-6",
         "max_tokens": 1024,
         "tools": [
-            {"name": f"tool_{n}", "description": filler(dice, 400), "input_schema": schema}
+            {"name": f"tool_{n}", "description": filler(injector, 400), "input_schema": schema}
             for n in range(10)
         ],
-        "system": [{"type": "text", "text": filler(dice, 8000), **MARK}],
+        "system": [{"type": "text", "text": filler(injector, 8000), **MARK}],
     }
     text = json.dumps(head)[:-1] + ', "messages": ['
-    last = {"type": "text", "text": filler(dice, 400)}
+    last = {"type": "text", "text": filler(injector, 400)}
     for turn in range(requests):
         yield text + json.dumps({"role": "user", "content": [last | MARK]}) + "]}"
         name = f"toolu_{seed}_{turn}"
         call = {"type": "tool_use", "id": name, "name": "tool_0", "input": {"path": name}}
         text += json.dumps({"role": "user", "content": [last]}) + ", "
         text += json.dumps({"role": "assistant", "content": [call]}) + ", "
-        last = {"type": "tool_result", "tool_use_id": name, "content": filler(dice, result_size)}
+        last = {
+            "type": "tool_result",
+            "tool_use_id": name,
+            "content": filler(injector, result_size),
+        }
 
 
 def write_trace(path, conversations, requests, result_size=2400):
@@ -53,10 +57,10 @@ def write_trace(path, conversations, requests, result_size=2400):
 
 
 def chat_body(size):
-    dice = random.Random(0)
+    injector = random.Random(0)
     history = [
-        {"role": ("user", "assistant")[n % 2], "content": filler(dice, 1400)}
+        {"role": ("user", "assistant")[n % 2], "content": filler(injector, 1400)}
         for n in range(size // 1500)
     ]
     system = "You are powered by the model named m.\n<env>\n  Platform: linux\n</env>\n"
-    return {"messages": [{"role": "system", "content": system + filler(dice, 8000)}, *history]}
+    return {"messages": [{"role": "system", "content": system + filler(injector, 8000)}, *history]}

@@ -7,13 +7,13 @@ import pytest
 from cacheproof.canaries import journal, run
 from cacheproof.canaries.budget import Budget, budget_for
 from cacheproof.canaries.records import Spend
-from cacheproof.canaries.target import Options, aim, endpoints
+from cacheproof.canaries.target import CanaryOptions, aim, endpoints
 from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
 from cacheproof.fakes.faults import Faults
 from cacheproof.wire.errors import InputError
 from tests.canaries.helpers import ELSEWHERE, START, TOKENIZERS, Stranger, error, fake, measure
 
-OPTIONS = Options(provider=GENERIC)
+OPTIONS = CanaryOptions(provider=GENERIC)
 
 
 def at_request(number, act):
@@ -32,7 +32,7 @@ def test_every_provider_has_an_endpoint():
 def test_all_default_plans_fit_one_default_budget(provider):
     unknown = {"model": "mystery", "base_url": ELSEWHERE} if provider == GENERIC else {}
     rulebook = Rulebook()
-    target = aim(Options(provider=provider, **unknown), rulebook)
+    target = aim(CanaryOptions(provider=provider, **unknown), rulebook)
     records = run.draft("all", target, False)
     assert run.overrun(records, budget_for(target, 1, None)) is None
     assert all((record.plan.usd or 0) <= 1 for record in records)
@@ -41,7 +41,7 @@ def test_all_default_plans_fit_one_default_budget(provider):
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai", "deepseek", "gemini", "kimi"])
 def test_what_a_plan_says_that_it_needs_is_enough(provider):
-    for plan in run.draft("all", aim(Options(provider=provider), Rulebook()), False):
+    for plan in run.draft("all", aim(CanaryOptions(provider=provider), Rulebook()), False):
         budget = Budget(plan.plan.needs.usd, plan.plan.needs.tokens)
         record = measure(plan.canary, fake(provider, Faults(miss=0.1)), provider, budget)
         assert (record.outcome, record.reason) == ("measured", "")
@@ -63,7 +63,7 @@ def test_no_tokenizer_takes_a_run_past_its_cap(tokenizer):
 
 
 def test_an_unknown_price_gets_a_million_tokens_for_a_dollar():
-    target = aim(Options(provider=GENERIC, model="mystery", base_url=ELSEWHERE), Rulebook())
+    target = aim(CanaryOptions(provider=GENERIC, model="mystery", base_url=ELSEWHERE), Rulebook())
     budget = budget_for(target, 0.5, None)
     assert budget.shortfall(Spend(tokens=500_000)) is None
     assert budget.shortfall(Spend(tokens=600_000)) == "--max-usd 0.60 or --max-tokens 600000"
@@ -188,12 +188,12 @@ def test_an_unreadable_journal_is_named_and_kept(text, cause, tmp_path):
 def test_a_run_with_other_options_is_not_resumed(tmp_path):
     journal.start(tmp_path, "g", OPTIONS)
     with pytest.raises(InputError, match="no unfinished run"):
-        journal.resume(tmp_path, "g", Options(provider=GENERIC, base_url=ELSEWHERE))
+        journal.resume(tmp_path, "g", CanaryOptions(provider=GENERIC, base_url=ELSEWHERE))
 
 
 def test_only_a_model_that_is_known_to_take_it_is_told_not_to_reason():
     efforts = [
-        aim(Options(provider="grok", model=model), Rulebook()).endpoint.effort
+        aim(CanaryOptions(provider="grok", model=model), Rulebook()).endpoint.effort
         for model in (None, "grok-4.7")
     ]
     assert efforts == ["none", None]

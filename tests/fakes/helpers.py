@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
-from cacheproof.wire.formats.messages import Conversation, Marker, Message, Text, Tool
+from cacheproof.wire.formats.messages import BreakpointOptions, Conversation, Message, Text, Tool
 from cacheproof.wire.formats.replies import ReplyReader
 from cacheproof.wire.formats.requests import auth_headers, request_path, write_request
 from cacheproof.wire.routes import route_of
@@ -38,7 +38,7 @@ def talk(format="anthropic-messages", turns=1, **changes):
     for turn in range(turns):
         messages += [Message("user", (Text(f"Question {turn}?"),))]
         messages += [Message("assistant", (Text(f"Answer {turn}."),))]
-    marker = Marker() if format in ("anthropic-messages", "bedrock-converse") else None
+    marker = BreakpointOptions() if format in ("anthropic-messages", "bedrock-converse") else None
     messages[-2:] = [replace(messages[-2], marker=marker)]
     plain = Conversation(
         model=MODELS[format], messages=tuple(messages), system=HANDBOOK, tools=(READ,)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from cacheproof.fakes.faults import Faults, faults_from
 from cacheproof.fakes.script import Script, Step
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.formats.messages import Marker
+from cacheproof.wire.formats.messages import BreakpointOptions
 from tests.fakes.helpers import MODELS, ask, send, stopped_host, talk, text_of
 
 
@@ -40,11 +40,11 @@ def test_a_write_is_readable_only_after_its_delay():
 def test_a_host_that_refuses_ttl_takes_the_same_request_without_it():
     host = stopped_host(faults=Faults(refuse_ttl=True))
     long_lived = [
-        ("anthropic-messages", talk(system_marker=Marker("1h"))),
+        ("anthropic-messages", talk(system_marker=BreakpointOptions("1h"))),
         ("openai-responses", talk("openai-responses", cache_ttl="30m")),
     ]
     assert [send(host, *each)[0].status for each in long_lived] == [400, 400]
-    assert ask(host, conversation=talk(system_marker=Marker())).usage.write > 0
+    assert ask(host, conversation=talk(system_marker=BreakpointOptions())).usage.write > 0
 
 
 def test_a_rate_limit_says_when_to_retry_and_costs_neither_cache_nor_script():

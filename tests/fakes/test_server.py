@@ -8,7 +8,7 @@ import aiohttp
 import httpx
 import pytest
 
-from cacheproof.conformance.harness.harness import Rig
+from cacheproof.conformance.harness.harness import Harness
 from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.server import Server
 from cacheproof.wire.formats.requests import write_request
@@ -17,15 +17,15 @@ from tests.fakes.helpers import HANDBOOK, talk
 
 
 @pytest.fixture
-def rig(tmp_path):
-    rig = Rig("test")
-    with rig.saving(tmp_path / "trace.jsonl"):
-        yield rig
+def harness(tmp_path):
+    harness = Harness("test")
+    with harness.saving(tmp_path / "trace.jsonl"):
+        yield harness
 
 
 @pytest.fixture
-def url(rig):
-    with Server(rig.host) as server:
+def url(harness):
+    with Server(harness.host) as server:
         yield server.url
 
 
@@ -37,7 +37,7 @@ def connect(url):
     return socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=10)
 
 
-def test_64_clients_at_once_lose_and_mix_nothing(rig, url, tmp_path):
+def test_64_clients_at_once_lose_and_mix_nothing(harness, url, tmp_path):
     async def client(session, number):
         replies = []
         for turns in (1, 2, 3):
@@ -54,13 +54,13 @@ def test_64_clients_at_once_lose_and_mix_nothing(rig, url, tmp_path):
     conversations = asyncio.run(all_clients())
     lines = [json.loads(line) for line in (tmp_path / "trace.jsonl").read_text().splitlines()]
     saved = {line["response"]["id"]: json.dumps(line["body"]) for line in lines}
-    assert len(saved) == len(rig.trace().requests) == 192
+    assert len(saved) == len(harness.trace().requests) == 192
     for number, replies in enumerate(conversations):
         assert [each["usage"]["cache_read_input_tokens"] > 0 for each in replies] == [0, 1, 1]
         assert all(f"Client {number}." in saved[reply["id"]] for reply in replies)
 
 
-def test_clients_that_hang_up_disturb_nobody(rig, url, caplog):
+def test_clients_that_hang_up_disturb_nobody(harness, url, caplog):
     payload = json.dumps(body(stream=True)).encode()
     head = b"POST /v1/messages HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(payload)
     with connect(url) as in_mid_request:
@@ -69,12 +69,12 @@ def test_clients_that_hang_up_disturb_nobody(rig, url, caplog):
         in_mid_stream.sendall(head + payload)
         in_mid_stream.recv(20)
     assert httpx.post(f"{url}/v1/messages", json=body(2)).status_code == 200
-    trace = rig.trace()
+    trace = harness.trace()
     assert (len(trace.requests), trace.problem, caplog.records) == (2, None, [])
 
 
-def test_an_idle_connection_does_not_hold_up_the_end(rig):
-    with Server(rig.host) as server:
+def test_an_idle_connection_does_not_hold_up_the_end(harness):
+    with Server(harness.host) as server:
         idle = connect(server.url)
         idle.sendall(b"POST /v1/messages HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n")
         httpx.head(server.url).raise_for_status()
@@ -93,13 +93,13 @@ def test_a_body_past_the_limit_gets_a_413(url):
     assert httpx.post(f"{url}/v1/messages", content=bytes(BODY_BYTES + 1)).status_code == 413
 
 
-def test_a_cut_stream_drops_the_connection(rig, url):
-    rig.host.misbehave(Faults(cut_stream=1))
+def test_a_cut_stream_drops_the_connection(harness, url):
+    harness.host.misbehave(Faults(cut_stream=1))
     with pytest.raises(httpx.RemoteProtocolError):
         httpx.post(f"{url}/v1/messages", json=body(stream=True))
 
 
-def test_a_websocket_carries_a_chain_of_responses(rig, url):
+def test_a_websocket_carries_a_chain_of_responses(harness, url):
     async def create(channel, **fields):
         await channel.send_json({"type": "response.create", "model": "gpt-5.6-luna", **fields})
         while (event := await channel.receive_json())["type"] not in (

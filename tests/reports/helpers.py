@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cacheproof.conformance.gate import conclude
-from cacheproof.conformance.result import Finding, Request, Trace
+from cacheproof.conformance.result import Finding, RequestResult, TraceResult
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.usage import Usage
 
@@ -22,7 +22,7 @@ def requests(number, *, misses=(), reported=False, thread="t1"):
         read = 0 if index == 0 or index in misses else total - 404
         usage = Usage(total, read, total - read - 4)
         made.append(
-            Request(
+            RequestResult(
                 index=index,
                 thread=thread,
                 model="claude-sonnet-4-6",
@@ -68,7 +68,7 @@ def expiry(**changes):
 
 def trace(*findings, length=4, reported=False, **changes):
     misses = {index for found in findings for index in found.requests}
-    whole = Trace(
+    whole = TraceResult(
         source="agent.jsonl",
         requests=requests(length, misses=misses, reported=reported),
         findings=list(findings),

@@ -1,6 +1,6 @@
 import pytest
 
-from cacheproof.conformance.gate import Accepted, Gate, conclude, excuse
+from cacheproof.conformance.gate import Accepted, Gate, conclude, mark_accepted
 from cacheproof.reports.result.summary import outcome
 from tests.reports.helpers import case, expiry, finding, trace
 
@@ -129,7 +129,10 @@ def test_an_accepted_break_is_not_missed_where_it_had_no_chance(midnight):
 
 def test_excusing_asks_for_no_break_to_occur():
     accept = accepting().accept
-    assert conclude([excuse(trace(), accept), excuse(trace(finding()), accept)]).verdict == "pass"
+    assert (
+        conclude([mark_accepted(trace(), accept), mark_accepted(trace(finding()), accept)]).verdict
+        == "pass"
+    )
 
 
 @pytest.mark.parametrize(("minimum", "verdict"), [(0.73, "pass"), (0.74, "fail")])

@@ -13,8 +13,8 @@ from openai.types.responses import FunctionTool, ResponseInputItem, ToolSearchTo
 from pydantic import TypeAdapter
 
 from cacheproof.wire.formats.messages import (
+    BreakpointOptions,
     Conversation,
-    Marker,
     Message,
     Reasoning,
     Text,
@@ -25,16 +25,16 @@ from cacheproof.wire.formats.messages import (
 from cacheproof.wire.formats.requests import auth_headers, request_path, write_request
 from cacheproof.wire.routes import route_of
 
-READ = Tool("read", "Read a file.", {"type": "object", "properties": {}}, Marker("1h"))
+READ = Tool("read", "Read a file.", {"type": "object", "properties": {}}, BreakpointOptions("1h"))
 TALK = Conversation(
     model="gpt-5.6",
     system="Be brief.",
-    system_marker=Marker(),
+    system_marker=BreakpointOptions(),
     tools=(READ,),
     messages=(
         Message("user", (Text("What is in a?"),)),
         Message("assistant", (Text("Looking."), ToolCall("read", {"z": 1, "a": 2}, "call_1"))),
-        Message("user", (ToolResult("call_1", "read", "alpha"),), Marker()),
+        Message("user", (ToolResult("call_1", "read", "alpha"),), BreakpointOptions()),
     ),
     cache_key="session-1",
     cache_ttl="30m",
@@ -113,7 +113,7 @@ def test_chat_speaks_to_other_hosts_in_their_dialect():
 
 
 def test_anthropic_never_marks_thinking():
-    message = Message("assistant", (Text("a"), Reasoning("b", "c")), Marker())
+    message = Message("assistant", (Text("a"), Reasoning("b", "c")), BreakpointOptions())
     body = write_request("anthropic-messages", replace(TALK, messages=(message,)))
     assert ["cache_control" in each for each in body["messages"][0]["content"]] == [True, False]
 

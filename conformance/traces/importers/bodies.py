@@ -29,7 +29,7 @@ def _stored(message: Json) -> bytes:
             return _har_content(content)
         case (
             {"body": str(text), "bodyEncoding": "base64"}  # OpenCode
-            | {"body": str(text), "body_encoding": "base64"}  # httpmock, as Rig writes it
+            | {"body": str(text), "body_encoding": "base64"}  # httpmock, as Harness writes it
             | {"body_base64": str(text)}  # httpmock's own spelling, assumed
         ):
             return b64decode(text)

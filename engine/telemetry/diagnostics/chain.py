@@ -35,7 +35,7 @@ class Question(Struct, frozen=True):
 class Chain:
     def __init__(self, settings: Diagnostics) -> None:
         self._settings = settings
-        self._last: Recent[str, records.Record] = Recent()
+        self._last: Recent[str, records.DiagnosticsRecord] = Recent()
         self._announced: Recent[str, None] = Recent()
 
     def ask(self, mutation: Mutation) -> Question | None:
@@ -91,7 +91,9 @@ class Chain:
         return lines
 
 
-def forgotten_early(record: records.Record, previous: records.Record | None) -> bool:
+def forgotten_early(
+    record: records.DiagnosticsRecord, previous: records.DiagnosticsRecord | None
+) -> bool:
     """The provider has lost a fingerprint that is too young to have expired."""
     return (
         record.miss_reason == "previous_message_not_found"

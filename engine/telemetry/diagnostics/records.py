@@ -21,7 +21,7 @@ Counter = Annotated[int, Meta(ge=0, le=2**53)] | Annotated[float, Meta(ge=0, le=
 State = Literal["absent", "server_null", "pending", "populated"]
 
 
-class Record(Struct, kw_only=True):
+class DiagnosticsRecord(Struct, kw_only=True):
     """Version 1 has none of the fields from `source` to `requested_model`."""
 
     v: int
@@ -76,7 +76,7 @@ def betas_line(betas: list[str]) -> str:
     return BETAS_PREFIX + dumps({"hash": betas_hash(betas), "betas": betas})
 
 
-def record_of(fields: Json, usage: Any, diagnostics: Any) -> Record | None:
+def record_of(fields: Json, usage: Any, diagnostics: Any) -> DiagnosticsRecord | None:
     """`fields` with what the reply says, or None: a malformed reply is not an `absent` one."""
     try:
         counters = {
@@ -86,7 +86,9 @@ def record_of(fields: Json, usage: Any, diagnostics: Any) -> Record | None:
             "ephemeral_5m_tokens": usage["cache_creation"]["ephemeral_5m_input_tokens"],
             "ephemeral_1h_tokens": usage["cache_creation"]["ephemeral_1h_input_tokens"],
         }
-        return msgspec.convert({"v": VERSION} | fields | counters | _verdict(diagnostics), Record)
+        return msgspec.convert(
+            {"v": VERSION} | fields | counters | _verdict(diagnostics), DiagnosticsRecord
+        )
     except (KeyError, TypeError, msgspec.ValidationError):
         return None
 

@@ -48,7 +48,7 @@ class _MimoUsage(Struct, rename="camel"):
     cached_tokens: Count
 
 
-def record_in(line: str) -> Telemetry | records.Record | None:
+def record_in(line: str) -> Telemetry | records.DiagnosticsRecord | None:
     """None for a log's other lines. Raises ValueError for a record that is cut off or invalid."""
     _, prefix, rest = line.partition(records.PREFIX + "{")
     if prefix:
@@ -56,7 +56,7 @@ def record_in(line: str) -> Telemetry | records.Record | None:
         text = _JSON.raw_decode('"{' + rest)[0] if rest.startswith('\\"') else "{" + rest
         fields = _JSON.raw_decode(text)[0]
         _refuse_newer(fields, records.VERSION)
-        return msgspec.convert(fields, records.Record)
+        return msgspec.convert(fields, records.DiagnosticsRecord)
     fields = json.loads(line) if line.startswith("{") else {}
     if "kind" not in fields and "sid" not in fields:
         return None

@@ -23,7 +23,7 @@ class Tally:
         self.records = 0
         self._telemetry: defaultdict[Key, Row] = defaultdict(Row)
         self._diagnosed: defaultdict[Key, Row] = defaultdict(Row)
-        self._replies: dict[str, records.Record] = {}
+        self._replies: dict[str, records.DiagnosticsRecord] = {}
         self._first_file: dict[int, str] = {}
         """By the hash of a telemetry line, so that a copy of a file adds nothing."""
         self._latest: dict[str | None, Key] = {}
@@ -67,7 +67,7 @@ class Tally:
         if (record := record_in(line)) is None:
             return None
         self.records += 1
-        if isinstance(record, records.Record):
+        if isinstance(record, records.DiagnosticsRecord):
             self._add_reply(record)
             return record.disagreement()
         # Some records name no model. They belong to the one that their session last used.
@@ -95,7 +95,7 @@ class Tally:
             review = Review(record.provider, record.model, record.policy, record.match_kind)
             self._review[review] = None
 
-    def _add_reply(self, reply: records.Record) -> None:
+    def _add_reply(self, reply: records.DiagnosticsRecord) -> None:
         if self._replies.setdefault(reply.message_id, reply) is not reply:
             return
         row = self._diagnosed[_key_of(reply)]
@@ -123,5 +123,5 @@ class Tally:
         )
 
 
-def _key_of(reply: records.Record) -> Key:
+def _key_of(reply: records.DiagnosticsRecord) -> Key:
     return reply.session_id, "anthropic", reply.requested_model or reply.model

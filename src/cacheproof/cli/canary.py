@@ -16,7 +16,7 @@ from cacheproof.canaries.budget import Budget, budget_for
 from cacheproof.canaries.drift import rules_file
 from cacheproof.canaries.live import measure
 from cacheproof.canaries.records import Record, outcome_of, write_records
-from cacheproof.canaries.target import OWN_KEY, Options, Target, aim
+from cacheproof.canaries.target import OWN_KEY, CanaryOptions, CanaryTarget, aim
 from cacheproof.cli.options import simulation_options
 from cacheproof.cli.output import SUFFIXES, screen_of
 from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
@@ -115,7 +115,7 @@ def command(
         raise click.BadParameter("must be a finite amount", param_hint="--max-usd")
     files = {path: _renderer_for(path) for path in outputs}
     provider = provider or (GENERIC if options["base_url"] else "anthropic")
-    target = aim(Options(provider=provider, **options), rulebook)
+    target = aim(CanaryOptions(provider=provider, **options), rulebook)
     budget = budget_for(target, max_usd, max_tokens)
     records = run.draft(name, target, simulate, note.encode(errors="replace").decode())
     for path in filter(None, (*outputs, write_rules)):  # Fail now, not after a long run.
@@ -140,7 +140,7 @@ def command(
 
 
 def _go_live(
-    name: str, records: list[Record], target: Target, budget: Budget, resume: bool
+    name: str, records: list[Record], target: CanaryTarget, budget: Budget, resume: bool
 ) -> str | None:
     """Measure, or say why the run could not start."""
     try:

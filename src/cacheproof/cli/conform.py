@@ -17,7 +17,7 @@ from cacheproof.conformance.reference import cases, matrix
 from cacheproof.conformance.reference.broken_agents import FAULTS
 from cacheproof.conformance.reference.expectations import STRICT
 from cacheproof.conformance.reference.runner import FAITHFUL
-from cacheproof.conformance.result import Trace
+from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import load_scenarios
 from cacheproof.engine.session.settings import Mode
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -102,7 +102,7 @@ def _play_reference(
     fault_name: str | None,
     rulebook: Rulebook,
     save: Path | None,
-) -> list[Trace]:
+) -> list[TraceResult]:
     chosen, variant, heading = matrix.select(families, modes), FAITHFUL, _HEADING
     if fault_name:
         if fault_name not in FAULTS:
@@ -127,7 +127,7 @@ def _play_reference(
 
 def _play_agent(
     agent: str, wanted: tuple[str, ...], rulebook: Rulebook, timeout_s: float, save: Path | None
-) -> list[Trace]:
+) -> list[TraceResult]:
     from cacheproof.conformance import agents  # It brings a web server, which nothing else needs.
 
     scenarios = [scenario for scenario in load_scenarios(wanted) if scenario.any_agent]
@@ -139,7 +139,7 @@ def _play_agent(
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[Trace], None]]:
+def _progress(total: int) -> Iterator[Callable[[TraceResult], None]]:
     """A bar on a console, which leaves nothing behind. A log gets none."""
     with Progress(
         BarColumn(),
@@ -151,7 +151,7 @@ def _progress(total: int) -> Iterator[Callable[[Trace], None]]:
     ) as bar:
         task, screen = bar.add_task("", total=total), screen_of(sys.stderr)
 
-        def on_done(trace: Trace) -> None:
+        def on_done(trace: TraceResult) -> None:
             bar.update(task, advance=1, description=escape(screen.safe(trace.scenario or "")))
 
         yield on_done

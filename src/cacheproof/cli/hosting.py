@@ -8,16 +8,16 @@ from typing import Any
 import click
 
 from cacheproof.cli.options import simulation_options
-from cacheproof.conformance.harness.harness import Rig
+from cacheproof.conformance.harness.harness import Harness
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.faults import Faults, faults_from
 from cacheproof.fakes.script import load_script
 
-MakeRig = Callable[..., Rig]
+MakeHarness = Callable[..., Harness]
 
 
 def hosting(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the hosts' options. Pass on `save`, and `make_rig`: `Rig` with the others filled in."""
+    """Add the hosts' options. Pass on `save`, and `make_harness`: `Harness` with the others filled in."""
 
     @click.option(
         "--script",
@@ -46,13 +46,13 @@ def hosting(command: Callable[..., Any]) -> Callable[..., Any]:
         provider: str | None,
         **others: Any,
     ) -> Any:
-        make_rig = partial(
-            Rig,
+        make_harness = partial(
+            Harness,
             rulebook=rulebook,
             provider=provider,
             script=load_script(script) if script else None,
             faults=faults_from(dict(fault.partition("=")[::2] for fault in faults)),
         )
-        return command(make_rig=make_rig, **others)
+        return command(make_harness=make_harness, **others)
 
     return with_rig

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.gate import SEVERITIES, Gate, conclude, load_gate, read_gate
-from cacheproof.conformance.result import Result, Severity, Trace, Verdict
+from cacheproof.conformance.result import Result, Severity, TraceResult, Verdict
 from cacheproof.reports.layout.console import Screen
 from cacheproof.reports.result import terminal
 from cacheproof.reports.result.redaction import redact
@@ -52,7 +52,7 @@ class Reporter(Struct, kw_only=True):
         """Where all but the report goes."""
         return sys.stdout if self.format == "terminal" else sys.stderr
 
-    def finish(self, traces: Sequence[Trace]) -> NoReturn:
+    def finish(self, traces: Sequence[TraceResult]) -> NoReturn:
         """Conclude, write every output, and exit with the verdict's status."""
         result = conclude(traces, self.gate)
         if self.redact:

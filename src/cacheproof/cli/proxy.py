@@ -10,12 +10,12 @@ import click
 
 from cacheproof.cli.options import port_option, simulation_options
 from cacheproof.cli.output import Reporter, reporting, screen_of, show
-from cacheproof.conformance.gate import excuse
+from cacheproof.conformance.gate import mark_accepted
 from cacheproof.conformance.harness.process import stop_signals
 from cacheproof.conformance.harness.proxy import Proxy
 from cacheproof.conformance.harness.recorder import Recorder
 from cacheproof.conformance.harness.upstream import Upstream
-from cacheproof.conformance.result import Finding, Trace
+from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.conformance.traces import TraceWriter
 from cacheproof.engine import Context, Engine, load_config
 from cacheproof.fakes.cache.call import Call
@@ -102,7 +102,7 @@ class LiveLog:
         failed = f"failed with status {exchange.status}"
         usage = f"predicted {_usage(call.predicted)}; reported {_usage(call.reported)}"
         self.lines += self._screen.wrap(failed if call.failed else usage, f"{call.index:>4}  ")
-        excused = excuse(Trace(source="", findings=findings), self._report.gate.accept)
+        excused = mark_accepted(TraceResult(source="", findings=findings), self._report.gate.accept)
         for finding in excused.findings:
             shown = redact_finding(finding) if self._report.redact else finding
             lines = terminal.finding_lines(shown, self._screen)

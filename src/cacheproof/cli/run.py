@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from cacheproof.cli.hosting import MakeRig, hosting
+from cacheproof.cli.hosting import MakeHarness, hosting
 from cacheproof.cli.output import Reporter, reporting
 from cacheproof.conformance.harness.egress import Guard
 from cacheproof.conformance.harness.environment import redirection
@@ -52,7 +52,7 @@ def command(
     max_requests: int,
     timeout: float | None,
     save: Path | None,
-    make_rig: MakeRig,
+    make_harness: MakeHarness,
     report: Reporter,
 ) -> None:
     """Run a program with the fake hosts as its providers, and judge its requests.
@@ -62,24 +62,24 @@ def command(
     if not shutil.which(program[0]):  # Before --save replaces an earlier trace.
         raise InputError(f"cannot run {program[0]}: it is no executable file, nor one on PATH")
     report.spare(save)
-    rig = make_rig(_title(program), max_requests=max_requests)
+    harness = make_harness(_title(program), max_requests=max_requests)
     with (
-        Guard(rig.host.rulebook, allow_host) as guard,
-        rig.saving(save),
-        Server(rig.host) as server,
+        Guard(harness.host.rulebook, allow_host) as guard,
+        harness.saving(save),
+        Server(harness.host) as server,
     ):
         try:
             failure = run_child(
                 program,
                 {**os.environ, **redirection(server.url, os.environ), **guard.environment},
                 timeout_s=timeout,
-                give_up=lambda: rig.host.capped,
+                give_up=lambda: harness.host.capped,
                 stdout=None if report.format == "terminal" else _STDERR,
             )
         except KeyboardInterrupt:
             failure = "The run was interrupted."
-    problems = [guard.problem(), failure, None if rig.called else _NO_REQUEST]
-    report.finish([rig.trace(problems, guard.remarks())])
+    problems = [guard.problem(), failure, None if harness.called else _NO_REQUEST]
+    report.finish([harness.trace(problems, guard.remarks())])
 
 
 def _title(program: Sequence[str]) -> str:

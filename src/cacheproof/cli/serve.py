@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from cacheproof.cli.hosting import MakeRig, hosting
+from cacheproof.cli.hosting import MakeHarness, hosting
 from cacheproof.cli.options import port_option
 from cacheproof.cli.output import Reporter, reporting, show
 from cacheproof.conformance.harness.environment import DUMMY_KEY, base_urls
@@ -25,16 +25,16 @@ _SHOWN = {
 @port_option(default=8787)
 @hosting
 @reporting
-def command(port: int, save: Path | None, make_rig: MakeRig, report: Reporter) -> None:
+def command(port: int, save: Path | None, make_harness: MakeHarness, report: Reporter) -> None:
     """Keep the fake hosts up, and give a verdict when stopped."""
     report.spare(save)
-    rig = make_rig("serve", keep=REMEMBERED_REQUESTS)
-    server = Server(rig.host, port)  # A port in use must not cost an earlier trace.
-    with stop_signals() as stopped, rig.saving(save), server:
+    harness = make_harness("serve", keep=REMEMBERED_REQUESTS)
+    server = Server(harness.host, port)  # A port in use must not cost an earlier trace.
+    with stop_signals() as stopped, harness.saving(save), server:
         show(f"{_greeting(server.url)}\n", report.console)
         while not stopped():
             time.sleep(0.05)
-    report.finish([rig.trace()])
+    report.finish([harness.trace()])
 
 
 def _greeting(url: str) -> str:

@@ -6,7 +6,7 @@ import httpx
 from click.testing import CliRunner
 
 from cacheproof.cli import main
-from cacheproof.conformance.harness.harness import Rig
+from cacheproof.conformance.harness.harness import Harness
 from cacheproof.fakes.server import Server
 from tests.conformance.proxy.helpers import KEY, chat, proxying
 
@@ -15,11 +15,11 @@ BODIES = [chat("a", system="Key: none"), chat("a", "b", "c", system=f"Key: {KEY}
 
 
 def test_the_hosts_and_the_proxy(tmp_path):
-    rig = Rig("test")
-    with Server(rig.host) as hosts, proxying(hosts.url, tmp_path / "t.jsonl") as proxy:
+    harness = Harness("test")
+    with Server(harness.host) as hosts, proxying(hosts.url, tmp_path / "t.jsonl") as proxy:
         for body in BODIES:
             httpx.post(f"{proxy.url}/v1/chat/completions", json=body, headers=HEADERS)
-    for trace in (rig.trace(), proxy.trace()):
+    for trace in (harness.trace(), proxy.trace()):
         assert trace.findings[0].after.startswith("Key: masked-")
 
 

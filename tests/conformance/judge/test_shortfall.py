@@ -3,7 +3,7 @@
 import pytest
 
 from cacheproof.conformance.judge import Judge
-from cacheproof.fakes.cache.call import Luck
+from cacheproof.fakes.cache.call import InjectedFault
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
 from tests.traffic import (
@@ -116,9 +116,9 @@ def test_a_model_without_a_cache_loses_nothing():
 
 def test_a_miss_by_chance_is_the_providers():
     simulation, bench = Simulation(Rulebook()), Judge("test")
-    for index, luck in enumerate((Luck(), Luck(miss=True))):
+    for index, fault in enumerate((InjectedFault(), InjectedFault(miss=True))):
         one = simulation.admit(sent(CHAT, chat(talk(index + 1))), index)
-        simulation.use_cache(one, luck)
+        simulation.use_cache(one, fault)
         bench.observe(one)
     assert [(f.code, f.requests) for f in bench.trace().findings] == [("provider-miss", [1])]
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference.matrix import BY_NAME
-from cacheproof.conformance.reference.runner import Player
+from cacheproof.conformance.reference.runner import ScenarioRunner
 from cacheproof.conformance.reference.savings import cost_of
 from cacheproof.conformance.scenarios import Setup
 from cacheproof.conformance.scenarios.steps import Say, Wait
@@ -170,10 +170,10 @@ def costs(model, steps, **chosen):
     """Of the last request: what it costs, and the size of its prompt."""
     subject = BY_NAME["claude smart"]
     subject = replace(subject, endpoint=replace(subject.endpoint, model=model))
-    player = Player(subject, Setup(settings=Settings(**chosen)), Rulebook())
+    runner = ScenarioRunner(subject, Setup(settings=Settings(**chosen)), Rulebook())
     for step in steps:
-        player.play(step)
-    return cost_of(player.moves[-1]), player.moves[-1].call.predicted.total
+        runner.play(step)
+    return cost_of(runner.moves[-1]), runner.moves[-1].call.predicted.total
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from cacheproof.engine.config import Options
 from cacheproof.engine.session import Settings, Transcript
 from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.history import said
-from cacheproof.engine.session.overrides import Policy, Provider
+from cacheproof.engine.session.overrides import Policy, ProviderOverride
 from cacheproof.fakes.script import Step
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.formats.messages import Conversation
@@ -221,7 +221,9 @@ def test_the_policy_gives_anthropic_four_breakpoints_and_is_read_at_every_call()
     bench = Bench()
     bench.policy = Policy(mode="smart")
     bench.say(calling())
-    bench.policy = Policy(providers={"anthropic": Provider(exclude_models=("claude-sonnet-5-5",))})
+    bench.policy = Policy(
+        providers={"anthropic": ProviderOverride(exclude_models=("claude-sonnet-5-5",))}
+    )
     bench.say()
     assert [len(marks(body)) for body in bench.bodies] == [3, 4, 0]
 

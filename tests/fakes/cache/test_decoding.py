@@ -84,7 +84,9 @@ def result(content, **more):
     ],
 )
 def test_two_spellings_of_one_prompt(url, one, other):
-    ones, others = ([block.digest for block in decoded(url, body).blocks] for body in (one, other))
+    ones, others = (
+        [block.cache_hash for block in decoded(url, body).blocks] for body in (one, other)
+    )
     assert ones == others != []
 
 

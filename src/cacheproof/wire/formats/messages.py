@@ -8,7 +8,7 @@ from cacheproof.wire.codecs.json import Json, dumps
 from cacheproof.wire.usage import Usage
 
 
-class Marker(Struct, frozen=True):
+class BreakpointOptions(Struct, frozen=True):
     """A cache breakpoint."""
 
     ttl: str | None = None
@@ -51,7 +51,7 @@ class Tool(Struct, frozen=True):
     name: str
     description: str
     schema: Json
-    marker: Marker | None = None
+    marker: BreakpointOptions | None = None
     search: bool = False
     """Responses declares it as the client-executed tool search. Elsewhere it is a plain tool."""
 
@@ -72,7 +72,7 @@ class Message(Struct, frozen=True):
 
     role: Literal["user", "assistant"]
     parts: tuple[Part, ...]
-    marker: Marker | None = None
+    marker: BreakpointOptions | None = None
 
 
 class Conversation(Struct, frozen=True, kw_only=True):
@@ -81,7 +81,7 @@ class Conversation(Struct, frozen=True, kw_only=True):
     model: str
     messages: tuple[Message, ...]
     system: str = ""
-    system_marker: Marker | None = None
+    system_marker: BreakpointOptions | None = None
     tools: tuple[Tool, ...] = ()
     cache_key: str | None = None
     cache_ttl: str | None = None

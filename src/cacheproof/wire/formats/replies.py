@@ -62,7 +62,7 @@ _DIALECTS: dict[Format, Dialect] = {
 }
 
 
-class Body(Struct, frozen=True):
+class ReplyBody(Struct, frozen=True):
     content_type: str
     chunks: list[bytes]
     headers: dict[str, str] = {}
@@ -77,29 +77,29 @@ def write_reply(
     stream_usage: bool = True,
     extra: Json | None = None,
     array: bool = False,
-) -> Body:
+) -> ReplyBody:
     """`extra` holds more top-level fields. `array` is Gemini's stream without `alt=sse`."""
     if not stream:
-        return Body(_JSON, [msgspec.json.encode(_document(route, reply, style, extra))])
+        return ReplyBody(_JSON, [msgspec.json.encode(_document(route, reply, style, extra))])
     events = reply_events(route, reply, style=style, extra=extra)
     match route.format:
         case "bedrock-converse":
             chunks = [eventstream.frame(*item) for event in events for item in event.items()]
-            return Body(eventstream.CONTENT_TYPE, chunks)
+            return ReplyBody(eventstream.CONTENT_TYPE, chunks)
         case "anthropic-messages" if route.bedrock:
             payloads = ({"bytes": b64encode(msgspec.json.encode(e)).decode()} for e in events)
             chunks = [eventstream.frame("chunk", payload) for payload in payloads]
-            return Body(eventstream.CONTENT_TYPE, chunks)
+            return ReplyBody(eventstream.CONTENT_TYPE, chunks)
         case "gemini" if array:
             first, *rest = map(msgspec.json.encode, events)
-            return Body(_JSON, [b"[" + first, *(b",\r\n" + each for each in rest), b"]"])
+            return ReplyBody(_JSON, [b"[" + first, *(b",\r\n" + each for each in rest), b"]"])
         case "gemini":
             chunks = [sse.frame(event, end=b"\r\n\r\n") for event in events]
         case "openai-chat":
             chunks = [*map(sse.frame, chat.place_usage(events, style, stream_usage)), sse.DONE]
         case _:
             chunks = [sse.frame(event, event["type"]) for event in events]
-    return Body(sse.CONTENT_TYPE, chunks)
+    return ReplyBody(sse.CONTENT_TYPE, chunks)
 
 
 def reply_events(
@@ -119,10 +119,10 @@ def _document(route: Route, reply: Reply, style: UsageStyle, extra: Json | None)
     return _DIALECTS[route.format].write(replace(reply, parts=parts), style) | (extra or {})
 
 
-def write_error(route: Route, refusal: Refusal, style: UsageStyle = "reads") -> Body:
+def write_error(route: Route, refusal: Refusal, style: UsageStyle = "reads") -> ReplyBody:
     dialect = _DIALECTS["bedrock-converse" if route.bedrock else route.format]
     headers = bedrock.error_headers(refusal) if route.bedrock else {}
-    return Body(_JSON, [msgspec.json.encode(dialect.write_error(refusal, style))], headers)
+    return ReplyBody(_JSON, [msgspec.json.encode(dialect.write_error(refusal, style))], headers)
 
 
 def read_usage(format: Format, usage: Json) -> Usage | None:

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.prompt.model import Block, Kind, Located, Mark, Role
+from cacheproof.wire.prompt.model import Block, Breakpoint, Kind, Located, Role
 
 T = TypeVar("T")
 
@@ -80,18 +80,18 @@ def lone_text(content: Any) -> Any:
     return content
 
 
-def mark_of(element: Json, path: str) -> Mark | None:
+def mark_of(element: Json, path: str) -> Breakpoint | None:
     for field in MARKER_FIELDS:
         if (marker := element.get(field)) is not None:
             at = f"{path}.{field}".lstrip(".")
             ttl = expect(marker, dict, at).get("ttl")
             unknown = field == "cache_control" and marker.get("type") != "ephemeral"
             flaw = f"{dotted(at)}.type: Input should be 'ephemeral'" if unknown else ""
-            return Mark(at, field, None if ttl is None else str(ttl), flaw)
+            return Breakpoint(at, field, None if ttl is None else str(ttl), flaw)
     return None
 
 
-def mark_within(content: Any, path: str) -> Mark | None:
+def mark_within(content: Any, path: str) -> Breakpoint | None:
     """The last marker among the parts of a tool result."""
     parts = elements(content, path) if isinstance(content, list) else ()
     return next(filter(None, reversed([mark_of(part, at) for part, at in parts])), None)
@@ -108,7 +108,7 @@ def block(
     role: Role,
     value: Any,
     *,
-    mark: Mark | None = None,
+    mark: Breakpoint | None = None,
     inner: str = "",
     name: Any = "",
     signature: Located | None = None,
@@ -129,8 +129,8 @@ def block(
         kind=kind,
         role=role,
         value=value,
-        meaning=meaning,
-        digest=digest,
+        content_hash=meaning,
+        cache_hash=digest,
         size=size,
         mark=mark,
         inner=inner,
@@ -152,8 +152,8 @@ def one_message(blocks: list[Block], label: Located | None = None) -> list[Block
     parts = []
     for place, part in enumerate(blocks):
         is_later_part = place > 0 and part.role == "user"
-        digest = part.digest + salt + is_later_part
-        parts.append(replace(part, closes=place == len(blocks) - 1, digest=digest, label=label))
+        digest = part.cache_hash + salt + is_later_part
+        parts.append(replace(part, closes=place == len(blocks) - 1, cache_hash=digest, label=label))
     return parts
 
 

@@ -57,8 +57,8 @@ class Memory:
 
     def shared(self, block: Block) -> Block:
         """Content that has only moved, or lost its marker, is kept once."""
-        self._bytes += _BLOCK_BYTES + (0 if block.meaning in self._values else block.size)
-        known = self._values.setdefault(block.meaning, block.value)
+        self._bytes += _BLOCK_BYTES + (0 if block.content_hash in self._values else block.size)
+        known = self._values.setdefault(block.content_hash, block.value)
         return replace(block, value=known) if known == block.value else block
 
 

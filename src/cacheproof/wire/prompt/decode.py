@@ -40,5 +40,5 @@ class Decoder:
             raise MalformedRequest("the body is nested too deeply") from None
         prompt.model = route.model or prompt.model
         if route.stream:
-            prompt.wishes = replace(prompt.wishes, stream=True)
+            prompt.reply_options = replace(prompt.reply_options, stream=True)
         return prompt if prompt.continues or prompt.conversation else prompt.settle()

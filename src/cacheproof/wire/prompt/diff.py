@@ -62,7 +62,9 @@ def first_difference(old: Prompt, new: Prompt) -> Difference | None:
     """None if `new` repeats all of `old`'s content, whatever it appends."""
     pairs = (old.tools, new.tools), (old.system, new.system), (old.history, new.history)
     for section, (was, now) in zip(Section, pairs, strict=True):
-        shared = shared_length([block.digest for block in was], [block.digest for block in now])
+        shared = shared_length(
+            [block.cache_hash for block in was], [block.cache_hash for block in now]
+        )
         # Adding to a section is harmless only if the old prompt had nothing behind it.
         open_ended = not any(later for later, _ in pairs[section + 1 :])
         if shared < len(was) or (shared < len(now) and not open_ended):
@@ -94,7 +96,7 @@ def _explain(section: Section, position: int, was: list[Block], now: list[Block]
         if old:
             return found("removed", old.path, old.name or old.value, None)
         return found("added", now[0].path, None, now[0].name or now[0].value)
-    if old.meaning == new.meaning:
+    if old.content_hash == new.content_hash:
         signatures = [(block.signature and block.signature.value) or None for block in (old, new)]
         if signatures[0] != signatures[1] and (signed := new.signature or old.signature):
             return found("signature", signed.path, *signatures)
@@ -138,7 +140,7 @@ def _realign(was: list[Block], now: list[Block]) -> Change:
 
 
 def _identity(block: Block) -> str | int:
-    return block.name if block.kind == "tool" else block.meaning
+    return block.name if block.kind == "tool" else block.content_hash
 
 
 def _descend(old: Any, new: Any) -> tuple[Change, str, Any, Any]:

@@ -1,7 +1,7 @@
 """The one model of a prompt, which every format decodes to.
 
 A prompt is a list of blocks: tools, then system text, then history, as a cache sees them. Two
-prompts share a prefix for as long as their blocks' digests agree.
+prompts share a prefix for as long as their blocks' cache hashes agree.
 """
 
 from enum import IntEnum
@@ -46,7 +46,7 @@ class Located(Struct, frozen=True):
     value: Any
 
 
-class Mark(Struct, frozen=True):
+class Breakpoint(Struct, frozen=True):
     """A cache breakpoint, as sent."""
 
     path: str
@@ -63,13 +63,13 @@ class Block(Struct, frozen=True, kw_only=True, gc=False):
     role: Role
     value: Any
     """What the model sees: a text block's text, or JSON without markers and item ids."""
-    meaning: int
+    content_hash: int
     """A hash of the role and the value."""
-    digest: int
-    """A hash of the meaning, the signature, the label, and whether the block opens a message."""
+    cache_hash: int
+    """A hash of the content, the signature, the label, and whether the block opens a message."""
     size: int
     """Bytes of UTF-8 that the model reads. Across scripts, tokens follow bytes, not characters."""
-    mark: Mark | None = None
+    mark: Breakpoint | None = None
     closes: bool = True
     """It is the last block of its message."""
     inner: str = ""
@@ -82,7 +82,7 @@ class Block(Struct, frozen=True, kw_only=True, gc=False):
     """What the model is told of the block's message, such as its speaker's name."""
 
 
-class Wishes(Struct, frozen=True, kw_only=True):
+class ReplyOptions(Struct, frozen=True, kw_only=True):
     """What a request asks of its reply. None of it is prompt."""
 
     stream: bool = False
@@ -112,7 +112,7 @@ class Prompt(Struct, kw_only=True):
     history: list[Block] = []
     settings: dict[str, Located] = {}
     """By `SettingName`. A setting at its default is left out."""
-    mark: Mark | None = None
+    mark: Breakpoint | None = None
     """A request-level marker, which the host places on the last block that can take one."""
     ttl: str | None = None
     """A retention asked for the whole request."""
@@ -126,7 +126,7 @@ class Prompt(Struct, kw_only=True):
     """The tools and system text that this request leaves out also come from that conversation."""
     resource: str | None = None
     """The name of an explicit cache that stands before this prompt."""
-    wishes: Wishes = Wishes()
+    reply_options: ReplyOptions = ReplyOptions()
     fields: Json = {}
     """The request's other top-level fields, as sent."""
 
@@ -134,7 +134,7 @@ class Prompt(Struct, kw_only=True):
     def blocks(self) -> list[Block]:
         return self.tools + self.system + self.history
 
-    def marks(self) -> dict[int, Mark]:
+    def marks(self) -> dict[int, Breakpoint]:
         """By the number of blocks up to and including the marked one."""
         marks = list(map(attrgetter("mark"), self.blocks))
         return {position: marks[position - 1] for position in compress(count(1), marks)}

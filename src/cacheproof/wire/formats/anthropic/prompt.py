@@ -9,7 +9,7 @@ from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.prompt import blocks
 from cacheproof.wire.prompt.blocks import block, dotted, elements, expect, mark_of, without
 from cacheproof.wire.prompt.body import Body, Setting, field_at, settings_of, typed
-from cacheproof.wire.prompt.model import Block, Kind, Located, Prompt, Role, Wishes
+from cacheproof.wire.prompt.model import Block, Kind, Located, Prompt, ReplyOptions, Role
 
 SETTINGS: list[Setting] = [
     ("speed", "speed", "standard"),
@@ -44,14 +44,14 @@ def decode(body: Body) -> Prompt:
         mark=mark_of(fields, ""),
         continues=typed(fields, "thread.previous_message_id", str),
         inherits_head=True,
-        wishes=_wishes(fields),
+        reply_options=_wishes(fields),
         fields=fields,
     )
 
 
-def _wishes(fields: Json) -> Wishes:
+def _wishes(fields: Json) -> ReplyOptions:
     on_mismatch = field_at(fields, "thinking.block_binding.prefix_mismatch_behavior")
-    return Wishes(
+    return ReplyOptions(
         stream=bool(fields.get("stream")),
         max_output=typed(fields, "max_tokens", int),
         schema=typed(fields, "output_config.format.schema", dict)

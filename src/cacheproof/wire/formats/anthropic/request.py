@@ -3,8 +3,8 @@
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.fields import present
 from cacheproof.wire.formats.messages import (
+    BreakpointOptions,
     Conversation,
-    Marker,
     Message,
     Part,
     Reasoning,
@@ -35,7 +35,7 @@ def write(conversation: Conversation) -> Json:
     )
 
 
-def cache_control(marker: Marker | None) -> Json:
+def cache_control(marker: BreakpointOptions | None) -> Json:
     return {"cache_control": present(type="ephemeral", ttl=marker.ttl)} if marker else {}
 
 

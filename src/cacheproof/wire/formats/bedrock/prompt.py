@@ -8,7 +8,15 @@ from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.prompt import blocks
 from cacheproof.wire.prompt.blocks import block, elements, expect
 from cacheproof.wire.prompt.body import Body, Setting, field_at, settings_of, typed
-from cacheproof.wire.prompt.model import Block, Kind, Located, Mark, Prompt, Role, Wishes
+from cacheproof.wire.prompt.model import (
+    Block,
+    Breakpoint,
+    Kind,
+    Located,
+    Prompt,
+    ReplyOptions,
+    Role,
+)
 
 _NATIVE = "additionalModelRequestFields"
 SETTINGS: list[Setting] = [
@@ -43,7 +51,7 @@ def decode(body: Body) -> Prompt:
         history=history,
         settings=settings_of(fields, SETTINGS),
         mark=blocks.mark_of(typed(fields, _NATIVE, dict) or {}, _NATIVE),
-        wishes=Wishes(
+        reply_options=ReplyOptions(
             max_output=typed(fields, "inferenceConfig.maxTokens", int),
             reasoning=field_at(fields, f"{_NATIVE}.thinking.type") in ("enabled", "adaptive"),
         ),
@@ -77,7 +85,7 @@ def _message(message: Any, path: str) -> list[Block]:
 
 def _part(part: Json, path: str, role: Role) -> Block:
     if "cachePoint" in part:
-        mark = Mark(f"{path}.cachePoint", "cachePoint", typed(part, "cachePoint.ttl", str))
+        mark = Breakpoint(f"{path}.cachePoint", "cachePoint", typed(part, "cachePoint.ttl", str))
         return block(path, "other", role, None, mark=mark)
     if "text" in part:
         return blocks.text_part(part, path, role)

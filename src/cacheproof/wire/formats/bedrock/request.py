@@ -3,8 +3,8 @@
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.fields import present
 from cacheproof.wire.formats.messages import (
+    BreakpointOptions,
     Conversation,
-    Marker,
     Part,
     Reasoning,
     ToolCall,
@@ -43,5 +43,5 @@ def block(part: Part) -> Json:
     return {"text": part.text}
 
 
-def _point(marker: Marker | None) -> list[Json]:
+def _point(marker: BreakpointOptions | None) -> list[Json]:
     return [{"cachePoint": present(type="default", ttl=marker.ttl)}] if marker else []

@@ -9,7 +9,7 @@ from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.prompt import blocks
 from cacheproof.wire.prompt.blocks import block, elements, expect, mark_of, without
 from cacheproof.wire.prompt.body import Body, Setting, field_at, settings_of, typed
-from cacheproof.wire.prompt.model import Block, Located, Prompt, Role, Wishes
+from cacheproof.wire.prompt.model import Block, Located, Prompt, ReplyOptions, Role
 
 SHARED_SETTINGS: list[Setting] = [
     ("cache_key", "prompt_cache_key"),
@@ -46,7 +46,7 @@ def decode(body: Body) -> Prompt:
     tools += body.blocks("functions", blocks.tool_definition)
     history = body.blocks("messages", _message, required=True)
     fields = body.rest()
-    wishes = Wishes(
+    reply_options = ReplyOptions(
         stream=bool(fields.get("stream")),
         stream_usage=bool(field_at(fields, "stream_options.include_usage")),
         max_output=typed(fields, "max_completion_tokens", int) or typed(fields, "max_tokens", int),
@@ -54,11 +54,15 @@ def decode(body: Body) -> Prompt:
         forbids_tools=fields.get("tool_choice") == "none",
         reasoning=field_at(fields, "thinking.type") == "enabled" or bool(fields.get("reasoning")),
     )
-    return openai_prompt(fields, SETTINGS, tools, history, wishes)
+    return openai_prompt(fields, SETTINGS, tools, history, reply_options)
 
 
 def openai_prompt(
-    fields: Json, settings: list[Setting], tools: list[Block], history: list[Block], wishes: Wishes
+    fields: Json,
+    settings: list[Setting],
+    tools: list[Block],
+    history: list[Block],
+    reply_options: ReplyOptions,
 ) -> Prompt:
     return Prompt(
         model=typed(fields, "model", str) or "",
@@ -69,7 +73,7 @@ def openai_prompt(
         ttl=typed(fields, "prompt_cache_options.ttl", str)
         or typed(fields, "prompt_cache_retention", str),
         explicit_only=field_at(fields, "prompt_cache_options.mode") == "explicit",
-        wishes=wishes,
+        reply_options=reply_options,
         fields=fields,
     )
 

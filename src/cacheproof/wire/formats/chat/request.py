@@ -11,9 +11,9 @@ from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.anthropic.request import cache_control
 from cacheproof.wire.formats.fields import present
 from cacheproof.wire.formats.messages import (
+    BreakpointOptions,
     Compaction,
     Conversation,
-    Marker,
     Message,
     Part,
     Reasoning,
@@ -26,7 +26,7 @@ from cacheproof.wire.formats.responses.request import cache_breakpoint, cache_fi
 
 _OPENAI_MODEL = re.compile(r"(?:openai/)?(?:gpt-(?!oss)|o\d)")
 
-Mark = Callable[[Marker | None], Json]
+Mark = Callable[[BreakpointOptions | None], Json]
 
 
 def write(conversation: Conversation) -> Json:

@@ -7,7 +7,7 @@ from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.prompt import blocks
 from cacheproof.wire.prompt.blocks import block, elements, expect, without
 from cacheproof.wire.prompt.body import Body, Reader, Setting, field_at, settings_of, typed
-from cacheproof.wire.prompt.model import Block, Kind, Located, Prompt, Role, Wishes
+from cacheproof.wire.prompt.model import Block, Kind, Located, Prompt, ReplyOptions, Role
 
 SETTINGS: list[Setting] = [
     ("thinking", "generationConfig.thinkingConfig"),
@@ -42,7 +42,7 @@ def decode(body: Body) -> Prompt:
         settings=settings_of(fields, SETTINGS),
         inherits_head=True,
         resource=typed(fields, "cachedContent", str),
-        wishes=Wishes(
+        reply_options=ReplyOptions(
             max_output=typed(config, "maxOutputTokens", int),
             schema=schema or ({} if config.get("responseMimeType") == "application/json" else None),
             forbids_tools=field_at(fields, "toolConfig.functionCallingConfig.mode") == "NONE",

@@ -9,7 +9,7 @@ from cacheproof.wire.formats.chat import prompt as chat
 from cacheproof.wire.prompt import blocks
 from cacheproof.wire.prompt.blocks import block, elements, expect, without
 from cacheproof.wire.prompt.body import Body, Setting, field_at, typed
-from cacheproof.wire.prompt.model import Block, Located, Prompt, Wishes
+from cacheproof.wire.prompt.model import Block, Located, Prompt, ReplyOptions
 
 SETTINGS: list[Setting] = [
     *chat.SHARED_SETTINGS,
@@ -35,11 +35,11 @@ def decode(body: Body) -> Prompt:
     )
 
 
-def _wishes(fields: Json, history: list[Block]) -> Wishes:
+def _wishes(fields: Json, history: list[Block]) -> ReplyOptions:
     compare_to = typed(fields, "prompt_cache_options.comparison_response_id", str)
     reasoning = typed(fields, "reasoning", dict) or {}
     encrypted = "reasoning.encrypted_content" in (typed(fields, "include", list) or [])
-    return Wishes(
+    return ReplyOptions(
         stream=bool(fields.get("stream")),
         max_output=typed(fields, "max_output_tokens", int),
         schema=chat.schema_of(field_at(fields, "text.format"), "schema"),

@@ -3,9 +3,9 @@
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.fields import present
 from cacheproof.wire.formats.messages import (
+    BreakpointOptions,
     Compaction,
     Conversation,
-    Marker,
     Part,
     Reasoning,
     Text,
@@ -43,7 +43,7 @@ def cache_fields(conversation: Conversation) -> Json:
     return fields | ({"prompt_cache_options": {"ttl": ttl}} if ttl else {})
 
 
-def cache_breakpoint(marker: Marker | None) -> Json:
+def cache_breakpoint(marker: BreakpointOptions | None) -> Json:
     return {"prompt_cache_breakpoint": present(mode="explicit", ttl=marker.ttl)} if marker else {}
 
 
@@ -88,7 +88,7 @@ def _history(conversation: Conversation) -> list[Json]:
     return items
 
 
-def _result(result: ToolResult, call_type: str, marker: Marker | None) -> Json:
+def _result(result: ToolResult, call_type: str, marker: BreakpointOptions | None) -> Json:
     if call_type == "tool_search_call":
         found = [_tool(tool) | {"defer_loading": True} for tool in result.found]
         return {
@@ -101,7 +101,7 @@ def _result(result: ToolResult, call_type: str, marker: Marker | None) -> Json:
     return {"type": f"{call_type}_output", "call_id": result.call_id, "output": output}
 
 
-def _input(text: str, marker: Marker | None) -> list[Json]:
+def _input(text: str, marker: BreakpointOptions | None) -> list[Json]:
     return [{"type": "input_text", "text": text} | cache_breakpoint(marker)]
 
 
