@@ -10,7 +10,7 @@ from cacheproof.engine.policy.env_block import relocate_env
 from cacheproof.engine.policy.mutations import apply
 from cacheproof.engine.policy.resolver import resolve
 from cacheproof.engine.telemetry.diagnostics.records import betas_hash
-from cacheproof.engine.telemetry.usage import UsageEntry
+from cacheproof.engine.telemetry.usage import Entry
 from cacheproof.engine.transport import AsyncTransport, Transport
 
 __all__ = [
@@ -18,9 +18,9 @@ __all__ = [
     "Config",
     "Context",
     "Engine",
+    "Entry",
     "Request",
     "Transport",
-    "UsageEntry",
     "apply",
     "betas_hash",
     "load_config",

@@ -26,7 +26,7 @@ from cacheproof.engine.telemetry.diagnostics.dumps import Dumps
 from cacheproof.engine.telemetry.log import LogFile, stamped, stored_ledger
 from cacheproof.engine.telemetry.reasoning import ReasoningTrail
 from cacheproof.engine.telemetry.session_state import Watch
-from cacheproof.engine.telemetry.usage import UsageEntry, UsageLedger
+from cacheproof.engine.telemetry.usage import Entry, UsageLedger
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.messages import Reasoning
 from cacheproof.wire.formats.replies import ReplyReader, read_usage
@@ -62,7 +62,7 @@ class Engine:
                 self._prepare(pending, Mutation(request, draft, context, self.config))
         return pending
 
-    def idle(self, session: str, history: Sequence[UsageEntry]) -> None:
+    def idle(self, session: str, history: Sequence[Entry]) -> None:
         """Count the replies in a stored history that neither this nor an earlier process has."""
         with self._guard("usage"):
             watch = self._watch(session)

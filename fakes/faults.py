@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 from xxhash import xxh3_64_intdigest
 
-from cacheproof.fakes.cache.call import Call, InjectedFault
+from cacheproof.fakes.cache.call import InjectedFault, ModelRequest
 from cacheproof.wire.errors import InputError, Refusal
 
 Chance = Annotated[float, Meta(ge=0, le=1)]
@@ -49,21 +49,21 @@ class FaultInjector:
             return Refusal(self._random.choice((500, 503)), "The server is overloaded.")
         return None
 
-    def refusal(self, call: Call) -> Refusal | None:
+    def refusal(self, request: ModelRequest) -> Refusal | None:
         if not self.faults.refuse_ttl:
             return None
-        prompt = call.prompt
+        prompt = request.prompt
         marks = [prompt.mark, *(block.mark for block in prompt.blocks)]
         if prompt.ttl or any(mark and mark.ttl for mark in marks):
             return Refusal(400, "Unsupported parameter: ttl", "unsupported_parameter", "ttl")
         return None
 
-    def fault(self, call: Call) -> InjectedFault:
+    def fault(self, request: ModelRequest) -> InjectedFault:
         replicas = self.faults.replicas
-        if call.affinity is None:
+        if request.affinity is None:
             replica = self._random.randrange(replicas)
         else:
-            replica = xxh3_64_intdigest(call.affinity.encode()) % replicas
+            replica = xxh3_64_intdigest(request.affinity.encode()) % replicas
         return InjectedFault(replica, self.strikes(self.faults.miss), self.faults.write_delay_s)
 
 

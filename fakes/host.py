@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
-from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.call import Call, uncached
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
 from cacheproof.fakes.clock import Clock
@@ -137,17 +137,16 @@ class Host:
     def _generate(self, exchange: Exchange) -> tuple[Call | None, Answer | Refusal]:
         if outage := self._injector.outage():
             return None, outage
-        call = self._simulation.admit(exchange, self.requests)
-        assert call is not None, "the route is that of a model call"
-        call.refusal = call.refusal or self._injector.refusal(call)
-        if call.refusal:
-            return call, call.refusal
+        request = self._simulation.admit(exchange, self.requests)
+        assert request is not None, "the route is that of a model call"
+        if refusal := request.refusal or self._injector.refusal(request):
+            return uncached(request, refusal), refusal
 
-        self._simulation.use_cache(call, self._injector.fault(call))
+        call = self._simulation.use_cache(request, self._injector.fault(request))
         serial = xxh3_128_hexdigest(f"{self._born} {call.index}".encode())[:24]
         reply = compose(call, self.script, serial, int(self.clock.now()))
         extra = diagnostics(call, self._simulation.recall, self._injector)
-        self._simulation.answered(call, reply.id, reply.usage.output if reply.usage else 0)
+        call = self._simulation.answered(call, reply.id, reply.usage.output if reply.usage else 0)
         exchange.response = Response(id=reply.id, model=reply.model)
         return call, self._write(exchange, call, reply, extra)
 

@@ -8,7 +8,7 @@ from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.usage import Usage
 
 
-class UsageEntry(Struct, frozen=True):
+class Entry(Struct, frozen=True):
     """One message of a host's stored history. Only a model's reply has usage."""
 
     id: str
@@ -28,7 +28,7 @@ class UsageLedger(Struct):
     write: int = 0
     samples: int = 0
 
-    def unseen(self, history: Sequence[UsageEntry]) -> list[UsageEntry]:
+    def unseen(self, history: Sequence[Entry]) -> list[Entry]:
         """The entries of `history`, oldest first, that no earlier call has returned."""
         ids = [entry.id for entry in history]
         lost = self.cursor is not None and self.cursor not in ids
@@ -72,7 +72,7 @@ class UsageLedger(Struct):
     def cumulative(self) -> Json:
         return {"read": self.read, "write": self.write}
 
-    def _is_new(self, entry: UsageEntry, cursor_lost: bool) -> bool:
+    def _is_new(self, entry: Entry, cursor_lost: bool) -> bool:
         if entry.created is None or self.watermark is None:
             return not cursor_lost
         return entry.created > self.watermark

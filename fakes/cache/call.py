@@ -1,8 +1,9 @@
-"""One model call, as a host understood it."""
+"""One model call: the request as a host understood it, and then its outcome. Both are frozen."""
 
 import math
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.errors import Refusal
@@ -39,7 +40,7 @@ class Lookup(Struct, frozen=True, kw_only=True):
     """Chance, not the prompt, may have cost a read."""
 
 
-class Call(Struct, kw_only=True):
+class ModelRequest(Struct, frozen=True, kw_only=True):
     index: int
     ts: float | None
     route: Route
@@ -50,12 +51,7 @@ class Call(Struct, kw_only=True):
     """With the chain or the explicit cache that it refers to put back in."""
     rules: Rules
     refusal: Refusal | None = None
-    failed: bool = False
-    """A trace records an error for it, so it cached nothing."""
-    predicted: Usage = Usage(0)
-    reported: Usage | None = None
-    lookup: Lookup = Lookup()
-    reply_id: str | None = None
+    """Why the host would refuse it."""
     follows: int | None = None
     """The index of the call whose reply this one names as its predecessor."""
     partial: bool = False
@@ -66,7 +62,7 @@ class Call(Struct, kw_only=True):
         keeps = self.prompt.reply_options.keeps_reasoning
         return self.rules.strips_reasoning if keeps is None else not keeps
 
-    def seconds_since(self, earlier: "Call") -> float | None:
+    def seconds_since(self, earlier: "ModelRequest") -> float | None:
         return None if self.ts is None or earlier.ts is None else self.ts - earlier.ts
 
     @property
@@ -87,3 +83,19 @@ class Call(Struct, kw_only=True):
             if value:
                 return Located(path, value)
         return None
+
+
+class Call(ModelRequest, frozen=True, kw_only=True):
+    """A request with its outcome. One that was refused or failed has cached nothing."""
+
+    failed: bool = False
+    """A trace records an error for it."""
+    predicted: Usage = Usage(0)
+    reported: Usage | None = None
+    lookup: Lookup = Lookup()
+    reply_id: str | None = None
+
+
+def uncached(request: ModelRequest, refusal: Refusal | None, failed: bool = False) -> Call:
+    """The outcome of a request that never reached the cache."""
+    return Call(**asdict(replace(request, refusal=refusal)), failed=failed)

@@ -2,11 +2,19 @@
 
 from urllib.parse import urlsplit
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from cacheproof.fakes.cache.call import NO_FAULT, Call, InjectedFault, Lookup
+from cacheproof.fakes.cache.call import (
+    NO_FAULT,
+    Call,
+    InjectedFault,
+    Lookup,
+    ModelRequest,
+    uncached,
+)
 from cacheproof.fakes.cache.explicit_caches import Resources
 from cacheproof.fakes.cache.refusals import Bindings, refusal_of
+from cacheproof.fakes.cache.rendering import as_rendered
 from cacheproof.fakes.cache.response_chains import Chains
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.rules import Rules
@@ -18,7 +26,7 @@ from cacheproof.wire.exchange import Exchange, Response
 from cacheproof.wire.formats.gemini import resource as resources
 from cacheproof.wire.formats.replies import read_usage
 from cacheproof.wire.prompt.decode import Decoder
-from cacheproof.wire.prompt.model import Located, Prompt
+from cacheproof.wire.prompt.model import Prompt
 from cacheproof.wire.routes import Route, route_of
 from cacheproof.wire.usage import Usage
 
@@ -36,22 +44,20 @@ class Simulation:
         status = exchange.status or 0
         if route and route.action == "resource" and status < 400:
             self.manage(exchange)
-        call = self.admit(exchange, index)
-        if call is None:
+        request = self.admit(exchange, index)
+        if request is None:
             return None
         # What the provider did outranks what we expect of it, and a trace may begin mid-way.
-        if status not in (0, 400) or call.partial:
-            call.refusal = None
-        if status == 400 and not call.refusal and "cache" in text_of(response.error).lower():
-            call.refusal = Refusal(400, "The recorded error is about the cache.")
-        call.failed = status >= 400
-        if not (call.refusal or call.failed):
-            call.reported = read_usage(call.route.format, response.usage or {})
-            self.use_cache(call)
-            self.answered(call, response.id, call.reported.output if call.reported else 0)
-        return call
+        refusal = None if status not in (0, 400) or request.partial else request.refusal
+        if status == 400 and not refusal and "cache" in text_of(response.error).lower():
+            refusal = Refusal(400, "The recorded error is about the cache.")
+        if refusal or status >= 400:
+            return uncached(request, refusal, failed=status >= 400)
+        reported = read_usage(request.route.format, response.usage or {})
+        call = self.use_cache(replace(request, refusal=None), reported=reported)
+        return self.answered(call, response.id, reported.output if reported else 0)
 
-    def admit(self, exchange: Exchange, index: int) -> Call | None:
+    def admit(self, exchange: Exchange, index: int) -> ModelRequest | None:
         """Understand a request, and decide whether it is refused. None if it is no model call."""
         route = route_of(exchange.method, exchange.url)
         if route is None or route.action != "generate":
@@ -62,7 +68,7 @@ class Simulation:
         if route.format == "gemini" and not prompt.history:
             raise MalformedRequest("contents is not specified")
         host = urlsplit(exchange.url).hostname or ""
-        call = Call(
+        request = ModelRequest(
             index=index,
             ts=exchange.ts,
             route=route,
@@ -72,29 +78,36 @@ class Simulation:
             rules=rules,
             refusal=refusal_of(prompt, rules, exchange.method == "WS"),
         )
-        self._restore(call)
-        if rules.binds_reasoning and not (
-            call.refusal or prompt.reply_options.drops_unbound_reasoning
-        ):
-            call.refusal = self._bindings.refusal_of(call.prompt)
-        call.prompt = _as_rendered(call)
-        return call
+        request = self._restored(request)
+        drops_unbound = prompt.reply_options.drops_unbound_reasoning
+        if rules.binds_reasoning and not (request.refusal or drops_unbound):
+            request = replace(request, refusal=self._bindings.refusal_of(request.prompt))
+        return replace(request, prompt=as_rendered(request))
 
-    def use_cache(self, call: Call, fault: InjectedFault = NO_FAULT) -> None:
-        if not call.prompt.resource:
-            call.predicted, call.lookup = self._cache.use(call, fault)
-            return
-        # An explicit cache is read whole, and turns the implicit one off.
-        sizes = Sizes(call.prompt, call.rules, call.reported)
-        stored = self._resources.find(call.prompt.resource, self._now)
+    def use_cache(
+        self, request: ModelRequest, fault: InjectedFault = NO_FAULT, reported: Usage | None = None
+    ) -> Call:
+        sizes = Sizes(request.prompt, request.rules, reported)
+        if name := request.prompt.resource:
+            predicted, lookup = self._read_explicit(name, sizes)
+        else:
+            predicted, lookup = self._cache.use(request, sizes, fault)
+        return Call(**asdict(request), predicted=predicted, reported=reported, lookup=lookup)
+
+    def _read_explicit(self, name: str, sizes: Sizes) -> tuple[Usage, Lookup]:
+        """An explicit cache is read whole, and turns the implicit one off."""
+        stored = self._resources.find(name, self._now)
         end = len(stored.prompt.blocks) if stored else 0
-        call.predicted = Usage(sizes.total, sizes.up_to(end))
-        call.lookup = Lookup(read_to=end, kept_to=end, kept_tokens=sizes.up_to(end), marked_to=end)
+        read = sizes.up_to(end)
+        lookup = Lookup(read_to=end, kept_to=end, kept_tokens=read, marked_to=end)
+        return Usage(sizes.total, read), lookup
 
-    def answered(self, call: Call, reply_id: str | None, output_tokens: int) -> None:
+    def answered(self, call: Call, reply_id: str | None, output_tokens: int) -> Call:
+        """The call with its reply's id, by which later requests can now name it."""
+        call = replace(call, reply_id=reply_id)
         self._cache.add_reply(output_tokens)
-        call.reply_id = reply_id
         self._chains.remember(call, output_tokens)
+        return call
 
     def recall(self, reply_id: str) -> Call | None:
         found = self._chains.recall(reply_id)
@@ -130,43 +143,28 @@ class Simulation:
         marked = bool(prompt.mark) or bool(prompt.marks())
         return prompt, self._rulebook.rules(provider, model, format, marked)
 
-    def _restore(self, call: Call) -> None:
-        """Put back what the host holds for the request: a chain, or an explicit cache."""
-        prompt = call.prompt
+    def _restored(self, request: ModelRequest) -> ModelRequest:
+        """With what the host holds for the request put back: a chain, or an explicit cache."""
+        prompt = request.prompt
         if earlier := self._chains.before(prompt):
-            call.prompt = self._chains.follow(earlier, prompt)
-            call.follows, call.partial = earlier.call.index, earlier.call.partial
-        elif prompt.continues:
+            whole, before = self._chains.follow(earlier, prompt), earlier.call
+            return replace(request, prompt=whole, follows=before.index, partial=before.partial)
+        if prompt.continues:
             message = f"Previous response with id '{prompt.continues}' not found."
-            call.refusal = call.refusal or Refusal(400, message, "previous_response_not_found")
-            call.prompt, call.partial = prompt.settle(), True
-        elif not prompt.resource:
-            call.prompt = self._chains.recognise(prompt.settle() if prompt.conversation else prompt)
-        else:
-            self._restore_resource(call, prompt.resource)
+            refusal = request.refusal or Refusal(400, message, "previous_response_not_found")
+            return replace(request, prompt=prompt.settle(), refusal=refusal, partial=True)
+        if prompt.resource:
+            return self._with_resource(request, prompt.resource)
+        whole = self._chains.recognise(prompt.settle() if prompt.conversation else prompt)
+        return replace(request, prompt=whole)
 
-    def _restore_resource(self, call: Call, name: str) -> None:
-        prompt, stored = call.prompt, self._resources.find(name, self._now)
+    def _with_resource(self, request: ModelRequest, name: str) -> ModelRequest:
+        prompt, stored = request.prompt, self._resources.find(name, self._now)
         if stored is None:
-            call.refusal, call.partial = resources.NOT_FOUND, True
-        elif prompt.tools or prompt.system or "tool_choice" in prompt.settings:
-            call.refusal = resources.OWN_HEAD
-        elif stored.prompt.model != prompt.model:
-            call.refusal = Refusal(400, "The model differs from that of the CachedContent.")
-        else:
-            call.prompt = prompt.after(stored.prompt, stored.prompt.history)
-
-
-def _as_rendered(call: Call) -> Prompt:
-    """The prompt as the model gets it, where the host does not pass it on as sent."""
-    prompt = call.prompt
-    if call.strips_reasoning:
-        turn = prompt.turn_start()
-        earlier = [block for block in prompt.history[:turn] if block.kind != "reasoning"]
-        prompt = replace(prompt, history=earlier + prompt.history[turn:])
-    if "media" in call.rules.settings:
-        image = next((block for block in prompt.history if block.kind == "media"), None)
-        if image:
-            settings = prompt.settings | {"media": Located(image.path, True)}
-            prompt = replace(prompt, settings=settings)
-    return prompt
+            return replace(request, refusal=resources.NOT_FOUND, partial=True)
+        if prompt.tools or prompt.system or "tool_choice" in prompt.settings:
+            return replace(request, refusal=resources.OWN_HEAD)
+        if stored.prompt.model != prompt.model:
+            refusal = Refusal(400, "The model differs from that of the CachedContent.")
+            return replace(request, refusal=refusal)
+        return replace(request, prompt=prompt.after(stored.prompt, stored.prompt.history))

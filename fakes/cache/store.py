@@ -9,7 +9,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from cacheproof.fakes.cache import breakpoints
-from cacheproof.fakes.cache.call import NO_FAULT, Call, InjectedFault, Lookup
+from cacheproof.fakes.cache.call import NO_FAULT, InjectedFault, Lookup, ModelRequest
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.diff import shared_length
@@ -25,7 +25,7 @@ _REPLY_SLACK = 1.2
 _PLANS = {"markers": breakpoints.at_markers, "boundaries": breakpoints.at_boundaries}
 
 
-class Entry(Struct, gc=False):
+class CacheEntry(Struct, gc=False):
     tokens: int
     lifetime_s: float
     expires: float
@@ -37,27 +37,28 @@ class Entry(Struct, gc=False):
 
 class Cache:
     def __init__(self) -> None:
-        self._entries: dict[int, Entry] = {}
-        self._last_end: Entry | None = None
+        self._entries: dict[int, CacheEntry] = {}
+        self._last_end: CacheEntry | None = None
         self._follower_chars = 0
         self._origin: float | None = None
         self._now = 0.0
 
-    def use(self, call: Call, fault: InjectedFault) -> tuple[Usage, Lookup]:
+    def use(
+        self, request: ModelRequest, sizes: Sizes, fault: InjectedFault
+    ) -> tuple[Usage, Lookup]:
         """Read what there is of the call's prompt, and write what there is not."""
         self._last_end = None
-        sizes = Sizes(call.prompt, call.rules, call.reported)
-        if call.rules.entries == "none":
+        if request.rules.entries == "none":
             return Usage(sizes.total), Lookup()
         self._make_room()
-        use = self._everywhere if call.rules.entries == "prefix" else self._at_breakpoints
-        return use(call, _digests(call, fault.replica), sizes, self._time_of(call), fault)
+        use = self._everywhere if request.rules.entries == "prefix" else self._at_breakpoints
+        return use(request, _digests(request, fault.replica), sizes, self._time_of(request), fault)
 
-    def _time_of(self, call: Call) -> float:
+    def _time_of(self, request: ModelRequest) -> float:
         """Seconds since the first call that had a time. One without follows the last at once."""
-        if call.ts is not None:
-            self._origin = call.ts if self._origin is None else self._origin
-            self._now = call.ts - self._origin
+        if request.ts is not None:
+            self._origin = request.ts if self._origin is None else self._origin
+            self._now = request.ts - self._origin
         return self._now
 
     def add_reply(self, tokens: int) -> None:
@@ -75,26 +76,31 @@ class Cache:
             for entry in self._entries.values():
                 entry.followers = ()
 
-    def _live(self, key: int, now: float) -> Entry | None:
+    def _live(self, key: int, now: float) -> CacheEntry | None:
         entry = self._entries.get(key)
         return entry if entry and entry.readable <= now < entry.expires else None
 
     def _keep(
         self, key: int, tokens: int, lifetime_s: float, now: float, fault: InjectedFault
-    ) -> Entry:
+    ) -> CacheEntry:
         """An entry that is still there keeps the lifetime that it was written with."""
         entry = self._entries.get(key)
         if entry is None or entry.expires <= now:
             # Traces give whole seconds and are not always in order, so no delay means none at all.
             readable = now + fault.write_delay_s if fault.write_delay_s else float("-inf")
-            entry = self._entries[key] = Entry(tokens, lifetime_s, now + lifetime_s, readable)
+            entry = self._entries[key] = CacheEntry(tokens, lifetime_s, now + lifetime_s, readable)
         return entry
 
     def _at_breakpoints(
-        self, call: Call, digests: tuple[int, ...], sizes: Sizes, now: float, fault: InjectedFault
+        self,
+        request: ModelRequest,
+        digests: tuple[int, ...],
+        sizes: Sizes,
+        now: float,
+        fault: InjectedFault,
     ) -> tuple[Usage, Lookup]:
-        rules = call.rules
-        plan = _PLANS[rules.entries](call.prompt, rules)
+        rules = request.rules
+        plan = _PLANS[rules.entries](request.prompt, rules)
         read_to, kept = 0, {}
         for position in [] if fault.miss else sorted(plan.lookups, reverse=True):
             if entry := self._live(hash(digests[: position + 1]), now):
@@ -125,9 +131,14 @@ class Cache:
         )
 
     def _everywhere(
-        self, call: Call, digests: tuple[int, ...], sizes: Sizes, now: float, fault: InjectedFault
+        self,
+        request: ModelRequest,
+        digests: tuple[int, ...],
+        sizes: Sizes,
+        now: float,
+        fault: InjectedFault,
     ) -> tuple[Usage, Lookup]:
-        rules, prompt, blocks = call.rules, call.prompt, call.prompt.blocks
+        rules, prompt, blocks = request.rules, request.prompt, request.prompt.blocks
         ttl = prompt.mark.ttl if prompt.mark else prompt.ttl
         lifetime_s = rules.lifetime_of(ttl)
         keys = list(accumulate(digests, lambda before, digest: hash((before, digest))))
@@ -139,8 +150,8 @@ class Cache:
             if rules.renews:
                 entry.expires = now + entry.lifetime_s
         sizes.anchor(read_to, last.tokens)
-        shared = sizes.up_to(read_to) + self._beyond(last, call, read_to, sizes, now)
-        read = 0 if fault.miss else _readable(shared, call, sizes.total - shared)
+        shared = sizes.up_to(read_to) + self._beyond(last, request, read_to, sizes, now)
+        read = 0 if fault.miss else _readable(shared, request, sizes.total - shared)
 
         writes = bool(prompt.mark) or not rules.needs_marker_to_write
         kept_to = len(blocks) if writes else read_to
@@ -150,7 +161,7 @@ class Cache:
             last.followers = (follower, *last.followers[: _FOLLOWERS - 1])
             last = self._keep(keys[position], sizes.up_to(position), lifetime_s, now, fault)
         self._last_end = last if writes else None
-        kept_tokens = _readable(sizes.up_to(kept_to), call, 0)
+        kept_tokens = _readable(sizes.up_to(kept_to), request, 0)
         write = max(kept_tokens - read, 0) if rules.reports_writes else 0
         usage = Usage(sizes.total, read, write, write if lifetime_s > rules.lifetime_s else 0)
         return usage, Lookup(
@@ -163,12 +174,14 @@ class Cache:
             faulted=fault != NO_FAULT,
         )
 
-    def _beyond(self, entry: Entry, call: Call, position: int, sizes: Sizes, now: float) -> int:
+    def _beyond(
+        self, entry: CacheEntry, request: ModelRequest, position: int, sizes: Sizes, now: float
+    ) -> int:
         """Tokens shared after the last whole block: the start of the next, or the reply."""
-        rest = call.prompt.blocks[position:]
+        rest = request.prompt.blocks[position:]
         if not rest:
             return 0
-        if call.rules.covers_reply and entry.reply_tokens and rest[0].role == "assistant":
+        if request.rules.covers_reply and entry.reply_tokens and rest[0].role == "assistant":
             end = next((n for n, block in enumerate(rest) if block.role != "assistant"), len(rest))
             room = sizes.total - sizes.up_to(position) - sizes.estimate_from(position + end)
             # A reply that does not fit came back without its reasoning, and so matches nothing.
@@ -186,20 +199,26 @@ class Cache:
         return whole * max(starts, default=0) // max(len(text), 1)
 
 
-def _readable(shared: int, call: Call, added: int) -> int:
+def _readable(shared: int, request: ModelRequest, added: int) -> int:
     """How many of the shared tokens the host reads, when the request adds `added` more."""
-    rules = call.rules
+    rules = request.rules
     waived = rules.tail_read_after is not None and added >= rules.tail_read_after
     tokens = max(shared - (0 if waived else rules.unread_tail), 0)
     return tokens - tokens % rules.step if shared >= rules.minimum else 0
 
 
-def _digests(call: Call, replica: int) -> tuple[int, ...]:
+def _digests(request: ModelRequest, replica: int) -> tuple[int, ...]:
     """The scope, then each block. A setting is mixed into the first block that it affects."""
-    prompt, rules = call.prompt, call.rules
+    prompt, rules = request.prompt, request.rules
     partition = prompt.settings.get("cache_key") if rules.key_partitions else None
     scope = hash(
-        (rules.provider, call.host, prompt.model, replica, partition and text_of(partition.value))
+        (
+            rules.provider,
+            request.host,
+            prompt.model,
+            replica,
+            partition and text_of(partition.value),
+        )
     )
     digests = [block.cache_hash for block in prompt.blocks]
     for name, setting in prompt.settings.items():

@@ -60,5 +60,5 @@ def _cells(amounts: list[float]) -> list[str]:
     return [f"{first / 1000:,.1f}", *later]
 
 
-def _no_price(provider: str, model: str) -> None:
+def _no_price(*_: object) -> None:
     """A page must not move with the price list."""

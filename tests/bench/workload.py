@@ -9,25 +9,25 @@ MARK = {"cache_control": {"type": "ephemeral"}}
 WORDS = ("def", "return", "cache", '"path"', "value", "\n    ", "import", "self", "for", "result")
 
 
-def filler(injector, size):
-    return " ".join(injector.choices(WORDS, k=size // 4))[:size]
+def filler(rng, size):
+    return " ".join(rng.choices(WORDS, k=size // 4))[:size]
 
 
 def conversation(seed, requests, result_size=2400):
     """Each request's body, as JSON text. Only its new end is encoded, so that this is quick."""
-    injector = random.Random(seed)
+    rng = random.Random(seed)
     schema = {"type": "object", "properties": {"path": {"type": "string"}}}
     head = {
         "model": "claude-sonnet-4-6",
         "max_tokens": 1024,
         "tools": [
-            {"name": f"tool_{n}", "description": filler(injector, 400), "input_schema": schema}
+            {"name": f"tool_{n}", "description": filler(rng, 400), "input_schema": schema}
             for n in range(10)
         ],
-        "system": [{"type": "text", "text": filler(injector, 8000), **MARK}],
+        "system": [{"type": "text", "text": filler(rng, 8000), **MARK}],
     }
     text = json.dumps(head)[:-1] + ', "messages": ['
-    last = {"type": "text", "text": filler(injector, 400)}
+    last = {"type": "text", "text": filler(rng, 400)}
     for turn in range(requests):
         yield text + json.dumps({"role": "user", "content": [last | MARK]}) + "]}"
         name = f"toolu_{seed}_{turn}"
@@ -37,7 +37,7 @@ def conversation(seed, requests, result_size=2400):
         last = {
             "type": "tool_result",
             "tool_use_id": name,
-            "content": filler(injector, result_size),
+            "content": filler(rng, result_size),
         }
 
 
@@ -57,10 +57,10 @@ def write_trace(path, conversations, requests, result_size=2400):
 
 
 def chat_body(size):
-    injector = random.Random(0)
+    rng = random.Random(0)
     history = [
-        {"role": ("user", "assistant")[n % 2], "content": filler(injector, 1400)}
+        {"role": ("user", "assistant")[n % 2], "content": filler(rng, 1400)}
         for n in range(size // 1500)
     ]
     system = "You are powered by the model named m.\n<env>\n  Platform: linux\n</env>\n"
-    return {"messages": [{"role": "system", "content": system + filler(injector, 8000)}, *history]}
+    return {"messages": [{"role": "system", "content": system + filler(rng, 8000)}, *history]}

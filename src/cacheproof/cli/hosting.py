@@ -17,7 +17,7 @@ MakeHarness = Callable[..., Harness]
 
 
 def hosting(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the hosts' options. Pass on `save`, and `make_harness`: `Harness` with the others filled in."""
+    """Add the options, and pass the command `save` and `make_harness` in their place."""
 
     @click.option(
         "--script",

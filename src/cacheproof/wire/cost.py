@@ -1,11 +1,14 @@
-"""List prices, from the offline table of genai-prices."""
+"""What tokens cost: the one formula, and list prices from the offline table of genai-prices."""
 
 import re
-from collections.abc import Callable
+from datetime import UTC, datetime, time
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.wire.usage import Usage
 
 _SELLERS = {
     "bedrock": "aws",
@@ -19,23 +22,69 @@ _SELLERS = {
 """The names that genai-prices has for providers, where they are not ours."""
 _RETIRED_GROK = re.compile(r"grok-(4(-1)?-fast.*|4-0709|code-fast-1|3)")
 """xAI has served these as grok-4.3, at its price, since May 2026. The table has the old prices."""
+_DATES = range(1_577_836_800, 32_503_680_000)
+"""From 2020 to 3000. Other times count from the start of a run, and are no dates."""
 
 
 class Price(Struct, frozen=True):
-    """US dollars a token, at the tier of the smallest prompts."""
+    """US dollars a token."""
 
     input: float
     output: float
     read: float
     write: float
+    write_long: float | None = None
+    """Of a write for the longer lifetime. Where it is None, that costs what any write does."""
+
+    def with_long_write(self, multiple: float) -> "Price":
+        """Where the list has no such rate, a long write costs `multiple` times the input."""
+        return replace(self, write_long=self.write_long or max(self.write, self.input * multiple))
 
 
-Prices = Callable[[str, str], Price | None]
+class Prices(Protocol):
+    def __call__(
+        self, provider: str, model: str, at: float | None = None, prompt_tokens: int = 0, /
+    ) -> Price | None: ...
+
+
+def cost(usage: Usage, price: Price) -> float:
+    """The dollars for one call, its output included."""
+    return (
+        usage.uncached * price.input
+        + usage.read * price.read
+        + (usage.write - usage.write_long) * price.write
+        + usage.write_long * (price.write_long or price.write)
+        + usage.output * price.output
+    )
+
+
+def price_of(
+    provider: str, model: str, at: float | None = None, prompt_tokens: int = 0
+) -> Price | None:
+    """The provider's price for the model, else its maker's. None if neither is known.
+
+    Some prices depend on the prompt's size, and some on the time `at` which it was sent. A request
+    with no date is priced at today's noon in UTC, so that the hour of checking changes nothing.
+    """
+    if at is None or not _DATES.start <= at < _DATES.stop:
+        at = datetime.combine(datetime.now(UTC), time(12), UTC).timestamp()
+    tiers = _tiers(provider, model, int(at // 60))
+    return next((price for start, price in tiers if prompt_tokens > start), None)
+
+
+@lru_cache(maxsize=1024)
+def _tiers(provider: str, model: str, minute: int) -> list[tuple[int, Price]]:
+    """Each price with the size of prompt above which it holds, the largest first."""
+    listing = _listing(provider, model)
+    if listing is None:
+        return []
+    rates = listing.get_prices(datetime.fromtimestamp(minute * 60, UTC))
+    starts = [-1, *(tier.start for tier in getattr(rates.input_mtok, "tiers", ()))]
+    return [(start, _price_above(start, rates)) for start in reversed(starts)]
 
 
 @lru_cache(maxsize=256)
-def price_of(provider: str, model: str) -> Price | None:
-    """The provider's price for the model, else its maker's. None if neither is known."""
+def _listing(provider: str, model: str) -> Any:
     import genai_prices  # It is slow to import, and a healthy trace needs no price.
 
     if provider == "grok" and _RETIRED_GROK.fullmatch(model):
@@ -45,16 +94,23 @@ def price_of(provider: str, model: str) -> Price | None:
             found = genai_prices.calc_price(genai_prices.Usage(), name, provider_id=seller)
         except LookupError:
             continue
-        rates = found.model_price
-        if ordinary := _per_token(rates.input_mtok):
-            return Price(
-                input=ordinary,
-                output=_per_token(rates.output_mtok),
-                read=_per_token(rates.cache_read_mtok) or ordinary,
-                write=_per_token(rates.cache_write_mtok) or ordinary,
-            )
+        if found.model_price.input_mtok:
+            return found.model
     return None
 
 
-def _per_token(per_million: Any) -> float:
-    return float(getattr(per_million, "base", per_million) or 0) / 1e6
+def _price_above(start: int, rates: Any) -> Price:
+    def per_token(name: str) -> float:
+        rate = getattr(rates, f"{name}_mtok", None)
+        reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
+        per_million = reached[-1] if reached else getattr(rate, "base", rate)
+        return float(per_million or 0) / 1e6
+
+    ordinary = per_token("input")
+    return Price(
+        input=ordinary,
+        output=per_token("output"),
+        read=per_token("cache_read") or ordinary,
+        write=per_token("cache_write") or ordinary,
+        write_long=per_token("cache_write_1h") or None,
+    )

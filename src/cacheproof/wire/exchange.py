@@ -1,6 +1,6 @@
 """One request and what came of it, and the line that stands for them in a trace."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
@@ -10,6 +10,9 @@ from cacheproof.wire.codecs.json import Json, Sliced, decode
 
 TRACE_VERSION = 1
 NO_BODY = Raw(b"null")
+
+Part = Literal["body", "system", "tools", "markers", "cache_key", "headers", "key_order", "text"]
+"""What a log may fail to record. `text` means that long texts may have been cut."""
 
 _ANY_JSON = msgspec.json.Decoder(Raw)
 
@@ -38,6 +41,14 @@ class Exchange(Struct, kw_only=True):
     """JSON, left undecoded. A reader that has to scan it anyway hands it on already sliced."""
     status: int | None = None
     response: Response | None = None
+    conversation: str | None = None
+    """An id that all requests of one conversation have."""
+    account: str | None = None
+    """Any stable name for whose cache it used: a hash of the key, a region or a deployment."""
+    labels: dict[str, str] = {}
+    duration_s: float | None = None
+    unrecorded: frozenset[Part] = frozenset()
+    """Parts that its log does not hold. That `body` lacks them proves nothing."""
     place: str = ""
     """Where a reader found it, such as `line 7`. It is not written to a trace."""
 
@@ -69,7 +80,10 @@ def trace_line(exchange: Exchange) -> bytes:
         "headers": credentials.public_headers(exchange.headers),
         "body": as_body(exchange.text),
     }
-    del record["place"]
+    del record["place"], record["unrecorded"]
+    for optional in ("conversation", "account", "labels", "duration_s"):
+        if not record[optional]:
+            del record[optional]
     if response := exchange.response:
         error = credentials.masked_error(
             response.error, exchange.status, exchange.url, exchange.headers

@@ -118,8 +118,7 @@ def test_a_miss_by_chance_is_the_providers():
     simulation, bench = Simulation(Rulebook()), Judge("test")
     for index, fault in enumerate((InjectedFault(), InjectedFault(miss=True))):
         one = simulation.admit(sent(CHAT, chat(talk(index + 1))), index)
-        simulation.use_cache(one, fault)
-        bench.observe(one)
+        bench.observe(simulation.use_cache(one, fault))
     assert [(f.code, f.requests) for f in bench.trace().findings] == [("provider-miss", [1])]
 
 
