@@ -3,6 +3,7 @@
 Concluding twice changes nothing, so a trace may pass its own gate first and the project's after.
 """
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -63,6 +64,21 @@ class Gate(msgspec.Struct, frozen=True):
 
 
 DEFAULT_GATE = Gate()
+
+
+def accept_entry(finding: Finding) -> str:
+    """The TOML that would accept this finding's cause, and no other."""
+    keys = {
+        "code": finding.code,
+        "path": finding.path
+        and re.sub(r"^(messages|input|contents)\[\d+\]", r"\1[*]", finding.path),
+        "cause_id": finding.cause_id,
+        "reason": "...",
+    }
+    lines = [
+        f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items() if value
+    ]
+    return "\n".join(["[[accept]]", *lines])
 
 
 def conclude(traces: Sequence[TraceResult], gate: Gate = DEFAULT_GATE) -> Result:

@@ -3,11 +3,45 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from cacheproof.wire.usage import Usage
 
 Severity = Literal["error", "warning", "note"]
 Verdict = Literal["pass", "fail", "inconclusive"]
+LinkBasis = Literal["declared", "exact", "reply", "guessed"]
+
+
+class TokenClasses(Struct, frozen=True, kw_only=True):
+    """Prompt tokens by why they cost what they did. Each token is in one class."""
+
+    read: int = 0
+    """They came from the cache."""
+    new: int = 0
+    """Their text had not been sent before."""
+    behind_change: int = 0
+    """Their text had been sent, but now follows a difference."""
+    unmarked: int = 0
+    """The prefix was intact, but no entry covered it: no breakpoint, too small, or out of reach."""
+    expired: int = 0
+    elsewhere: int = 0
+    """The entry is under another model, provider, region, account or key."""
+    not_ready: int = 0
+    """The request that wrote the entry was still running."""
+    unexplained: int = 0
+    """The provider reported a smaller read than all this allows."""
+
+    def __add__(self, other: "TokenClasses") -> "TokenClasses":
+        sums = map(sum, zip(astuple(self), astuple(other), strict=True))
+        return TokenClasses(**dict(zip(self.__struct_fields__, sums, strict=True)))
+
+    @property
+    def total(self) -> int:
+        return sum(astuple(self))
+
+    @property
+    def paid_again(self) -> int:
+        return self.total - self.read - self.new
 
 
 class RequestResult(Struct, kw_only=True):
@@ -21,13 +55,16 @@ class RequestResult(Struct, kw_only=True):
     ts: float | None = None
     parent: int | None = None
     """The index of the request before it in its conversation."""
+    basis: LinkBasis | None = None
+    """How the parent is known."""
     wait_s: float | None = None
     """The time since that request."""
     refused: bool = False
+    tokens: TokenClasses = TokenClasses()
 
 
 class Finding(Struct, kw_only=True):
-    """One cause of loss. Place and excerpts are those of the first of its requests."""
+    """One cause of loss at one place. The excerpts are those of the first of its requests."""
 
     code: str
     severity: Severity
@@ -43,6 +80,14 @@ class Finding(Struct, kw_only=True):
     tokens_lost: int = 0
     usd_lost: float | None = None
     """None where the model's price is unknown."""
+    tokens_saved: int | None = None
+    saves_usd: float | None = None
+    """How many more tokens are read, and what that saves, when the traffic is replayed with `fix`.
+
+    Both are None where there is nothing to replay. The dollars also need a known price.
+    """
+    cause_id: str = ""
+    """Tells two causes at one path apart. A cause that moves along the prompt keeps its id."""
     accepted: str | None = None
     """The reason given for accepting this break."""
 
@@ -56,6 +101,13 @@ class TraceResult(Struct, kw_only=True):
     findings: list[Finding] = []
     compared: int = 0
     """How many requests were held against an earlier one."""
+    tokens: TokenClasses = TokenClasses()
+    """Of all requests, listed or not."""
+    input_usd: float | None = None
+    saves_usd: float | None = None
+    """What the prompts cost, and what all fixes together save. None where a price is unknown."""
+    unseen: list[str] = []
+    """What the verdict could not take in, each a short clause such as "no tool was called"."""
     passed_over: int = 0
     """How many exchanges were no model calls."""
     remarks: list[str] = []
