@@ -90,6 +90,10 @@ class Finding(Struct, kw_only=True):
     """Tells two causes at one path apart. A cause that moves along the prompt keeps its id."""
     accepted: str | None = None
     """The reason given for accepting this break."""
+    forced: bool = False
+    """The scenario itself brings this miss about, so no client could avoid it."""
+    limit: str | None = None
+    """The name of the known limit of the engine's mode that this loss is."""
 
 
 class TraceResult(Struct, kw_only=True):
@@ -119,6 +123,8 @@ class TraceResult(Struct, kw_only=True):
     """Who played the scenario. With `scenario`, the trace's place in a conformance matrix."""
     not_run: str | None = None
     """Why the subject could not play the scenario."""
+    control: bool = False
+    """Caching was switched off on purpose. It can fail, but does not count as a pass."""
 
 
 class Result(Struct, kw_only=True):
