@@ -10,9 +10,11 @@ import pytest
 from click.testing import CliRunner
 
 from cacheproof.cli import main
-from cacheproof.cli.output import FORMATS
+from cacheproof.cli.report_file import report_file
 from cacheproof.conformance.gate import conclude
+from cacheproof.reports.result import FORMATS, SIGNATURE
 from cacheproof.reports.result.redaction import redact, redact_path
+from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Response, trace_line
 from tests.reports.helpers import exchange, tool, trace
 
@@ -74,7 +76,7 @@ def test_a_page_that_goes_to_a_file_is_not_printed():
         ("report.pdf", "or write FORMAT=FILE"),
         ("markdown=", "name a file"),
         ("json=-", "--format is for stdout"),
-        ("json=good.jsonl", "is one of the traces"),
+        ("json=good.jsonl", "is not an earlier report"),
         pytest.param(
             "json=/dev/full",
             "cannot write /dev/full: No space left",
@@ -86,6 +88,49 @@ def test_an_output_that_cannot_be_written_gives_no_verdict(output, message):
     done = check("good.jsonl", "-o", output)
     assert (done.exit_code, message in done.stderr) == (2, True)
     assert check("good.jsonl").exit_code == 0
+
+
+def test_a_job_summary_keeps_what_the_step_has_written(monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(Path("summary").absolute()))
+    Path("summary").write_text("Built in 3 s.")
+    check("good.jsonl", "-o", "markdown=summary")
+    check("broken.jsonl", "-o", "markdown=summary")
+    text = Path("summary").read_text("utf-8")
+    assert text.startswith("Built in 3 s.\n\n## ")
+    assert text.index("cacheproof: PASS") < text.index("cacheproof: FAIL")
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_report_replaces_an_earlier_one(format):
+    for name in ("broken", "single", "good", "broken"):
+        assert not check(f"{name}.jsonl", "-o", f"{format}=again").stderr
+    check("broken.jsonl", "-o", f"{format}=once")
+    assert Path("again").read_bytes() == Path("once").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("README.md", "# Ours\n\n## X cacheproof: PASS\n"),
+        ("package.json", '{"schema": 1, "name": "ours"}'),
+        ("notes.txt", "Tried today:\n\nPASS  the login.\n"),
+        ("index.html", "<!doctype html>\n<title>On cacheproof</title>"),
+        ("junit.xml", '<?xml version="1.0"?>\n<testsuites name="pytest tests">'),
+    ],
+)
+def test_a_report_replaces_no_other_file(name, text):
+    Path(name).write_text(text)
+    done = check("good.jsonl", "-o", name)
+    assert (done.exit_code, done.stdout, Path(name).read_text()) == (2, "", text)
+    assert f"{name} is not an earlier report" in done.stderr
+
+
+def test_a_file_that_is_made_during_the_run_is_kept():
+    file = report_file("junit.xml", FORMATS, SIGNATURE)
+    Path("junit.xml").write_text("<testsuites/>")
+    with pytest.raises(InputError, match="not an earlier report"):
+        file.write("ours")
+    assert Path("junit.xml").read_text() == "<testsuites/>"
 
 
 def test_the_projects_gate_applies_unless_another_is_named():

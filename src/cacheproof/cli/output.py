@@ -1,4 +1,4 @@
-"""The options, the outputs and the exit status of every command that gives a verdict."""
+"""The options, the outputs and the exit status of every command that writes a report."""
 
 import os
 import shutil
@@ -11,39 +11,30 @@ from typing import Any, NoReturn, TextIO
 
 import click
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from cacheproof.cli.report_file import SUFFIXES as SUFFIXES
+from cacheproof.cli.report_file import ReportFile, report_file
 from cacheproof.conformance.gate import SEVERITIES, Gate, conclude, load_gate, read_gate
 from cacheproof.conformance.result import Result, Severity, TraceResult, Verdict
-from cacheproof.reports.layout.console import Screen
-from cacheproof.reports.result import terminal
+from cacheproof.reports.layout.console import PLAIN, Screen
+from cacheproof.reports.result import FORMATS, SIGNATURE, terminal
 from cacheproof.reports.result.redaction import redact
 from cacheproof.wire.errors import InputError
 
-FORMATS = ("terminal", "json", "markdown", "junit", "github", "html")
-"""Each is the `render` of the module in `reports` that has its name."""
-
-CONDENSED = ("terminal", "markdown", "html")
-SUFFIXES = {
-    ".txt": "terminal",
-    ".json": "json",
-    ".md": "markdown",
-    ".xml": "junit",
-    ".html": "html",
-}
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 2}
 
+Command = Callable[..., Any]
+Render = Callable[[str, Screen], str]
+"""A report in the format that is named. Only the format `terminal` has a use for the screen."""
 
-class Output(Struct, frozen=True):
-    format: str
-    path: Path
 
+class Outputs(Struct, kw_only=True):
+    """Where a command's report goes, and how much it shows."""
 
-class Reporter(Struct, kw_only=True):
-    gate: Gate
     format: str = "terminal"
     """What stdout carries. Unless it is `terminal`, a command prints all else on stderr."""
-    outputs: Sequence[Output] = ()
+    files: Sequence[ReportFile] = ()
     redact: bool = False
     verbose: bool = False
 
@@ -52,51 +43,56 @@ class Reporter(Struct, kw_only=True):
         """Where all but the report goes."""
         return sys.stdout if self.format == "terminal" else sys.stderr
 
+    def spare(self, trace: Path | str | None) -> None:
+        """Refuse to write a report to `trace`, which may not exist yet."""
+        for file in self.files:
+            if trace and os.path.realpath(trace) == os.path.realpath(file.path):
+                raise InputError(f"{trace} is one of the traces, so no report is written over it")
+
+    def publish(self, render: Render, brief: Callable[[Screen], str]) -> None:
+        """Write every file, and print. `brief` goes to stderr where stdout carries a document."""
+        # A full disk must not cost the printed report, nor a closed pipe the files.
+        try:
+            for file in self.files:
+                file.write(render(file.format, PLAIN))
+        finally:
+            # Annotations are lines of a job's log, where people look for the report too.
+            if self.format in ("terminal", "github"):
+                screen = screen_of(sys.stdout)
+                show(render("terminal", screen), sys.stdout, screen.colour)
+            else:
+                screen = screen_of(sys.stderr)
+                show(brief(screen), sys.stderr, screen.colour)
+            if self.format != "terminal":
+                show(render(self.format, PLAIN).encode(), sys.stdout)
+
+
+class Reporter(Outputs, kw_only=True):
+    """The outputs of a command that gives a verdict."""
+
+    gate: Gate
+
     def finish(self, traces: Sequence[TraceResult]) -> NoReturn:
         """Conclude, write every output, and exit with the verdict's status."""
         result = conclude(traces, self.gate)
         if self.redact:
             result = redact(result)
-        # A full disk must not cost the printed report, nor a closed pipe the files.
-        try:
-            for trace in result.traces:
-                self.spare(trace.source)
-            for output in self.outputs:
-                self._save(result, output)
-        finally:
-            self._print(result)
+        self.publish(
+            lambda format, screen: self._render(result, format, screen),
+            lambda screen: "\n".join(terminal.verdict_lines(result, screen)) + "\n",
+        )
         sys.exit(EXIT_STATUS[result.verdict])
 
-    def spare(self, trace: Path | str | None) -> None:
-        """Refuse to write a report over `trace`."""
-        for output in self.outputs:
-            if trace and os.path.realpath(trace) == os.path.realpath(output.path):
-                raise InputError(f"{trace} is one of the traces, so no report is written over it")
-
-    def _print(self, result: Result) -> None:
-        # Annotations are lines of a job's log, where people look for the report too.
-        if self.format in ("terminal", "github"):
-            screen = screen_of(sys.stdout)
-            report = terminal.render(result, screen, verbose=self.verbose)
-            show(report, sys.stdout, screen.colour)
-        else:
-            screen = screen_of(sys.stderr)
-            verdict = "\n".join(terminal.verdict_lines(result, screen))
-            show(f"{verdict}\n", sys.stderr, screen.colour)
-        if self.format != "terminal":
-            show(self._document(result, self.format), sys.stdout)
-
-    def _save(self, result: Result, output: Output) -> None:
-        try:
-            output.path.write_bytes(self._document(result, output.format))
-        except OSError as error:
-            raise InputError(f"cannot write {output.path}: {error.strerror}") from None
-
-    def _document(self, result: Result, format: str) -> bytes:
-        """Always UTF-8, whatever the console's encoding is."""
-        options = {"verbose": self.verbose} if format in CONDENSED else {}
-        text: str = import_module(f"cacheproof.reports.result.{format}").render(result, **options)
-        return text.encode()
+    def _render(self, result: Result, format: str, screen: Screen) -> str:
+        if format == "terminal":
+            return terminal.render(result, screen, verbose=self.verbose)
+        # Imported only when asked for, since a template engine is slow to load.
+        render: Callable[..., str] = import_module(f"cacheproof.reports.result.{format}").render
+        return (
+            render(result, verbose=self.verbose)
+            if format in ("markdown", "html")
+            else render(result)
+        )
 
 
 def show(text: str | bytes, stream: TextIO, colour: bool = False) -> None:
@@ -123,25 +119,49 @@ def screen_of(stream: TextIO) -> Screen:
     )
 
 
-def reporting(command: Callable[..., Any]) -> Callable[..., Any]:
+def output_options(formats: Sequence[str], signature: str) -> Callable[[Command], Command]:
+    """Add --format, --output, --redact and --verbose, and pass them on as `outputs`.
+
+    `signature` is a regular expression that tells the command's earlier reports from other files.
+    """
+    suffixes = " ".join(suffix for suffix, format in SUFFIXES.items() if format in formats)
+
+    def decorate(command: Command) -> Command:
+        @click.option(
+            "--format",
+            type=click.Choice(formats),
+            default="terminal",
+            help="What to print on stdout.",
+        )
+        @click.option(
+            "-o",
+            "--output",
+            metavar="[FORMAT=]FILE",
+            multiple=True,
+            help=f"Also write a report, as the suffix says ({suffixes}). Repeatable.",
+        )
+        @click.option("--redact", is_flag=True, help="Keep prompt text out of every report.")
+        @click.option("-v", "--verbose", is_flag=True, help="Show everything, however long.")
+        @wraps(command)
+        def with_outputs(
+            *, format: str, output: Sequence[str], redact: bool, verbose: bool, **others: Any
+        ) -> Any:
+            files = [report_file(option, formats, signature) for option in output]
+            # Nobody who names a file for the page wants its source on their console as well.
+            if format == "html" and any(file.format == "html" for file in files):
+                format = "terminal"
+            outputs = Outputs(format=format, files=files, redact=redact, verbose=verbose)
+            return command(outputs=outputs, **others)
+
+        return with_outputs
+
+    return decorate
+
+
+def reporting(command: Command) -> Command:
     """Add the options for reports and the gate, and pass them on as `report`."""
 
-    @click.option(
-        "--format",
-        type=click.Choice(FORMATS),
-        default="terminal",
-        help="What to print on stdout.",
-    )
-    @click.option(
-        "-o",
-        "--output",
-        "outputs",
-        metavar="[FORMAT=]FILE",
-        multiple=True,
-        help=f"Also write a report, as the suffix says ({' '.join(SUFFIXES)}). Repeatable.",
-    )
-    @click.option("--redact", is_flag=True, help="Keep prompt text out of every report.")
-    @click.option("-v", "--verbose", is_flag=True, help="Show every trace, request and finding.")
+    @output_options(FORMATS, SIGNATURE)
     @click.option(
         "--fail-on",
         type=click.Choice(SEVERITIES),
@@ -154,40 +174,12 @@ def reporting(command: Callable[..., Any]) -> Callable[..., Any]:
     )
     @wraps(command)
     def with_reporter(
-        *,
-        format: str,
-        outputs: Sequence[str],
-        redact: bool,
-        verbose: bool,
-        fail_on: Severity | None,
-        config: Path | None,
-        **others: Any,
+        *, outputs: Outputs, fail_on: Severity | None, config: Path | None, **others: Any
     ) -> Any:
         gate = read_gate(config) if config else load_gate(Path.cwd())
         if gate is None:
             raise InputError(f"{config} has no [tool.cacheproof] table")
-        files = [_output(text) for text in outputs]
-        # Nobody who names a file for the page wants its source on their console as well.
-        if format == "html" and any(file.format == "html" for file in files):
-            format = "terminal"
         gate = replace(gate, fail_on=fail_on or gate.fail_on)
-        report = Reporter(gate=gate, format=format, outputs=files, redact=redact, verbose=verbose)
-        return command(report=report, **others)
+        return command(report=Reporter(gate=gate, **asdict(outputs)), **others)
 
     return with_reporter
-
-
-def _output(text: str) -> Output:
-    """Read an `--output`, and fail now rather than after a long run."""
-    named, _, rest = text.partition("=")
-    path = Path(rest if named in FORMATS else text)
-    format = named if named in FORMATS else SUFFIXES.get(path.suffix.lower())
-    if format is None:
-        raise InputError(
-            f"--output {text}: end the name in one of {' '.join(SUFFIXES)},"
-            f" or write FORMAT=FILE with one of {', '.join(FORMATS)}"
-        )
-    if path.is_dir() or path == Path("-"):
-        raise InputError(f"--output {text}: name a file to write to; --format is for stdout")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return Output(format, path)
