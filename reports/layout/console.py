@@ -1,4 +1,4 @@
-"""Laying out plain text for a console. Importing rich would cost `check` half as much again."""
+"""Laying out plain text for a console."""
 
 import textwrap
 from collections.abc import Sequence

@@ -1,10 +1,12 @@
 """GitHub-flavoured Markdown, for a job summary or a pull request's comment."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from cacheproof.conformance.result import Finding, Result, TraceResult
 from cacheproof.reports.layout.escape import visible
+from cacheproof.reports.layout.markdown import code as code
+from cacheproof.reports.layout.markdown import prose as prose
+from cacheproof.reports.layout.markdown import table as table
 from cacheproof.reports.result import summary
 from cacheproof.reports.result.folding import folded
 from cacheproof.reports.result.summary import Matrix, Outcome
@@ -21,7 +23,6 @@ MARKS: dict[Outcome, str] = {
     "inconclusive": "\N{WHITE QUESTION MARK ORNAMENT}",
     "not-run": "\N{HEAVY MINUS SIGN}",
 }
-_MARKUP = re.compile(r"[\\`*_\[\]<>&~$#@]|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE)
 
 
 def render(result: Result, *, verbose: bool = False) -> str:
@@ -46,26 +47,6 @@ def render(result: Result, *, verbose: bool = False) -> str:
     if hidden := sum(map(summary.needs_attention, rest)):
         parts.append(f"{hidden:,} more did not pass. `--verbose` shows them all.")
     return "\n\n".join(parts) + "\n"
-
-
-def prose(text: str) -> str:
-    """Any text, for use anywhere but at the start of a line."""
-    return _MARKUP.sub(r"\\\g<0>", visible(text))
-
-
-def code(text: str) -> str:
-    """Any text as a code span, inside which nothing is markup, a link or a mention."""
-    text = visible(text)
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence, space = "`" * (longest + 1), " " * (longest > 0)
-    return f"{fence}{space}{text}{space}{fence}" if text else ""
-
-
-def table(heading: Sequence[str], rows: Iterable[Sequence[str]], numbers: int = 0) -> str:
-    """A table of cells that are Markdown already. The last `numbers` columns are flush right."""
-    rule = ["---"] * (len(heading) - numbers) + ["--:"] * numbers
-    lines = ([cell.replace("|", r"\|") for cell in row] for row in (heading, rule, *rows))
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _listing(traces: Sequence[TraceResult], verbose: bool) -> Iterator[str]:

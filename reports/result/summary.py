@@ -9,6 +9,10 @@ from msgspec import Struct
 
 from cacheproof.conformance.gate import SEVERITIES
 from cacheproof.conformance.result import Finding, RequestResult, Result, TraceResult, Verdict
+from cacheproof.reports.layout.figures import cached_share as cached_share
+from cacheproof.reports.layout.figures import count as count
+from cacheproof.reports.layout.figures import dollars as dollars
+from cacheproof.reports.layout.figures import duration as duration
 from cacheproof.wire.usage import Usage
 
 Outcome = Literal["pass", "accepted", "fail", "inconclusive", "not-run"]
@@ -188,27 +192,6 @@ def _added(usages: list[Usage]) -> Usage:
         read=sum(usage.read for usage in usages),
         write=sum(usage.write for usage in usages),
     )
-
-
-def cached_share(usage: Usage) -> str:
-    # Rounded down, so that 100% means all of it.
-    return f"{usage.read * 100 // usage.total}%" if usage.total else "-"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def dollars(amount: float) -> str:
-    if 0 < amount < 0.0001:
-        return "under $0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f}s"
-    return f"{seconds / 60:.0f}m" if seconds < 7200 else f"{seconds / 3600:.0f}h"
 
 
 def excuses(traces: Iterable[TraceResult]) -> Counter[tuple[str, str, str]]:
