@@ -3,12 +3,14 @@
 from msgspec.structs import replace
 
 from cacheproof.fakes.cache.call import ModelRequest
-from cacheproof.wire.prompt.model import Located, Prompt
+from cacheproof.wire.prompt.model import Block, Located, Prompt
 
 
 def as_rendered(request: ModelRequest) -> Prompt:
     """The prompt as the model gets it, where the host does not pass it on as sent."""
     prompt = request.prompt
+    if request.rules.strips_attribution and prompt.system and _is_attribution(prompt.system[0]):
+        prompt = replace(prompt, system=prompt.system[1:])
     if request.strips_reasoning:
         turn = prompt.turn_start()
         earlier = [block for block in prompt.history[:turn] if block.kind != "reasoning"]
@@ -19,3 +21,7 @@ def as_rendered(request: ModelRequest) -> Prompt:
             settings = prompt.settings | {"media": Located(image.path, True)}
             prompt = replace(prompt, settings=settings)
     return prompt
+
+
+def _is_attribution(block: Block) -> bool:
+    return block.kind == "text" and block.value.startswith("x-anthropic-billing-header:")

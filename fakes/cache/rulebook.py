@@ -50,6 +50,8 @@ class Provider(Struct, kw_only=True, forbid_unknown_fields=True):
     version: int = VERSION
     name: str
     title: str = ""
+    base_url: str = ""
+    """As its official SDK takes it. `{NAME}` stands for an environment variable."""
     hosts: list[str] = []
     """Globs of its hosts' names."""
     paths: str = ""

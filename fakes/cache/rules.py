@@ -64,6 +64,8 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Without one of those, a conversation is still routed by its opening messages."""
     settings: dict[SettingName, Literal["tools", "system", "history"]] = {}
     """The first section that is lost when a setting changes."""
+    strips_attribution: bool = False
+    """The host drops a first system block that holds Claude Code's billing header."""
     strips_reasoning: bool = False
     """The host drops earlier turns' reasoning once a new user turn begins."""
     binds_reasoning: bool = False

@@ -11,6 +11,10 @@ class MalformedRequest(InputError):
     """A request body that no provider would accept."""
 
 
+class NoChatCall(MalformedRequest):
+    """A sound request on a chat route that holds no conversation, such as a text completion."""
+
+
 class TooLarge(InputError):
     """The content is past the limit that its reader set."""
 

@@ -12,6 +12,7 @@ Format = Literal[
     "anthropic-messages", "openai-responses", "openai-chat", "gemini", "bedrock-converse"
 ]
 Action = Literal["generate", "count", "resource"]
+EmbeddingApi = Literal["openai", "gemini", "gemini-batch", "vertex", "bedrock"]
 
 
 class Route(Struct, frozen=True):
@@ -66,7 +67,7 @@ _ROUTES: list[tuple[str, Format, Action]] = [
 @lru_cache(maxsize=1024)
 def route_of(method: str, url: str) -> Route | None:
     """The route, or None for other traffic. The method `WS` stands for one WebSocket frame."""
-    path = unquote(urlsplit(url).path).rstrip("/")
+    path = _path_of(url)
     for suffix, format, action in _ROUTES:
         found = re.search(suffix + "$", path)
         if found and (action == "resource" or method.upper() in ("POST", "WS")):
@@ -74,6 +75,41 @@ def route_of(method: str, url: str) -> Route | None:
             stream, bedrock = bool(named.get("stream")), bool(named.get("bedrock"))
             return Route(format, action, named.get("model"), stream, bedrock, named.get("resource"))
     return None
+
+
+class EmbeddingRoute(Struct, frozen=True):
+    api: EmbeddingApi
+    model: str | None = None
+    """The model, where the URL names it."""
+
+
+_EMBEDDING_ROUTES: list[tuple[str, EmbeddingApi]] = [
+    (r"(?:/deployments/(?P<model>[^/]+))?/embeddings", "openai"),
+    (_GOOGLE_MODEL + "embedContent", "gemini"),
+    (_GOOGLE_MODEL + "batchEmbedContents", "gemini-batch"),
+    (r"/models/(?P<model>[^/:]*embed[^/:]*):predict", "vertex"),
+    (r"/model/(?P<model>.*embed.*)/invoke", "bedrock"),
+]
+_PROFILE_INVOKE = re.compile(r"/model/(?P<model>.*inference-profile/.*)/invoke$")
+_EMBEDDING_INPUT = re.compile(rb'"(?:inputText|texts|singleEmbeddingParams)"\s*:')
+
+
+def embedding_route_of(method: str, url: str, body: bytes) -> EmbeddingRoute | None:
+    """Ask before `route_of`: behind a Bedrock inference profile, only the body tells them apart."""
+    if method.upper() != "POST":
+        return None
+    path = _path_of(url)
+    for suffix, api in _EMBEDDING_ROUTES:
+        if found := re.search(suffix + "$", path):
+            return EmbeddingRoute(api, found["model"])
+    found = _PROFILE_INVOKE.search(path)
+    if found and _EMBEDDING_INPUT.search(body) and b'"anthropic_version"' not in body:
+        return EmbeddingRoute("bedrock", found["model"])
+    return None
+
+
+def _path_of(url: str) -> str:
+    return unquote(urlsplit(url).path).rstrip("/")
 
 
 def path_by_shape(body: Any, headers: Mapping[str, str]) -> str | None:

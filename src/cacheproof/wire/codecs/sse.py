@@ -3,12 +3,15 @@
 The parser of httpx-sse is private to it and would bring httpx into the start-up of `check`.
 """
 
+import re
+
 import msgspec
 
 from cacheproof.wire.codecs.json import Json
 
 CONTENT_TYPE = "text/event-stream"
 DONE = b"data: [DONE]\n\n"
+_EVENT_END = re.compile(rb"\n\n|\r\r|\r\n\r\n")
 
 
 def frame(event: Json, name: str | None = None, end: bytes = b"\n\n") -> bytes:
@@ -17,11 +20,12 @@ def frame(event: Json, name: str | None = None, end: bytes = b"\n\n") -> bytes:
 
 
 def take_data(buffer: bytearray) -> list[bytes]:
-    """Remove the whole lines from `buffer`, and return the data in them.
+    """Remove the whole events from `buffer`, and return each one's `data:` lines, joined."""
+    *events, rest = _EVENT_END.split(bytes(buffer))
+    buffer[:] = rest
+    return [data for event in events if (data := _data_of(event))]
 
-    No provider spreads an event's data over several lines, and every event names itself in it.
-    """
-    end = max(buffer.rfind(b"\n"), buffer.rfind(b"\r")) + 1
-    lines = bytes(buffer[:end]).splitlines()
-    del buffer[:end]
-    return [line.removeprefix(b"data:") for line in lines if line.startswith(b"data:")]
+
+def _data_of(event: bytes) -> bytes:
+    lines = event.splitlines()
+    return b"\n".join(line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))

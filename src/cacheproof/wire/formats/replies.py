@@ -205,7 +205,7 @@ class ReplyReader:
             return _objects(bytes(self._buffer)), []
         if self._first == b"[":
             return [], _objects(bytes(self._buffer))
-        return [], self._events + _sse_events(self._buffer + b"\n")
+        return [], self._events + _sse_events(self._buffer + b"\n\n")
 
 
 def _objects(text: bytes) -> list[Json]:
@@ -218,7 +218,11 @@ def _objects(text: bytes) -> list[Json]:
 
 
 def _sse_events(buffer: bytearray) -> list[Json]:
-    return [event for data in sse.take_data(buffer) for event in _objects(data)]
+    events = []
+    for data in sse.take_data(buffer):
+        # Some servers and recorders leave out the blank line, so that each line is an event.
+        events += _objects(data) or [each for line in data.splitlines() for each in _objects(line)]
+    return events
 
 
 def _aws_events(name: str, payload: bytes) -> list[Json]:

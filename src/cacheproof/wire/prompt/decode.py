@@ -5,8 +5,8 @@ from collections.abc import Callable
 from msgspec import DecodeError, Raw
 from msgspec.structs import replace
 
-from cacheproof.wire.codecs.json import Sliced
-from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.codecs.json import Json, Sliced
+from cacheproof.wire.errors import MalformedRequest, NoChatCall
 from cacheproof.wire.formats.anthropic import prompt as anthropic
 from cacheproof.wire.formats.bedrock import prompt as bedrock
 from cacheproof.wire.formats.chat import prompt as chat
@@ -33,7 +33,9 @@ class Decoder:
 
     def decode(self, route: Route, body: bytes | Raw | Sliced) -> Prompt:
         try:
-            prompt = _DECODERS[route.format](Body(body, self._memory))
+            sliced = Body(body, self._memory)
+            _require_chat(route, sliced.fields)
+            prompt = _DECODERS[route.format](sliced)
         except DecodeError as error:
             raise MalformedRequest(f"the body is no JSON object: {error}") from None
         except RecursionError:
@@ -42,3 +44,14 @@ class Decoder:
         if route.stream:
             prompt.reply_options = replace(prompt.reply_options, stream=True)
         return prompt if prompt.continues or prompt.conversation else prompt.settle()
+
+
+def _require_chat(route: Route, fields: Json) -> None:
+    if route.format == "openai-responses":
+        if fields.get("prompt") and not fields.get("model"):
+            raise NoChatCall("model: Field required, since a stored prompt cannot be seen here")
+    elif route.bedrock and route.format == "anthropic-messages":
+        # InvokeModel takes each model's own body, and a profile's ARN does not name the model.
+        is_claude = "claude" in (route.model or "") or "anthropic_version" in fields
+        if "prompt" in fields or not is_claude:
+            raise NoChatCall("the body is no request of Anthropic's Messages API")

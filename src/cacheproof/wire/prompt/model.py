@@ -98,6 +98,8 @@ class ReplyOptions(Struct, frozen=True, kw_only=True):
     compaction: bool = False
     """The provider is asked to compact the history itself."""
     forbids_tools: bool = False
+    required_tools: tuple[str, ...] | None = None
+    """The reply must call one of these tools, or any tool if none is named. None leaves it free."""
     reasoning: bool = False
     keeps_reasoning: bool | None = None
     """Whether earlier turns' reasoning is to stay in the prompt; None leaves it to the host."""

@@ -44,12 +44,12 @@ def decode(body: Body) -> Prompt:
         mark=mark_of(fields, ""),
         continues=typed(fields, "thread.previous_message_id", str),
         inherits_head=True,
-        reply_options=_wishes(fields),
+        reply_options=_reply_options(fields),
         fields=fields,
     )
 
 
-def _wishes(fields: Json) -> ReplyOptions:
+def _reply_options(fields: Json) -> ReplyOptions:
     on_mismatch = field_at(fields, "thinking.block_binding.prefix_mismatch_behavior")
     return ReplyOptions(
         stream=bool(fields.get("stream")),
@@ -60,9 +60,19 @@ def _wishes(fields: Json) -> ReplyOptions:
         compare_to=typed(fields, "diagnostics.previous_message_id", str),
         prewarm=fields.get("max_tokens") == 0,
         forbids_tools=field_at(fields, "tool_choice.type") == "none",
+        required_tools=_required_tools(fields.get("tool_choice")),
         reasoning=field_at(fields, "thinking.type") in ("enabled", "adaptive"),
         drops_unbound_reasoning=on_mismatch == "drop_block",
     )
+
+
+def _required_tools(choice: Any) -> tuple[str, ...] | None:
+    match choice:
+        case {"type": "tool", "name": str(name)}:
+            return (name,)
+        case {"type": "any"}:
+            return ()
+    return None
 
 
 def _server(server: Any, path: str) -> list[Block]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.codecs.json import Json, parse
 from cacheproof.wire.prompt import blocks
 from cacheproof.wire.prompt.blocks import block, elements, expect
 from cacheproof.wire.prompt.body import Body, Setting, field_at, settings_of, typed
@@ -53,10 +53,27 @@ def decode(body: Body) -> Prompt:
         mark=blocks.mark_of(typed(fields, _NATIVE, dict) or {}, _NATIVE),
         reply_options=ReplyOptions(
             max_output=typed(fields, "inferenceConfig.maxTokens", int),
+            schema=_schema(fields),
+            required_tools=_required_tools(field_at(fields, "toolConfig.toolChoice")),
             reasoning=field_at(fields, f"{_NATIVE}.thinking.type") in ("enabled", "adaptive"),
         ),
         fields=fields,
     )
+
+
+def _schema(fields: Json) -> Json | None:
+    """Converse takes the schema of the output as JSON inside a string."""
+    text = typed(fields, "outputConfig.textFormat.structure.jsonSchema.schema", str)
+    return expect(parse(text.encode()), dict, "outputConfig.textFormat") if text else None
+
+
+def _required_tools(choice: Any) -> tuple[str, ...] | None:
+    match choice:
+        case {"tool": {"name": str(name)}}:
+            return (name,)
+        case {"any": dict()}:
+            return ()
+    return None
 
 
 def _attach_cache_points(*sections: list[Block]) -> None:

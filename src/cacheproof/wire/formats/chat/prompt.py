@@ -52,6 +52,7 @@ def decode(body: Body) -> Prompt:
         max_output=typed(fields, "max_completion_tokens", int) or typed(fields, "max_tokens", int),
         schema=schema_of(fields.get("response_format"), "json_schema.schema"),
         forbids_tools=fields.get("tool_choice") == "none",
+        required_tools=required_tools(fields.get("tool_choice") or fields.get("function_call")),
         reasoning=field_at(fields, "thinking.type") == "enabled" or bool(fields.get("reasoning")),
     )
     return openai_prompt(fields, SETTINGS, tools, history, reply_options)
@@ -81,6 +82,20 @@ def openai_prompt(
 def schema_of(output_format: Any, path: str) -> Json | None:
     wants_json = field_at(output_format, "type") in ("json_object", "json_schema")
     return (typed(output_format, path, dict) or {}) if wants_json else None
+
+
+def required_tools(choice: Any) -> tuple[str, ...] | None:
+    """Chat nests a choice's details under the name of its type, and Responses does not."""
+    match choice:
+        case "required":
+            return ()
+        case {"function": inner} | {"custom": inner} | {"allowed_tools": inner}:
+            return required_tools(inner)
+        case {"name": str(name)}:
+            return (name,)
+        case {"mode": "required", "tools": list(tools)}:
+            return tuple(name for tool in tools for name in required_tools(tool) or ())
+    return None
 
 
 def role_of(message: Json, path: str) -> Role:

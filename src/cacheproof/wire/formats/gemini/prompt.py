@@ -46,10 +46,17 @@ def decode(body: Body) -> Prompt:
             max_output=typed(config, "maxOutputTokens", int),
             schema=schema or ({} if config.get("responseMimeType") == "application/json" else None),
             forbids_tools=field_at(fields, "toolConfig.functionCallingConfig.mode") == "NONE",
+            required_tools=_required_tools(field_at(fields, "toolConfig.functionCallingConfig")),
             reasoning=bool(field_at(config, "thinkingConfig.includeThoughts")),
         ),
         fields=fields,
     )
+
+
+def _required_tools(config: Any) -> tuple[str, ...] | None:
+    if str(field_at(config, "mode")).upper() != "ANY":
+        return None
+    return tuple(str(name) for name in typed(config, "allowedFunctionNames", list) or ())
 
 
 def camel_keys(value: Any) -> Any:

@@ -25,7 +25,7 @@ def decode(body: Body) -> Prompt:
     tools = body.blocks("tools", blocks.tool_definition)
     history = [block("input", "text", "user", text)] if text else body.blocks("input", _item)
     fields = body.rest()
-    prompt = chat.openai_prompt(fields, SETTINGS, tools, history, _wishes(fields, history))
+    prompt = chat.openai_prompt(fields, SETTINGS, tools, history, _reply_options(fields, history))
     system = [block("instructions", "text", "system", instructions)] if instructions else []
     return replace(
         prompt,
@@ -35,7 +35,7 @@ def decode(body: Body) -> Prompt:
     )
 
 
-def _wishes(fields: Json, history: list[Block]) -> ReplyOptions:
+def _reply_options(fields: Json, history: list[Block]) -> ReplyOptions:
     compare_to = typed(fields, "prompt_cache_options.comparison_response_id", str)
     reasoning = typed(fields, "reasoning", dict) or {}
     encrypted = "reasoning.encrypted_content" in (typed(fields, "include", list) or [])
@@ -49,6 +49,7 @@ def _wishes(fields: Json, history: list[Block]) -> ReplyOptions:
         or bool(field_at(fields, "prompt_cache_options.prewarm")),
         compaction=bool(history) and field_at(history[-1].value, "type") == "compaction_trigger",
         forbids_tools=fields.get("tool_choice") == "none",
+        required_tools=chat.required_tools(fields.get("tool_choice")),
         reasoning=(encrypted or bool(reasoning)) and reasoning.get("effort") != "none",
         keeps_reasoning=_KEEPS_REASONING.get(str(reasoning.get("context"))),
     )
