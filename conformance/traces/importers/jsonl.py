@@ -33,13 +33,17 @@ class _Essentials(Struct):
 
 class _Line(Struct):
     url: str
-    body: Sliced | list[Any] | str | float | bool | None
+    body: Sliced | list[Any] | str | float | bool | None = None
     version: int = TRACE_VERSION
     ts: float | str | None = None
     method: str | None = None
     headers: Any = None
     status: float | str | None = None
     response: Response | None = None
+    conversation: str | None = None
+    account: str | None = None
+    labels: dict[str, str] | None = None
+    duration_s: float | None = None
 
 
 _VERSIONED = msgspec.json.Decoder(_Versioned)
@@ -96,6 +100,11 @@ def _read_line(text: bytes, place: str) -> Exchange:
         body=_body(line.body),
         status=status_code(line.status),
         response=line.response,
+        conversation=line.conversation,
+        account=line.account,
+        labels=line.labels or {},
+        duration_s=line.duration_s,
+        unrecorded=frozenset({"body"} if line.body is None else ()),
         place=place,
     )
 

@@ -6,10 +6,11 @@ cache are kept.
 
 import hashlib
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 _PUBLIC_QUERY = ("alt", "api-version", "beta")
 _PUBLIC_HEADER = re.compile(
@@ -17,8 +18,20 @@ _PUBLIC_HEADER = re.compile(
     r"|conv|window|subagent|cache|routing|turn-metadata|retry-count"
 )
 _SECRET_NAME = re.compile(r"auth|token|secret|cookie|passw|credential|sig|key")
-_FIELD_NAME = r"(?:[aA]uthorization(?:_token)?|(?:[xX]-)?[aA](?:pi|PI)[-_]?[kK]ey)"
-_SECRET_FIELD = re.compile(rf'("{_FIELD_NAME}"\s*:\s*")((?:[^"\\]|\\.)++)'.encode())
+_SECRET_WORDS = (b"key", b"secret", b"passw", b"token", b"authorization", b"sk-")
+_SECRET_IN_TEXT = re.compile(
+    rb"""(?x)
+    # A field, in JSON that may itself stand in a string, as a tool call's arguments do.
+    (?i:(?:api|access|secret|private)[-_]?key|secret|password|authorization
+      |(?:access|refresh|api|auth|authorization|bearer|session)[-_]?token)
+    (?P<quote>\\*+"|')\s*:\s*(?P=quote)(?!masked-|(?P=quote))
+    (?P<field>(?:[^"\\]|\\.)+?)(?=(?P=quote))
+    # A line of a .env file.
+    | (?:_KEY|SECRET|PASSWORD|_TOKEN)=(?:\\*+"|')?(?!masked-)(?P<variable>[\w.~+/-]{8,})
+    # A key in the shape that most providers give theirs.
+    | (?P<key>sk-(?:(?<!\wsk-)|(?<=\\nsk-))[\w-]{32,})
+    """
+)
 # A shorter value is a placeholder such as "test", which the prompt may well contain by chance.
 _SECRET_VALUE = re.compile(r"[\w.~+/=-]{20,}", re.ASCII)
 _ECHOED_VALUE = re.compile(r"[\w.~+/-]{6,}", re.ASCII)
@@ -37,12 +50,13 @@ def public_headers(headers: Mapping[str, str]) -> dict[str, str]:
 
 def keys_of(url: str, headers: Mapping[str, str]) -> list[bytes]:
     """The request's own keys."""
-    return [
-        key.encode()
+    values = [
+        value
         for name, value in _parameters(url, headers)
         if _is_secret(name) and name.lower() != "cookie"  # A cookie may hold the session's id.
-        for key in _SECRET_VALUE.findall(value)
     ]
+    text = " ".join([*values, *_passwords(url, headers)])
+    return [key.encode() for key in _SECRET_VALUE.findall(text)]
 
 
 def without(text: bytes, secrets: Iterable[bytes]) -> bytes:
@@ -53,8 +67,16 @@ def without(text: bytes, secrets: Iterable[bytes]) -> bytes:
 
 
 def masked(text: bytes, url: str, headers: Mapping[str, str]) -> bytes:
-    """JSON text without the request's own keys, or those that it hands on to an MCP server."""
-    return without(_without_fields(text), keys_of(url, headers))
+    """JSON text without the request's own keys, or any other secret that can be recognised."""
+    return without_secrets(without(text, keys_of(url, headers)))
+
+
+def without_secrets(text: bytes) -> bytes:
+    """JSON text without what its name or its shape shows to be a secret. Once is enough."""
+    lowered = text.lower()
+    if not any(word in lowered for word in _SECRET_WORDS):  # Far quicker than the pattern.
+        return text
+    return _SECRET_IN_TEXT.sub(_with_stand_in, text)
 
 
 def masked_error(error: Any, status: int | None, url: str, headers: Mapping[str, str]) -> Any:
@@ -66,7 +88,7 @@ def masked_error(error: Any, status: int | None, url: str, headers: Mapping[str,
         for name, value in _parameters(url, headers)
         if not (_is_public(name) or name in _PUBLIC_QUERY)
     ]
-    echoes = _ECHOED_VALUE.findall(" ".join([*hidden, urlsplit(url).password or ""]))
+    echoes = _ECHOED_VALUE.findall(" ".join(hidden)) + _passwords(url, headers)
     longest_first = sorted(set(map(str.encode, echoes)), key=len, reverse=True)
 
     def hide(value: Any) -> Any:
@@ -83,8 +105,27 @@ def _parameters(url: str, headers: Mapping[str, str]) -> list[tuple[str, str]]:
     return [*headers.items(), *parse_qsl(url.partition("?")[2])]
 
 
-def _without_fields(text: bytes) -> bytes:
-    return _SECRET_FIELD.sub(lambda found: found[1] + _stand_in(found[2]), text)
+def _passwords(url: str, headers: Mapping[str, str]) -> list[str]:
+    """Those of Basic authentication, as they were sent and as a server decodes them."""
+    in_url = urlsplit(url).password or ""
+    in_headers = [basic_login(value)[1] for value in headers.values()]
+    return [password for password in (in_url, unquote(in_url), *in_headers) if password]
+
+
+def basic_login(header: str) -> tuple[str, str]:
+    """The user and the password in a header's value. Both are empty unless it is `Basic`."""
+    scheme, _, encoded = header.partition(" ")
+    try:
+        login = b64decode(encoded).decode(errors="replace") if scheme.lower() == "basic" else ""
+    except ValueError:
+        login = ""
+    user, _, password = login.partition(":")
+    return user, password
+
+
+def _with_stand_in(found: re.Match[bytes]) -> bytes:
+    secret = found["field"] or found["variable"] or found["key"]
+    return found[0].removesuffix(secret) + _stand_in(secret)
 
 
 def _is_public(header: str) -> bool:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from cacheproof.wire import credentials
+from cacheproof.wire.accounts import account_of
 from cacheproof.wire.codecs.json import Json, Sliced, decode
 
 TRACE_VERSION = 1
@@ -51,17 +52,18 @@ class Exchange(Struct, kw_only=True):
     """Parts that its log does not hold. That `body` lacks them proves nothing."""
     place: str = ""
     """Where a reader found it, such as `line 7`. It is not written to a trace."""
+    index: int | None = None
+    """Its number in reports, where sorting by time has moved it from that position."""
 
     @property
     def text(self) -> bytes:
         return msgspec.json.encode(self.body)
 
     def mask_keys(self) -> None:
-        """Keep the request's own key out of reports: an agent may have read its `.env` aloud."""
-        if keys := credentials.keys_of(self.url, self.headers):
-            text = self.text
-            if any(key in text for key in keys):
-                self.body = Raw(credentials.without(text, keys))
+        """Note the account, and take secrets out of the body before anything can quote them."""
+        self.account = self.account or account_of(self.url, self.headers)
+        if isinstance(self.body, Raw) or credentials.keys_of(self.url, self.headers):
+            self.body = Raw(credentials.masked(self.text, self.url, self.headers))
 
 
 def as_body(data: bytes | Raw) -> Raw:
@@ -79,8 +81,9 @@ def trace_line(exchange: Exchange) -> bytes:
         "url": credentials.public_url(exchange.url),
         "headers": credentials.public_headers(exchange.headers),
         "body": as_body(exchange.text),
+        "account": exchange.account or account_of(exchange.url, exchange.headers),
     }
-    del record["place"], record["unrecorded"]
+    del record["place"], record["index"], record["unrecorded"]
     for optional in ("conversation", "account", "labels", "duration_s"):
         if not record[optional]:
             del record[optional]
