@@ -19,11 +19,13 @@ from msgspec import Struct
 from cacheproof.fakes.cache.rules import FACTS, Basis, Evidence, Rules
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.prompt.model import Prompt
 from cacheproof.wire.routes import Format
 from cacheproof.wire.toml import check_names, reading_toml
 
 GENERIC = "openai-compatible"
 VERSION = 1
+_BY_FORMAT = {"anthropic-messages": "anthropic", "gemini": "gemini"}
 _BUILT_IN = Path(__file__).parents[1] / "providers"
 
 
@@ -36,7 +38,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A regular expression that is searched for in the lower-case model id."""
     format: Format | None = None
     marked: bool | None = None
-    """Whether the request has a marker."""
+    """Whether the request has one of the `marker_fields`."""
 
     def holds_for(self, model: str, format: Format | None, marked: bool) -> bool:
         conditions = self.format in (None, format) and self.marked in (None, marked)
@@ -139,19 +141,37 @@ class Rulebook:
         maker = self._claiming("makes", model.lower())
         return maker is not None and self.rules(maker, model).known_model
 
+    def rules_for(self, provider: str, model: str, format: Format, prompt: Prompt) -> Rules:
+        """A marker that the provider ignores does not select its rules for marked requests."""
+        plain = self.rules(provider, model, format, False)
+        marked = self.rules(provider, model, format, True)
+        if marked == plain:
+            return plain
+        sent = {mark.field for mark in prompt.marks().values()}
+        sent |= {field for field, value in prompt.fields.items() if value}
+        return marked if sent.intersection(marked.marker_fields) else plain
+
     def _provider_for(self, url: str, format: Format, model: str) -> str:
         """By the host; else by a leading `/<provider>/`, a telltale path, the model, the format."""
         address = urlsplit(url)
         prefix = address.path.lstrip("/").partition("/")[0]
-        by_format = {"anthropic-messages": "anthropic", "gemini": "gemini"}.get(format, GENERIC)
         # Azure's own paths begin with /openai/deployments/.
+        is_named = "/deployments/" not in url and self._serves(prefix, model.lower())
         return (
             self.provider_at(address.hostname or "")
-            or (prefix if prefix in self.providers and "/deployments/" not in url else None)
+            or (prefix if is_named else None)
             or self._claiming("paths", address.path)
             or self._claiming("makes", model.lower())
-            or by_format
+            or _BY_FORMAT.get(format, GENERIC)
         )
+
+    def _serves(self, name: str, model: str) -> bool:
+        """A maker serves no other maker's model: DeepSeek's Messages route is under /anthropic/."""
+        provider = self.providers.get(name)
+        if provider is None:
+            return False
+        only_its_own = provider.makes and not provider.resells
+        return not only_its_own or self._claiming("makes", model) in (None, name)
 
     def _claiming(self, field: Literal["paths", "makes"], text: str) -> str | None:
         for provider in self.providers.values():

@@ -82,6 +82,8 @@ class Conversation(Struct, frozen=True, kw_only=True):
     messages: tuple[Message, ...]
     system: str = ""
     system_marker: BreakpointOptions | None = None
+    marker: BreakpointOptions | None = None
+    """A breakpoint on the whole request, which only Messages has a field for."""
     tools: tuple[Tool, ...] = ()
     cache_key: str | None = None
     cache_ttl: str | None = None

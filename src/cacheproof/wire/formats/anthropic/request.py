@@ -32,7 +32,7 @@ def write(conversation: Conversation) -> Json:
         messages=[_message(message) for message in conversation.messages],
         output_config=present(effort=conversation.effort) or None,
         stream=conversation.stream or None,
-    )
+    ) | cache_control(conversation.marker)
 
 
 def cache_control(marker: BreakpointOptions | None) -> Json:
