@@ -16,6 +16,8 @@ from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.faults import FaultInjector, Faults
 from cacheproof.fakes.replies.defaults import compose
 from cacheproof.fakes.replies.diagnostics import diagnostics
+from cacheproof.fakes.replies.embeddings import write_embeddings
+from cacheproof.fakes.replies.side_routes import answer_side_route
 from cacheproof.fakes.script import Script
 from cacheproof.wire.codecs.compression import plain_body
 from cacheproof.wire.codecs.json import Json
@@ -23,13 +25,8 @@ from cacheproof.wire.errors import InputError, Refusal, TooLarge
 from cacheproof.wire.exchange import NO_BODY, Exchange, Response
 from cacheproof.wire.formats.messages import Reply
 from cacheproof.wire.formats.replies import ReplyBody, reply_events, write_error, write_reply
-from cacheproof.wire.formats.side_replies import (
-    counted_request,
-    write_count,
-    write_error_frame,
-    write_models,
-)
-from cacheproof.wire.routes import Route, route_of
+from cacheproof.wire.formats.side_replies import write_error_frame
+from cacheproof.wire.routes import Route, embedding_route_of, route_of
 from cacheproof.wire.usage import UsageStyle
 
 CLOCK_PATH = "/_clock"
@@ -73,6 +70,8 @@ class Host:
         self.script = script or Script()
         self.max_requests = max_requests
         self.requests = 0
+        self._embeddings = 0
+        """Those requests do not count towards the cap, since one index may take thousands."""
         self.capped = False
         """A request has been turned away for being one too many."""
         self.crash: Exception | None = None
@@ -108,7 +107,7 @@ class Host:
         if exchange.url.partition("?")[0].endswith(CLOCK_PATH):
             return self._tell_time(exchange)
         route = route_of(exchange.method, exchange.url)
-        if self.max_requests is not None and self.requests >= self.max_requests:
+        if self.max_requests is not None and self.requests - self._embeddings >= self.max_requests:
             self.capped = True
             # Not a 429, which would invite the retries that the cap is there to end.
             message = f"cacheproof's cap of {self.max_requests} requests is reached."
@@ -117,12 +116,17 @@ class Host:
         call = None
         try:
             encoding = exchange.headers.pop("content-encoding", None)
-            exchange.body = Raw(plain_body(body, encoding)) if body else NO_BODY
+            body = plain_body(body, encoding) if body else b""
+            exchange.body = Raw(body) if body else NO_BODY
             exchange.mask_keys()
-            if route and route.action == "generate":
+            outcome: Answer | Refusal
+            if embedding := embedding_route_of(exchange.method, exchange.url, body):
+                self._embeddings += 1
+                outcome = json_answer(write_embeddings(embedding, body))
+            elif route and route.action == "generate":
                 call, outcome = self._generate(exchange)
             else:
-                outcome = self._look_up(route, exchange)
+                outcome = self._answer_other(route, exchange)
         except InputError as error:
             outcome = Refusal(413 if isinstance(error, TooLarge) else 400, str(error))
         if isinstance(outcome, Refusal):
@@ -170,24 +174,9 @@ class Host:
         chunks = body.chunks[: len(body.chunks) // 2] if cut else body.chunks
         return Answer(200, {"content-type": body.content_type}, chunks, cut)
 
-    def _look_up(self, route: Route | None, exchange: Exchange) -> Answer | Refusal:
-        """Everything that is not a model call."""
-        if route and route.action == "count":
-            tokens = self._simulation.count(counted_request(exchange))
-            return _json(write_count(route.format, tokens))
-        if route:
-            resource = self._simulation.manage(exchange)
-            if isinstance(resource, Refusal):
-                return resource
-            if exchange.method == "POST":
-                exchange.response = Response(name=resource.get("name"))
-            return _json(resource)
-        if exchange.method == "HEAD":
-            return _json({})
-        if exchange.method == "GET" and (models := write_models(exchange.url, exchange.headers)):
-            return _json(models)
-        path = urlsplit(exchange.url).path
-        return Refusal(404, f"cacheproof's hosts have no route for {exchange.method} {path}.")
+    def _answer_other(self, route: Route | None, exchange: Exchange) -> Answer | Refusal:
+        found = answer_side_route(route, exchange, self._simulation)
+        return found if isinstance(found, Refusal) else json_answer(found)
 
     def _tell_time(self, exchange: Exchange) -> Answer:
         if exchange.method == "POST":
@@ -197,7 +186,7 @@ class Host:
             except (KeyError, ValueError):
                 usage = f"Move the clock forward with POST {CLOCK_PATH}?advance=SECONDS."
                 return self._error(None, Refusal(400, usage))
-        return _json({"now": self.clock.now()})
+        return json_answer({"now": self.clock.now()})
 
     def _error(self, route: Route | None, refusal: Refusal, style: UsageStyle = "reads") -> Answer:
         body = write_error(route or _ANY_ROUTE, refusal, style)
@@ -207,5 +196,5 @@ class Host:
         return Answer(refusal.status, headers, body.chunks)
 
 
-def _json(document: Json) -> Answer:
-    return Answer(200, {"content-type": _JSON}, [msgspec.json.encode(document)])
+def json_answer(document: object, status: int = 200) -> Answer:
+    return Answer(status, {"content-type": _JSON}, [msgspec.json.encode(document)])

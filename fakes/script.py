@@ -1,20 +1,57 @@
-"""The replies that a host is told to give, in order.
+"""What a host is told to reply. For each request, the first of these that suits it counts:
 
-Agents also make side calls, for a title, a route or a summary, and those must not use up replies
+1. a step whose `when` fits the request;
+2. the next step in order;
+3. the next of the tools to call in every turn;
+4. a call of the one tool that the request itself forces.
+
+Agents also make side calls, for a title, a route or a summary, and those must not use up steps
 meant for the main loop. A side call is one without tools, from an agent that has them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
-from cacheproof.wire.codecs.json import Json, parse
+from cacheproof.fakes.replies.tools import (
+    OfferedTool,
+    follows_call,
+    new_words,
+    offered_tools,
+    was_found,
+)
+from cacheproof.wire.codecs.json import Json, parse, text_of
+from cacheproof.wire.errors import InputError
 from cacheproof.wire.formats.messages import ToolCall
-from cacheproof.wire.prompt.model import Prompt
+from cacheproof.wire.prompt.model import Block, Prompt
 from cacheproof.wire.toml import reading_toml
+
+_MAX_NAMED = 6
+
+
+class When(Struct, frozen=True, forbid_unknown_fields=True):
+    """All that is given must hold."""
+
+    user: str | None = None
+    """Text in what the user has said since the model's last reply."""
+    after: str | None = None
+    """The tool that the model's last reply called."""
+    system: str | None = None
+    """Text in the system prompt."""
+    model: str = "*"
+
+    def fits(self, prompt: Prompt) -> bool:
+        return (
+            fnmatchcase(prompt.model, self.model)
+            and (self.user is None or _holds(new_words(prompt), self.user))
+            and (self.after is None or follows_call(prompt, self.after))
+            and (self.system is None or _holds(prompt.system, self.system))
+        )
 
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
@@ -25,38 +62,156 @@ class Step(Struct, frozen=True, forbid_unknown_fields=True):
     reasoning: str | None = None
     input_tokens: Annotated[int, Meta(ge=0)] | None = None
     """A prompt size to report in place of the true one. A large one makes an agent compact."""
+    when: When | None = None
+    """It answers every request that fits, and stands outside the order of the other steps."""
 
 
 class Script:
     def __init__(self, steps: Iterable[Step] = ()) -> None:
-        self._steps = list(steps)
+        self._ordered: list[Step] = []
         self._used = 0
-        self._seen_tools = False
+        self._matched: list[Step] = []
+        self._matched_used: set[int] = set()
+        self._every_turn: dict[str, Json | str | None] = {}
+        self._asked = self._seen_tools = self._seen_call = False
+        self._offered: dict[str, OfferedTool] = {}
+        self._calls_owed = 0
+        self.add(*steps)
 
     @property
     def remaining(self) -> int:
-        return len(self._steps) - self._used
+        """How many steps no request has taken."""
+        return len(self._unused())
 
     def add(self, *steps: Step) -> None:
-        self._steps, self._used = [*self._steps[self._used :], *steps], 0
+        self._matched += [step for step in steps if step.when]
+        self._ordered = self._ordered[self._used :] + [step for step in steps if not step.when]
+        self._used = 0
+
+    def always_call(self, name: str, arguments: Json | str | None = None) -> None:
+        """Call this tool in every turn, after any that were named before it."""
+        self._every_turn[name] = arguments
 
     def next_for(self, prompt: Prompt) -> Step | None:
-        """Use up and return the step that answers `prompt`; None for a side call, or at the end."""
-        has_tools = bool(prompt.tools) or any(block.kind == "tool" for block in prompt.history)
+        """Use up and return the step that answers `prompt`. None leaves the reply to the host."""
+        tools = offered_tools(prompt)
+        step = (
+            self._matched_step(prompt, tools)
+            or self._ordered_step(prompt, tools)
+            or self._turn_step(prompt, tools)
+            or forced_step(prompt, tools)
+        )
+        self._asked = True
+        self._offered |= tools
+        self._seen_call = self._seen_call or any(b.kind == "result" for b in prompt.history)
+        if step and step.calls:
+            self._seen_call = True
+        elif prompt.reply_options.required_tools is not None:
+            self._calls_owed += 1
+        return step
+
+    def _matched_step(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:
+        for place, step in enumerate(self._matched):
+            if step.when and step.when.fits(prompt) and _is_allowed(step, prompt, tools):
+                self._matched_used.add(place)
+                return step
+        return None
+
+    def _ordered_step(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:
+        has_tools = bool(prompt.tools or tools)
         if has_tools and not self._seen_tools:
             # Only now is it clear that the earlier requests were side calls.
             self._seen_tools, self._used = True, 0
-        if not self.remaining or not self._suits(self._steps[self._used], prompt, has_tools):
+        if self._used == len(self._ordered):
+            return None
+        step = self._ordered[self._used]
+        if not (_is_allowed(step, prompt, tools) if has_tools else self._suits_no_tools(prompt)):
             return None
         self._used += 1
-        return self._steps[self._used - 1]
+        return step
 
-    def _suits(self, step: Step, prompt: Prompt, has_tools: bool) -> bool:
-        if has_tools:
-            return not (step.calls and prompt.reply_options.forbids_tools)
-        if self._seen_tools or any(later.calls for later in self._steps):
+    def _suits_no_tools(self, prompt: Prompt) -> bool:
+        if self._seen_tools or any(step.calls for step in self._ordered):
             return False
-        return prompt.reply_options.schema is None or step.text is None or _is_json(step.text)
+        text = self._ordered[self._used].text
+        return prompt.reply_options.schema is None or text is None or _is_json(text)
+
+    def _turn_step(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:
+        names = [name for name in self._every_turn if name in tools and _may_call(prompt, name)]
+        called = [place for place, name in enumerate(names) if follows_call(prompt, name)]
+        if not called:
+            due = names if new_words(prompt) else []
+        else:
+            due = names[called[-1] + 1 :]
+            # Agents add reminders to a result, so words there do not open a turn. But one that
+            # requires a call ends its turns with the last tool, and words then open the next.
+            if not due and new_words(prompt) and prompt.reply_options.required_tools is not None:
+                due = names
+        return Step(calls=[tools[due[0]].call(self._every_turn[due[0]])]) if due else None
+
+    def problem(self) -> str | None:
+        """That a tool was to be called which no request offered."""
+        calls = (call for step in self._unused() for call in step.calls if not call.search)
+        wanted = dict.fromkeys([*self._every_turn, *(call.name for call in calls)])
+        missing = [name for name in wanted if name not in self._offered]
+        if not (missing and self._asked):
+            return None
+        choice = f"The tools are {_listed(self._offered)}." if self._offered else "None had tools."
+        return f"No request offered a tool that was to be called.\nIt is {missing[0]}. {choice}"
+
+    def remarks(self) -> Iterator[str]:
+        if self.remaining:
+            yield f"Scripted replies that no request took: {self.remaining:,}."
+        if self._calls_owed:
+            yield (
+                f"Requests that required a tool call and got text: {self._calls_owed:,}. No"
+                " provider does that. Give the tool that ends a turn as the last --call."
+            )
+
+    def unseen(self) -> list[str]:
+        """For the verdict line: that tools were offered, and that none was called."""
+        if self._seen_call or not self._offered:
+            return []
+        options = _listed(f"--call {name}" for name in self._offered)
+        if len(self._offered) > 1:
+            options = f"one that is safe to run, of {options}"
+        return [f"it covers text turns only, since no tool was called: add {options}"]
+
+    def _unused(self) -> list[Step]:
+        matched = [step for at, step in enumerate(self._matched) if at not in self._matched_used]
+        return matched + self._ordered[self._used :]
+
+
+def forced_step(prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:
+    """The call that a request forces by name. It invents nothing, since the client asked for it."""
+    match prompt.reply_options.required_tools:
+        case (name,) if name in tools:
+            return Step(calls=[tools[name].call()])
+    return None
+
+
+def _is_allowed(step: Step, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> bool:
+    if not step.calls:
+        return len(prompt.reply_options.required_tools or ()) != 1
+    return all(
+        _may_call(prompt, call.name)
+        and (call.search or call.name in tools or was_found(prompt, call.name))
+        for call in step.calls
+    )
+
+
+def _may_call(prompt: Prompt, name: str) -> bool:
+    options = prompt.reply_options
+    return not options.forbids_tools and name in (options.required_tools or [name])
+
+
+def _holds(blocks: Iterable[Block], text: str) -> bool:
+    return any(text in text_of(block.value) for block in blocks)
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = list(islice(names, _MAX_NAMED + 1))
+    return ", ".join(shown[:_MAX_NAMED]) + (" and more" if len(shown) > _MAX_NAMED else "")
 
 
 def _is_json(text: str) -> bool:
@@ -79,13 +234,32 @@ class _ReplyEntry(Step, frozen=True, forbid_unknown_fields=True):
 
 
 class _File(Struct, forbid_unknown_fields=True):
-    reply: list[_ReplyEntry]
+    reply: list[_ReplyEntry] = []
+    call: list[str] = []
+    """The tools to call in every turn, each as `--call` takes it."""
 
 
 def load_script(path: Path) -> Script:
     with reading_toml(path) as table:
-        entries = msgspec.convert(table, _File).reply
-    return Script(msgspec.convert(entries, list[Step], from_attributes=True))
+        return script_from(table)
+
+
+def script_from(table: Json) -> Script:
+    """From what a script file holds."""
+    file = msgspec.convert(table, _File)
+    script = Script(msgspec.convert(file.reply, list[Step], from_attributes=True))
+    for text in file.call:
+        script.always_call(*read_call(text))
+    return script
+
+
+def read_call(text: str) -> tuple[str, Json | str | None]:
+    """A tool's name and arguments, from `read` or `read={"path": "a.txt"}`."""
+    name, given, arguments = text.partition("=")
+    try:
+        return name, msgspec.convert(parse(arguments.encode()), Json | str) if given else None
+    except msgspec.DecodeError as error:
+        raise InputError(f"the arguments of {name} should be a JSON object: {error}") from None
 
 
 def step_from(entry: Json) -> Step:

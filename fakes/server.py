@@ -1,13 +1,21 @@
 """A host on a loopback port, served from a thread of its own."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Protocol
 
 from aiohttp import WSMsgType, web
 
-from cacheproof.fakes.host import Answer, Host
+from cacheproof.fakes.host import Answer
 from cacheproof.fakes.loopback import HEADER_BYTES, LoopbackServer, listen, read_body
 from cacheproof.wire.limits import BODY_BYTES
 from cacheproof.wire.routes import route_of
+
+
+class Handler(Protocol):
+    """A `Host`, or something that passes each request on to one."""
+
+    def handle(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Answer: ...
 
 
 class Server(LoopbackServer):
@@ -16,19 +24,21 @@ class Server(LoopbackServer):
     `server.host` may be replaced while it runs, which keeps the URL and starts afresh.
     """
 
-    def __init__(self, host: Host, port: int = 0) -> None:
+    def __init__(self, host: Handler, port: int = 0) -> None:
         super().__init__(listen(port))
         self.host = host
 
     async def _serve(self) -> None:
-        # The host undoes content encodings itself, so that every door has the same limit.
+        # The host undoes content encodings itself, so that the limit is the same in process.
         server = web.Server(
             self._handle, access_log=None, auto_decompress=False, max_field_size=HEADER_BYTES
         )
         await self._run_until_stopped(web.ServerRunner(server, shutdown_timeout=0.05))
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        url = self.url + request.raw_path
+        # A proxy names the whole URL, and any other client only the path.
+        target = request.raw_path
+        url = self.url + target if target.startswith("/") else target
         headers: dict[str, str] = {}
         for name, value in request.headers.items():
             key, text = name.lower(), value.encode(errors="replace").decode()

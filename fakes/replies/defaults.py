@@ -9,6 +9,7 @@ from xxhash import xxh3_128_digest
 
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.replies.schema_values import sample
+from cacheproof.fakes.replies.tools import call_id
 from cacheproof.fakes.script import Script, Step
 from cacheproof.wire.codecs.json import dumps
 from cacheproof.wire.errors import MalformedRequest
@@ -77,8 +78,11 @@ def _thought(call: Call, step: Step, serial: str) -> list[Part]:
 
 
 def _said(call: Call, step: Step, serial: str) -> list[Part]:
-    prefix = _ID_PREFIXES[call.route.format][1] + serial
-    calls = [replace(one, id=one.id or f"{prefix}{n}") for n, one in enumerate(step.calls)]
+    prefix = _ID_PREFIXES[call.route.format][1]
+    calls = [
+        replace(one, id=one.id or call_id(f"{prefix}{number}{serial}", one.name))
+        for number, one in enumerate(step.calls)
+    ]
     if step.text is not None:
         return [Text(step.text), *calls]
     return [*calls] or [Text(_unscripted(call))]

@@ -1,6 +1,9 @@
-"""The plainest value that fits a JSON Schema, for requests that demand structured output."""
+"""The plainest value that fits a JSON Schema, for structured output and for a tool's arguments."""
 
 import math
+import re
+from collections.abc import Callable
+from random import Random
 from typing import Any
 
 from cacheproof.wire.codecs.json import Json
@@ -21,17 +24,34 @@ _FORMATS = {
 }
 
 
-def sample(schema: Json) -> Any:
-    """Raises ValueError if `schema` is no schema. A `pattern` is not honoured."""
+def sample(schema: Json, optional: bool = True) -> Any:
+    """`optional` fills in optional fields too, at the top. Raises ValueError if nothing fits."""
     try:
-        return _Sampler(schema).value(schema, 0) if schema else {}
+        return _Sampler(schema, optional).value(schema, 0) if schema else {}
     except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise ValueError(f"{type(error).__name__}: {error}") from None
 
 
+class _Plainest(Random):
+    """For a pattern: the first of each choice, and `repeats` of each part, as far as it allows."""
+
+    def __init__(self, spend: Callable[[int], int], repeats: int) -> None:
+        super().__init__(0)
+        self._spend, self._repeats = spend, repeats
+
+    def choice(self, seq: Any) -> Any:
+        # Of characters, a letter or a digit. They come in no fixed order.
+        if isinstance(seq[0], str):
+            return min(seq, key=lambda character: (not character.isalnum(), character))
+        return seq[0]
+
+    def randint(self, a: int, b: int) -> int:
+        return self._spend(max(a, min(self._repeats, b)))
+
+
 class _Sampler:
-    def __init__(self, root: Json) -> None:
-        self._root = root
+    def __init__(self, root: Json, optional: bool) -> None:
+        self._root, self._optional = root, optional
         self._budget = _MAX_VALUES
 
     def value(self, schema: Any, depth: int) -> Any:
@@ -52,7 +72,8 @@ class _Sampler:
             case "object":
                 fields = schema.get("properties", {})
                 # Optional fields are filled near the top only, or a recursive type would never end.
-                names = [*(fields if depth == 1 else ()), *schema.get("required", ())]
+                optional = fields if self._optional and depth == 1 else ()
+                names = [*optional, *schema.get("required", ())]
                 return {str(name): self.value(fields.get(name, True), depth) for name in names}
             case "array":
                 items = list(schema.get("prefixItems", ()))
@@ -63,8 +84,24 @@ class _Sampler:
                 return _number(schema, whole=kind == "integer")
             case "boolean":
                 return False
-        text = "text".ljust(self._spend(int(schema.get("minLength", 0))), ".")
-        return _FORMATS.get(schema.get("format", ""), text[: int(schema.get("maxLength", 1e9))])
+        return self._string(schema)
+
+    def _string(self, schema: Json) -> str:
+        if schema.get("format") in _FORMATS:
+            return _FORMATS[schema["format"]]
+        shortest = self._spend(int(schema.get("minLength", 0)))
+        text = "text".ljust(shortest, "x")[: int(schema.get("maxLength", 1e9))]
+        if "pattern" not in schema:
+            return text
+        from rstr import Rstr  # Few schemas need it.
+
+        try:
+            match = Rstr(_Plainest(self._spend, 1)).xeger(schema["pattern"])
+            if len(match) < shortest:
+                match = Rstr(_Plainest(self._spend, shortest)).xeger(schema["pattern"])
+        except re.error:  # A pattern that only JavaScript knows, such as \p{L}.
+            return text
+        return match
 
     def _flat(self, schema: Json, depth: int) -> Json:
         """`schema` with its `$ref` and `allOf` merged in."""

@@ -196,9 +196,9 @@ def test_junk_anywhere_in_a_body_is_answered_or_refused(format, data):
 
 
 def test_an_unknown_route_gets_a_404_that_names_it():
-    answer = stopped_host().handle("POST", f"{ORIGIN}/v1/embeddings?key=secret", {}, b"{}")
+    answer = stopped_host().handle("POST", f"{ORIGIN}/v1/moderations?key=secret", {}, b"{}")
     assert answer.status == 404
-    assert document(answer)["error"]["message"].endswith("POST /v1/embeddings.")
+    assert document(answer)["error"]["message"].endswith("POST /v1/moderations.")
 
 
 def test_a_body_that_would_swell_in_memory_gets_a_413():

@@ -1,7 +1,8 @@
 """The options of the commands that keep fake hosts up."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from copy import deepcopy
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,23 @@ from cacheproof.cli.options import simulation_options
 from cacheproof.conformance.harness.harness import Harness
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.faults import Faults, faults_from
-from cacheproof.fakes.script import load_script
+from cacheproof.fakes.script import Script, load_script, read_call
 
 MakeHarness = Callable[..., Harness]
+
+_FAULTS = ", ".join(Faults.__struct_fields__)
 
 
 def hosting(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options, and pass the command `save` and `make_harness` in their place."""
 
+    @click.option(
+        "--call",
+        "calls",
+        metavar="TOOL[=JSON]",
+        multiple=True,
+        help="Call this tool in every turn. The program really runs it. Repeatable, in order.",
+    )
     @click.option(
         "--script",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -34,25 +44,34 @@ def hosting(command: Callable[..., Any]) -> Callable[..., Any]:
         "faults",
         metavar="NAME=VALUE",
         multiple=True,
-        help=f"Make the hosts misbehave: {', '.join(Faults.__struct_fields__)}. Repeatable.",
+        help=f"Make the fake hosts misbehave, not the program: {_FAULTS}. Repeatable.",
     )
     @simulation_options
     @wraps(command)
-    def with_rig(
+    def with_harness(
         *,
+        calls: Sequence[str],
         script: Path | None,
         faults: Sequence[str],
         rulebook: Rulebook,
         provider: str | None,
         **others: Any,
     ) -> Any:
-        make_harness = partial(
-            Harness,
-            rulebook=rulebook,
-            provider=provider,
-            script=load_script(script) if script else None,
-            faults=faults_from(dict(fault.partition("=")[::2] for fault in faults)),
-        )
+        replies = load_script(script) if script else Script()
+        for call in calls:
+            replies.always_call(*read_call(call))
+        misbehaviour = faults_from(dict(fault.partition("=")[::2] for fault in faults))
+
+        def make_harness(source: str, **options: Any) -> Harness:
+            return Harness(
+                source,
+                rulebook=rulebook,
+                provider=provider,
+                script=deepcopy(replies),
+                faults=misbehaviour,
+                **options,
+            )
+
         return command(make_harness=make_harness, **others)
 
-    return with_rig
+    return with_harness

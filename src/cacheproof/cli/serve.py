@@ -1,6 +1,7 @@
 """`cacheproof serve`."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from cacheproof.cli.output import Reporter, reporting, show
 from cacheproof.conformance.harness.environment import DUMMY_KEY, base_urls
 from cacheproof.conformance.harness.harness import REMEMBERED_REQUESTS
 from cacheproof.conformance.harness.process import stop_signals
+from cacheproof.conformance.harness.suite import Suite
 from cacheproof.fakes.host import CLOCK_PATH
 from cacheproof.fakes.server import Server
 
@@ -28,13 +30,13 @@ _SHOWN = {
 def command(port: int, save: Path | None, make_harness: MakeHarness, report: Reporter) -> None:
     """Keep the fake hosts up, and give a verdict when stopped."""
     report.spare(save)
-    harness = make_harness("serve", keep=REMEMBERED_REQUESTS)
-    server = Server(harness.host, port)  # A port in use must not cost an earlier trace.
-    with stop_signals() as stopped, harness.saving(save), server:
+    suite = Suite(partial(make_harness, keep=REMEMBERED_REQUESTS), "serve", report.gate)
+    server = Server(suite, port)  # A port in use must not cost an earlier trace.
+    with stop_signals() as stopped, suite.saving(save), server:
         show(f"{_greeting(server.url)}\n", report.console)
         while not stopped():
             time.sleep(0.05)
-    report.finish([harness.trace()])
+    report.finish(suite.traces())
 
 
 def _greeting(url: str) -> str:
@@ -47,6 +49,7 @@ def _greeting(url: str) -> str:
             *exports,
             "",
             f"Name a provider:  {url}/deepseek/v1",
+            f"A test's own:     {url}/_test/NAME/v1",
             f"Skip six minutes: curl -X POST '{url}{CLOCK_PATH}?advance=360'",
             "Ctrl-C stops the hosts and gives the verdict.",
             "",

@@ -1,0 +1,120 @@
+"""A harness for each test of a suite in any language, chosen by `/_test/NAME/` before a route."""
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.conformance.gate import Gate, conclude, mark_accepted
+from cacheproof.conformance.harness.harness import Harness
+from cacheproof.conformance.result import Result, TraceResult
+from cacheproof.conformance.traces import TraceWriter
+from cacheproof.fakes.host import Answer, json_answer
+from cacheproof.fakes.script import script_from
+from cacheproof.wire.codecs.json import parse
+from cacheproof.wire.errors import InputError
+from cacheproof.wire.exchange import Exchange
+
+_TEST_URL = re.compile(r"(?P<origin>\w+://[^/]*)/_test/(?P<name>[^/?]+)(?P<rest>.*)")
+_NAME_IN_FILE = 100
+
+
+class _Test(Struct, frozen=True):
+    harness: Harness
+    exchanges: list[Exchange]
+
+
+class Suite:
+    """It answers as a host does. Requests that name no test go to the harness `root`."""
+
+    def __init__(self, make_harness: Callable[..., Harness], source: str, gate: Gate) -> None:
+        self.root = make_harness(source)
+        self.reported_failure = False
+        """A test has been told that it failed, which explains why its runner fails."""
+        self._make_harness, self._gate = make_harness, gate
+        self._tests: dict[str, _Test] = {}
+        self._saves = False
+        self._lock = threading.Lock()
+
+    @property
+    def called(self) -> bool:
+        return any(harness.called for harness in self._harnesses())
+
+    @property
+    def capped(self) -> bool:
+        return any(harness.host.capped for harness in self._harnesses())
+
+    def handle(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
+        found = _TEST_URL.fullmatch(url)
+        if found is None:
+            return self.root.host.handle(method, url, headers, body)
+        name = unquote(found["name"])
+        match method, found["rest"].partition("?")[0].strip("/"):
+            case "DELETE", "":
+                with self._lock:
+                    self._tests.pop(name, None)
+                return json_answer({})
+            case "GET", "_result":
+                return json_answer(self._result(name))
+            case "POST", "_script":
+                return self._set_script(name, body)
+        host = self._harness(name).host
+        return host.handle(method, found["origin"] + found["rest"], headers, body)
+
+    @contextmanager
+    def saving(self, path: Path | None) -> Iterator[None]:
+        """A trace is one cache, so each test gets a file of its own: `trace.1-NAME.jsonl`."""
+        self._saves = path is not None
+        with self.root.saving(path):
+            yield
+        if path is None:
+            return
+        for number, (name, test) in enumerate(self._tests.items(), 1):
+            label = quote(name.replace(" ", "-"), safe="")[:_NAME_IN_FILE]
+            with TraceWriter(path.with_stem(f"{path.stem}.{number}-{label}")) as writer:
+                for exchange in test.exchanges:
+                    writer.write(exchange)
+
+    def traces(
+        self, problems: Iterable[str | None] = (), remarks: Iterable[str] = ()
+    ) -> list[TraceResult]:
+        """Those of the tests that called a model, after the root's if it has anything to show."""
+        root = self.root.trace(problems, remarks)
+        tests = [harness.trace() for harness in self._harnesses()[1:] if harness.called]
+        if self.root.called or root.problem or not tests:
+            return [root, *tests]
+        return [replace(tests[0], remarks=[*tests[0].remarks, *root.remarks]), *tests[1:]]
+
+    def _harnesses(self) -> list[Harness]:
+        with self._lock:
+            return [self.root, *(test.harness for test in self._tests.values())]
+
+    def _harness(self, name: str) -> Harness:
+        with self._lock:
+            if name not in self._tests:
+                exchanges: list[Exchange] = []
+                listener = exchanges.append if self._saves else None
+                self._tests[name] = _Test(self._make_harness(name, listener=listener), exchanges)
+            return self._tests[name].harness
+
+    def _result(self, name: str) -> Result:
+        # One test sees only part of a project, so the project's accepted breaks need not occur.
+        gate = replace(self._gate, accept=())
+        (trace,) = conclude([self._harness(name).trace()], gate).traces
+        result = conclude([mark_accepted(trace, self._gate.accept)], gate)
+        self.reported_failure = self.reported_failure or result.verdict == "fail"
+        return result
+
+    def _set_script(self, name: str, body: bytes) -> Answer:
+        try:
+            script = script_from(parse(body))
+        except (msgspec.DecodeError, InputError) as error:
+            return json_answer({"error": {"message": f"bad script: {error}"}}, 400)
+        self._harness(name).host.script = script
+        return json_answer({})

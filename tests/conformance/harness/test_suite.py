@@ -1,0 +1,91 @@
+import json
+
+from cacheproof.conformance.gate import Accepted, Gate
+from cacheproof.conformance.harness.harness import Harness
+from cacheproof.conformance.harness.suite import Suite
+from cacheproof.conformance.judge import judge
+from cacheproof.conformance.traces import read_exchanges
+from tests.fakes.helpers import HANDBOOK, ORIGIN, ask, document, talk
+
+GATE = Gate()
+
+
+def new_suite(gate=GATE):
+    return Suite(Harness, "runner", gate)
+
+
+def converse(suite, name, second_system=HANDBOOK):
+    second = talk(turns=2, system=second_system)
+    return [ask(suite, conversation=each, prefix=f"/_test/{name}") for each in (talk(), second)]
+
+
+def control(suite, method, path, body=None):
+    return suite.handle(method, f"{ORIGIN}/_test/{path}", {}, json.dumps(body).encode())
+
+
+def verdict(suite, name):
+    return document(control(suite, "GET", f"{name}/_result"))["verdict"]
+
+
+def test_each_test_has_its_own_cache_and_verdict():
+    suite = new_suite()
+    sound = converse(suite, "a%2Fb%20c")
+    assert (verdict(suite, "a%2Fb%20c"), suite.reported_failure) == ("pass", False)
+    broken = converse(suite, "broken", f"It is noon. {HANDBOOK}")
+    assert (verdict(suite, "broken"), suite.reported_failure) == ("fail", True)
+    assert verdict(suite, "idle") == "inconclusive"
+    assert (sound[1].usage.read > 0, broken[0].usage.read) == (True, 0)
+    assert [trace.source for trace in suite.traces()] == ["a/b c", "broken"]
+
+
+def test_each_test_has_its_own_clock_and_script():
+    suite = new_suite()
+    for name in "ab":
+        ask(suite, prefix=f"/_test/{name}")
+    control(suite, "POST", "a/_clock?advance=3600")
+    control(suite, "POST", "a/_script", {"call": ["read"]})
+    a, b = (ask(suite, prefix=f"/_test/{name}") for name in "ab")
+    assert (a.usage.read, len(a.calls)) == (0, 1)
+    assert (b.usage.read > 0, b.calls) == (True, [])
+
+
+def test_a_bad_script_is_refused_with_its_cause():
+    answer = control(new_suite(), "POST", "a/_script", {"cal": ["read"]})
+    assert answer.status == 400
+    assert "`cal`" in document(answer)["error"]["message"]
+
+
+def test_a_provider_can_be_named_after_the_test():
+    suite = new_suite()
+    ask(suite, "openai-chat", prefix="/_test/a/deepseek")
+    assert suite.traces()[0].requests[0].provider == "deepseek"
+
+
+def test_a_deleted_test_starts_afresh():
+    suite = new_suite()
+    converse(suite, "a", f"It is noon. {HANDBOOK}")
+    control(suite, "DELETE", "a")
+    converse(suite, "a")
+    assert verdict(suite, "a") == "pass"
+
+
+def test_the_projects_accepted_breaks_are_allowed_and_need_not_occur():
+    suite = new_suite(Gate(accept=(Accepted("system-changed", "Known."),)))
+    converse(suite, "sound")
+    converse(suite, "broken", f"It is noon. {HANDBOOK}")
+    assert [verdict(suite, name) for name in ("sound", "broken")] == ["pass", "pass"]
+
+
+def test_the_runners_own_problem_and_remarks_are_kept():
+    suite = new_suite()
+    converse(suite, "a")
+    assert suite.traces(["It crashed."])[0].problem == "It crashed."
+    assert suite.traces([], ["Mind this."])[0].remarks[-1] == "Mind this."
+
+
+def test_each_test_is_saved_as_a_trace_of_its_own(tmp_path):
+    suite = new_suite()
+    with suite.saving(tmp_path / "trace.jsonl"):
+        converse(suite, "..%2Fa%20b")
+    (saved,) = tmp_path.glob("trace.1-*a-b.jsonl")
+    assert judge("", read_exchanges(saved)).requests == suite.traces()[0].requests
