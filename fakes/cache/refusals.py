@@ -1,12 +1,16 @@
 """The requests that a provider answers with a 400, as far as the cache is concerned."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from cacheproof.fakes.cache.breakpoints import block_marks, last_markable
+from cacheproof.fakes.cache.call import ModelRequest
+from cacheproof.fakes.cache.rendering import reasons_unasked
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.errors import Refusal
+from cacheproof.wire.formats.diagnostics import is_compaction
 from cacheproof.wire.prompt.blocks import dotted
+from cacheproof.wire.prompt.body import field_at
 from cacheproof.wire.prompt.model import Breakpoint, Prompt
 
 _BINDINGS = 100_000
@@ -16,21 +20,18 @@ def refusal_of(prompt: Prompt, rules: Rules, over_websocket: bool) -> Refusal | 
     marks = block_marks(prompt, rules)
     reasons = [_fields(prompt, rules, over_websocket), _ttls(prompt, rules, marks)]
     if rules.strict_markers:
-        reasons.append(_markers(prompt, rules, marks))
+        reasons += [_markers(prompt, rules, marks), _prewarm(prompt)]
     return next((refusal for reason in reasons for refusal in reason), None)
 
 
 def _fields(prompt: Prompt, rules: Rules, over_websocket: bool) -> Iterator[Refusal]:
-    sent = {
-        field for field, value in prompt.fields.items() if value is not None and value is not False
-    }
-    if rules.refuses:
-        sent |= {mark.field for mark in prompt.marks().values()}
-    if over_websocket:
-        sent.discard("previous_response_id")  # The connection holds the chain, not the store.
-    for field, message in rules.refuses.items():
-        if field in sent:
-            yield Refusal(400, message, "invalid_parameter", field)
+    markers = set(_marker_names(prompt)) if rules.refuses else set()
+    for name, message in rules.refuses.items():
+        # Over a WebSocket, the connection holds the chain, and nothing has to be stored.
+        if over_websocket and name == "previous_response_id":
+            continue
+        if name in markers or _has_field(prompt, name):
+            yield Refusal(400, message, "invalid_parameter", name.partition("=")[0])
     key, limit = prompt.settings.get("cache_key"), rules.max_key_length
     if key and limit is not None and (length := len(str(key.value))) > limit:
         message = (
@@ -38,6 +39,36 @@ def _fields(prompt: Prompt, rules: Rules, over_websocket: bool) -> Iterator[Refu
             f"{limit}, but got a string with length {length} instead."
         )
         yield Refusal(400, message, "string_above_max_length", key.path)
+
+
+def _marker_names(prompt: Prompt) -> Iterator[str]:
+    for position, mark in prompt.marks().items():
+        yield mark.field
+        if position <= len(prompt.tools):
+            yield f"tools.{mark.field}"
+
+
+def _has_field(prompt: Prompt, name: str) -> bool:
+    """`name` is a path, such as `store`, or a path and a value, such as `a.b=c`."""
+    path, _, wanted = name.partition("=")
+    value = field_at(prompt.fields, path)
+    return bool(value == wanted) if wanted else value is not None and value is not False
+
+
+def _prewarm(prompt: Prompt) -> Iterator[Refusal]:
+    """Anthropic refuses `max_tokens: 0` together with anything that asks for output."""
+    options = prompt.reply_options
+    if prompt.fields.get("max_tokens") != 0:
+        return
+    conflicts = {
+        "stream": options.stream,
+        "thinking.type 'enabled'": field_at(prompt.fields, "thinking.type") == "enabled",
+        "an output format": "output_format" in prompt.settings,
+        "a forced tool_choice": options.required_tools is not None,
+    }
+    for name, is_asked in conflicts.items():
+        if is_asked:
+            yield Refusal(400, f"max_tokens: 0 cannot be used with {name}", param="max_tokens")
 
 
 def _ttls(prompt: Prompt, rules: Rules, marks: dict[int, Breakpoint]) -> Iterator[Refusal]:
@@ -79,6 +110,21 @@ def _markers(prompt: Prompt, rules: Rules, marks: dict[int, Breakpoint]) -> Iter
             yield Refusal(400, message, param=later.path)
 
 
+def lost_reasoning(request: ModelRequest) -> Refusal | None:
+    """For a live request or a recorded 400 only, since logs often leave reasoning out."""
+    prompt = request.prompt
+    if not (request.rules.demands_reasoning and prompt.tools and reasons_unasked(request)):
+        return None
+    turn = prompt.history[prompt.turn_start() :]
+    for _, run in groupby(turn, lambda block: block.role):
+        calls = [block for block in run if block.kind == "call"]
+        if calls and not calls[0].has_reasoning_field:
+            path = calls[0].path
+            field = "thought_signature" if request.route.format == "gemini" else "reasoning_content"
+            return Refusal(400, f"{path}: the {field} of this call must be passed back", param=path)
+    return None
+
+
 class Bindings:
     """Newer models tie a reasoning signature to the prompt that it was first sent back with."""
 
@@ -88,11 +134,13 @@ class Bindings:
     def refusal_of(self, prompt: Prompt) -> Refusal | None:
         if len(self._prefixes) > _BINDINGS:
             self._prefixes.clear()
+        # Reasoning that is kept behind the provider's own summary stays valid.
+        summary = sum(block.content_hash for block in prompt.history[:1] if is_compaction(block))
         prefix = 0
         for block in prompt.blocks:
             if block.kind != "reasoning":
                 prefix = hash((prefix, block.content_hash))
-            elif self._prefixes.setdefault(block.cache_hash, prefix) != prefix:
+            elif self._prefixes.setdefault(block.cache_hash ^ summary, prefix) != prefix:
                 message = f"{dotted(block.path)}: this block is bound to a different conversation"
                 return Refusal(400, message, param=block.path)
         return None

@@ -3,25 +3,91 @@
 from msgspec.structs import replace
 
 from cacheproof.fakes.cache.call import ModelRequest
-from cacheproof.wire.prompt.model import Block, Located, Prompt
+from cacheproof.fakes.cache.rules import Rules
+from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.prompt.model import Block, Breakpoint, Located, Prompt
+
+_OPTIONS = "prompt_cache_options"
+_REASONING_OFF = ("none", "disabled", "between_tools", False)
 
 
 def as_rendered(request: ModelRequest) -> Prompt:
-    """The prompt as the model gets it, where the host does not pass it on as sent."""
-    prompt = request.prompt
-    if request.rules.strips_attribution and prompt.system and _is_attribution(prompt.system[0]):
-        prompt = replace(prompt, system=prompt.system[1:])
-    if request.strips_reasoning:
-        turn = prompt.turn_start()
-        earlier = [block for block in prompt.history[:turn] if block.kind != "reasoning"]
-        prompt = replace(prompt, history=earlier + prompt.history[turn:])
-    if "media" in request.rules.settings:
-        image = next((block for block in prompt.history if block.kind == "media"), None)
-        if image:
-            settings = prompt.settings | {"media": Located(image.path, True)}
-            prompt = replace(prompt, settings=settings)
-    return prompt
+    """The prompt as the model gets it. Rendering it again changes nothing."""
+    prompt, rules = request.prompt, request.rules
+    system = prompt.system
+    if rules.strips_attribution and system and _is_attribution(system[0]):
+        system = system[1:]
+    prompt = replace(
+        prompt,
+        tools=_tools(request),
+        system=system,
+        history=_history(request),
+        settings=_settings(prompt, rules),
+    )
+    takes_options = _OPTIONS in rules.marker_fields and prompt.fields.get(_OPTIONS)
+    return _with_options(prompt) if takes_options else prompt
+
+
+def reasons_unasked(request: ModelRequest) -> bool:
+    """Whether the model reasons by default, and the request has not turned that off."""
+    settings = request.prompt.settings
+    asked = [settings[name].value for name in ("effort", "thinking") if name in settings]
+    return request.rules.reasons and not any(value in _REASONING_OFF for value in asked)
 
 
 def _is_attribution(block: Block) -> bool:
     return block.kind == "text" and block.value.startswith("x-anthropic-billing-header:")
+
+
+def _tools(request: ModelRequest) -> list[Block]:
+    """Anthropic describes its web tools in the system prompt, so they follow all other tools."""
+    tools = request.prompt.tools
+    if request.route.format != "anthropic-messages":
+        return tools
+    return sorted(tools, key=_is_web_tool)
+
+
+def _is_web_tool(tool: Block) -> bool:
+    return tool.name in ("web_search", "web_fetch") and not dig(tool.value, "input_schema")
+
+
+def _history(request: ModelRequest) -> list[Block]:
+    history = request.prompt.history
+    if request.rules.reasoning_needs_tools and not request.prompt.tools:
+        kept_from = len(history)
+    elif request.strips_reasoning:
+        kept_from = request.prompt.turn_start()
+    else:
+        return history
+    earlier = [block for block in history[:kept_from] if block.kind != "reasoning"]
+    return earlier + history[kept_from:]
+
+
+def _settings(prompt: Prompt, rules: Rules) -> dict[str, Located]:
+    """Without those at the model's default, and with those that a block turns on."""
+    settings = dict(prompt.settings)
+    effort = settings.get("effort")
+    if effort and (alias := rules.effort_aliases.get(str(effort.value))):
+        settings["effort"] = Located(effort.path, alias)
+    for name, default in (("effort", rules.default_effort), ("thinking", rules.default_thinking)):
+        if name in settings and settings[name].value == default:
+            del settings[name]
+    for block in prompt.history:
+        if block.turns_on and block.turns_on in rules.settings:
+            settings.setdefault(block.turns_on, Located(block.path, True))
+    return settings
+
+
+def _with_options(prompt: Prompt) -> Prompt:
+    """Qwen's options give each marker its ttl and, in implicit mode, mark the end of the prompt."""
+
+    def timed(blocks: list[Block]) -> list[Block]:
+        return [
+            replace(block, mark=replace(block.mark, ttl=block.mark.ttl or prompt.ttl))
+            if block.mark
+            else block
+            for block in blocks
+        ]
+
+    mark = prompt.mark if prompt.explicit_only else Breakpoint(_OPTIONS, _OPTIONS, prompt.ttl)
+    return replace(prompt, system=timed(prompt.system), history=timed(prompt.history), mark=mark)

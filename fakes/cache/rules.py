@@ -64,14 +64,25 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Without one of those, a conversation is still routed by its opening messages."""
     settings: dict[SettingName, Literal["tools", "system", "history"]] = {}
     """The first section that is lost when a setting changes."""
+    default_effort: str | None = None
+    default_thinking: str = "disabled"
+    """What the model does unless it is told otherwise. Naming a default changes nothing."""
+    effort_aliases: dict[str, str] = {}
+    """Efforts that the host takes as another one."""
+    reasons: bool = False
+    """The model reasons without being asked to."""
     strips_attribution: bool = False
     """The host drops a first system block that holds Claude Code's billing header."""
     strips_reasoning: bool = False
     """The host drops earlier turns' reasoning once a new user turn begins."""
+    reasoning_needs_tools: bool = False
+    """The host ignores all earlier reasoning in a request without tools."""
+    demands_reasoning: bool = False
+    """A tool call of the current turn that comes back without its reasoning gets a 400."""
     binds_reasoning: bool = False
     """Reasoning replayed after an edited prefix gets a 400."""
     refuses: dict[str, str] = {}
-    """Fields that get a 400, with its message."""
+    """What gets a 400, with its message: `field`, `path=value`, or `tools.field` for a marker."""
     max_key_length: Count | None = None
     explicit_minimum: Count | None = None
     """Tokens in the smallest `cachedContents` resource; None where there are none."""

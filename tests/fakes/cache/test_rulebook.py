@@ -57,7 +57,7 @@ def test_newer_gpt(model):
     assert RULEBOOK.rules("openai", model).entries == "boundaries"
 
 
-@pytest.mark.parametrize("model", ["claude-opus-5-6", "claude-opus-7", "claude-ballad-1"])
+@pytest.mark.parametrize("model", ["claude-opus-5-7", "claude-opus-7", "claude-ballad-1"])
 def test_an_unknown_model_gets_the_newest_rules_with_an_assumed_minimum(model):
     rules = RULEBOOK.rules("anthropic", model)
     assert (rules.minimum, rules.basis("minimum"), rules.known_model) == (512, "assumed", False)
@@ -67,7 +67,10 @@ def test_an_unknown_model_gets_the_newest_rules_with_an_assumed_minimum(model):
     ("url", "format", "model", "provider"),
     [
         ("https://api.deepseek.com/anthropic/v1/messages", "anthropic-messages", "x", "deepseek"),
-        ("http://localhost/kimi/v1/chat/completions", "openai-chat", "gpt-5.6", "kimi"),
+        ("http://localhost/kimi/v1/chat/completions", "openai-chat", "m", "kimi"),
+        ("http://localhost/anthropic/v1/messages", "anthropic-messages", "deepseek-v4", "deepseek"),
+        ("http://localhost/openrouter/chat/completions", "openai-chat", "gpt-5.6", "openrouter"),
+        ("http://localhost/chatgpt/responses", "openai-responses", "gpt-5.6", "chatgpt"),
         ("http://localhost/openai/deployments/d/chat/completions", "openai-chat", "d", "azure"),
         ("http://localhost/api/v1/chat/completions", "openai-chat", "z-ai/glm-5.3", "openrouter"),
         ("http://localhost/model/m/converse", "bedrock-converse", "m", "bedrock"),

@@ -24,7 +24,7 @@ class Reasoning(Struct, frozen=True, tag="reasoning"):
 
 
 class Compaction(Struct, frozen=True, tag="compaction"):
-    """A history that the provider has compacted. Only Responses has an item for it."""
+    """A history that the provider has compacted. Messages and Responses have one."""
 
     text: str
 

@@ -1,6 +1,6 @@
-"""Making blocks out of a request's JSON: what counts as meaning, and what does not.
+"""Making blocks out of a request's JSON: what counts as content, and what does not.
 
-Meaning ignores markers, nulls, JSON escapes and the order of an envelope's keys. It keeps the order
+Content ignores markers, nulls, JSON escapes and the order of an envelope's keys. It keeps the order
 of keys in schemas and arguments, because providers render those as they come.
 """
 
@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.prompt.model import Block, Breakpoint, Kind, Located, Role
+from cacheproof.wire.prompt.model import Block, Breakpoint, Kind, Located, Role, SettingName
 
 T = TypeVar("T")
 
@@ -117,26 +117,39 @@ def block(
     """`essence` is hashed in place of `value`, where a format has two spellings of one thing."""
     value = canonical(value)
     encoded = msgspec.json.encode(value if essence is None else canonical(essence))
-    meaning = digest = xxh3_64_intdigest(role.encode() + encoded)
+    content_hash = cache_hash = xxh3_64_intdigest(role.encode() + encoded)
     size = len(value.encode()) if isinstance(value, str) else len(encoded)
     size += _MEDIA_SIZE * encoded.count(f'"{_MEDIA}'.encode())
     if signature and signature.value:
         signed = str(signature.value)
-        digest = xxh3_64_intdigest(signed.encode(), meaning)
+        cache_hash = xxh3_64_intdigest(signed.encode(), content_hash)
         size = max(size, int(len(signed) * _SIGNATURE_SHARE))
     return Block(
         path=path,
         kind=kind,
         role=role,
         value=value,
-        content_hash=meaning,
-        cache_hash=digest,
+        content_hash=content_hash,
+        cache_hash=cache_hash,
         size=size,
         mark=mark,
         inner=inner,
         name=str(name or ""),
         signature=signature,
+        turns_on=_turned_on(value) if kind in ("media", "result") else None,
     )
+
+
+def _turned_on(value: Any) -> SettingName | None:
+    """What a file turns on, by itself or among the parts of a tool result."""
+    match value:
+        case {"type": "image" | "image_url" | "input_image"} | {"image": dict()}:
+            return "media"
+        case {"citations": {"enabled": True}} | {"document": {"citations": {"enabled": True}}}:
+            return "citations"
+        case {"content": list(parts)} | {"toolResult": {"content": list(parts)}}:
+            return next(filter(None, map(_turned_on, parts)), None)
+    return None
 
 
 def text_part(part: Json, path: str, role: Role, signature: Located | None = None) -> Block:
@@ -151,9 +164,11 @@ def one_message(blocks: list[Block], label: Located | None = None) -> list[Block
     salt = xxh3_64_intdigest(str(label.value).encode()) if label else 0
     parts = []
     for place, part in enumerate(blocks):
-        is_later_part = place > 0 and part.role == "user"
-        digest = part.cache_hash + salt + is_later_part
-        parts.append(replace(part, closes=place == len(blocks) - 1, cache_hash=digest, label=label))
+        cache_hash = part.cache_hash + salt
+        if place > 0 and part.role == "user":
+            cache_hash += 1  # It differs from the same text at the start of a message.
+        closes = place == len(blocks) - 1
+        parts.append(replace(part, closes=closes, cache_hash=cache_hash, label=label))
     return parts
 
 

@@ -5,8 +5,7 @@ prompts share a prefix for as long as their blocks' cache hashes agree.
 """
 
 from enum import IntEnum
-from itertools import compress, count, takewhile
-from operator import attrgetter
+from itertools import takewhile
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -18,6 +17,7 @@ Kind = Literal["tool", "text", "media", "reasoning", "call", "result", "other"]
 Role = Literal["system", "user", "assistant"]
 SettingName = Literal[
     "cache_key",
+    "citations",
     "context_management",
     "effort",
     "media",
@@ -80,6 +80,10 @@ class Block(Struct, frozen=True, kw_only=True, gc=False):
     """What the provider gave with this block's reasoning, to be sent back with it."""
     label: Located | None = None
     """What the model is told of the block's message, such as its speaker's name."""
+    turns_on: SettingName | None = None
+    """A setting that the block's presence changes for the whole request, as an image does."""
+    has_reasoning_field: bool = False
+    """A tool call whose message has a field for reasoning, even an empty one."""
 
 
 class ReplyOptions(Struct, frozen=True, kw_only=True):
@@ -113,7 +117,7 @@ class Prompt(Struct, kw_only=True):
     system: list[Block] = []
     history: list[Block] = []
     settings: dict[str, Located] = {}
-    """By `SettingName`. A setting at its default is left out."""
+    """By `SettingName`. One at its default is left out, once the prompt is rendered."""
     mark: Breakpoint | None = None
     """A request-level marker, which the host places on the last block that can take one."""
     ttl: str | None = None
@@ -138,8 +142,7 @@ class Prompt(Struct, kw_only=True):
 
     def marks(self) -> dict[int, Breakpoint]:
         """By the number of blocks up to and including the marked one."""
-        marks = list(map(attrgetter("mark"), self.blocks))
-        return {position: marks[position - 1] for position in compress(count(1), marks)}
+        return {n: block.mark for n, block in enumerate(self.blocks, 1) if block.mark}
 
     def start_of(self, section: Section) -> int:
         return (0, len(self.tools), len(self.tools) + len(self.system))[section]

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.formats.diagnostics import is_compaction
 from cacheproof.wire.prompt import blocks
 from cacheproof.wire.prompt.blocks import block, dotted, elements, expect, mark_of, without
 from cacheproof.wire.prompt.body import Body, Setting, field_at, settings_of, typed
@@ -15,9 +16,9 @@ SETTINGS: list[Setting] = [
     ("speed", "speed", "standard"),
     ("output_format", "output_config.format"),
     ("output_format", "output_format"),
-    ("thinking", "thinking.type", "disabled"),
+    ("thinking", "thinking.type"),
     ("thinking_budget", "thinking.budget_tokens"),
-    ("effort", "output_config.effort", "high"),
+    ("effort", "output_config.effort"),
     (
         "tool_choice",
         "tool_choice",
@@ -33,7 +34,7 @@ def decode(body: Body) -> Prompt:
     text = body.take_text("system")
     system = [block("system", "text", "system", text)] if text else body.blocks("system", _system)
     tools = body.blocks("tools", blocks.tool_definition) + body.blocks("mcp_servers", _server)
-    history = body.blocks("messages", _message, required=True)
+    history = _since_compaction(body.blocks("messages", _message, required=True))
     fields = body.rest()
     return Prompt(
         model=typed(fields, "model", str) or "",
@@ -59,6 +60,7 @@ def _reply_options(fields: Json) -> ReplyOptions:
         diagnostics=fields.get("diagnostics") is not None,
         compare_to=typed(fields, "diagnostics.previous_message_id", str),
         prewarm=fields.get("max_tokens") == 0,
+        compaction=fields.get("compaction") is not None,
         forbids_tools=field_at(fields, "tool_choice.type") == "none",
         required_tools=_required_tools(fields.get("tool_choice")),
         reasoning=field_at(fields, "thinking.type") in ("enabled", "adaptive"),
@@ -89,10 +91,38 @@ def _message(message: Any, path: str) -> list[Block]:
     role, content = expect(message, dict, path).get("role"), message.get("content")
     if role not in ("user", "assistant", "system"):
         raise MalformedRequest(f"{path}.role: should be user, assistant or system")
+    effort = []
+    if role == "system" and (config := message.get("output_config")):
+        effort = [block(f"{path}.output_config", "other", role, config)]
+        content = content or []
     if isinstance(content, str):
-        return [block(f"{path}.content", "text", role, content)]
-    parts = elements(expect(content, list, f"{path}.content"), f"{path}.content")
-    return [_part(part, at, role) for part, at in parts]
+        parts = [block(f"{path}.content", "text", role, content)]
+    else:
+        listed = elements(expect(content, list, f"{path}.content"), f"{path}.content")
+        parts = [_part(part, at, role) for part, at in listed]
+    if message.get("clear_at") == "next_user_message":
+        return _turn_scoped(parts)
+    return effort + parts
+
+
+def _turn_scoped(parts: list[Block]) -> list[Block]:
+    """Such text takes no marker and is gone by the next request, so no entry ever holds it."""
+    flaw = "cache_control is not permitted on a system message with clear_at"
+    return [
+        replace(part, mark=replace(part.mark, flaw=f"{dotted(part.path)}: {flaw}"))
+        for part in parts
+        if part.mark
+    ]
+
+
+def _since_compaction(history: list[Block]) -> list[Block]:
+    """The API drops all that stands before the last summary. A failed one has no content."""
+    summaries = [
+        place
+        for place, each in enumerate(history)
+        if each.kind == "other" and is_compaction(each) and each.value.get("content")
+    ]
+    return history[summaries[-1] :] if summaries else history
 
 
 def _part(part: Json, path: str, role: Role) -> Block:

@@ -6,7 +6,7 @@ from cacheproof.wire.codecs.json import Json, dumps
 from cacheproof.wire.errors import Refusal
 from cacheproof.wire.formats.anthropic.request import block
 from cacheproof.wire.formats.fields import deltas, dig, read_arguments, tokens
-from cacheproof.wire.formats.messages import Part, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.formats.messages import Compaction, Part, Reasoning, Reply, Text, ToolCall
 from cacheproof.wire.usage import Usage, UsageStyle
 
 _ERROR_TYPES = {
@@ -29,30 +29,50 @@ _STREAMED = {
 
 
 def write(reply: Reply, style: UsageStyle) -> Json:
-    usage = reply.usage or Usage(0)
+    usage = _usage(reply.usage or Usage(0))
+    if _compacts(reply):
+        usage = _usage(Usage(0)) | {"iterations": [usage | {"type": "compaction"}]}
     return {
         "id": reply.id,
         "type": "message",
         "role": "assistant",
         "model": reply.model,
-        "content": [block(part) for part in reply.parts],
+        "content": [_block(part) for part in reply.parts],
         "stop_reason": stop_reason(reply),
         "stop_sequence": None,
-        "usage": {
-            "input_tokens": usage.uncached,
-            "cache_creation_input_tokens": usage.write,
-            "cache_read_input_tokens": usage.read,
-            "cache_creation": {
-                "ephemeral_5m_input_tokens": usage.write - usage.write_long,
-                "ephemeral_1h_input_tokens": usage.write_long,
-            },
-            "output_tokens": usage.output,
-        },
+        "usage": usage,
     }
 
 
+def _block(part: Part) -> Json:
+    if isinstance(part, Compaction):
+        return {"type": "compaction", "content": part.text, "signature": part.text}
+    return block(part)
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.uncached,
+        "cache_creation_input_tokens": usage.write,
+        "cache_read_input_tokens": usage.read,
+        "cache_creation": {
+            "ephemeral_5m_input_tokens": usage.write - usage.write_long,
+            "ephemeral_1h_input_tokens": usage.write_long,
+        },
+        "output_tokens": usage.output,
+    }
+
+
+def _compacts(reply: Reply) -> bool:
+    return any(isinstance(part, Compaction) for part in reply.parts)
+
+
 def stop_reason(reply: Reply) -> str:
-    return "max_tokens" if reply.cut_short else "tool_use" if reply.calls else "end_turn"
+    if reply.cut_short:
+        return "max_tokens"
+    if _compacts(reply):
+        return "compaction"
+    return "tool_use" if reply.calls else "end_turn"
 
 
 def split(message: Json) -> Iterator[Json]:
@@ -60,7 +80,9 @@ def split(message: Json) -> Iterator[Json]:
     opening = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 0}}
     yield {"type": "message_start", "message": message | opening}
     for index, whole in enumerate(message["content"]):
-        streamed = [field for field in _STREAMED if field in whole]
+        # A summary arrives whole, in the event that starts its block.
+        is_summary = whole["type"] == "compaction"
+        streamed = [] if is_summary else [field for field in _STREAMED if field in whole]
         empty = whole | {field: {} if field == "input" else "" for field in streamed}
         yield {"type": "content_block_start", "index": index, "content_block": empty}
         for field in streamed:
@@ -86,6 +108,9 @@ def write_error(refusal: Refusal, style: UsageStyle) -> Json:
 
 
 def read_usage(usage: Json) -> Usage:
+    """Where the API compacts, only that step reads the prompt, and the totals leave it out."""
+    if dig(usage, "iterations", 0, "type") == "compaction":
+        usage = usage["iterations"][0]
     read = tokens(usage, "cache_read_input_tokens")
     write = tokens(usage, "cache_creation_input_tokens")
     return Usage(
@@ -124,6 +149,8 @@ def read_parts(message: Json) -> Iterator[Part]:
             yield Text(each["text"])
         elif each["type"] == "thinking":
             yield Reasoning(each["thinking"], each.get("signature", ""))
+        elif each["type"] == "compaction":
+            yield Compaction(each.get("content") or "")
         elif each["type"] == "tool_use":
             streamed = each.get("partial_json")
             arguments = read_arguments(streamed) if streamed else each["input"]

@@ -21,16 +21,16 @@ from cacheproof.wire.prompt.model import (
 _NATIVE = "additionalModelRequestFields"
 SETTINGS: list[Setting] = [
     ("output_format", "outputConfig.textFormat"),
-    ("thinking", f"{_NATIVE}.thinking.type", "disabled"),
+    ("thinking", f"{_NATIVE}.thinking.type"),
     ("thinking_budget", f"{_NATIVE}.thinking.budget_tokens"),
-    ("effort", f"{_NATIVE}.output_config.effort", "high"),
+    ("effort", "outputConfig.effort"),
+    ("effort", f"{_NATIVE}.output_config.effort"),
     ("tool_choice", "toolConfig.toolChoice", {"auto": {}}),
 ]
 _KINDS: dict[str, Kind] = {
     "toolSpec": "tool",
     "systemTool": "tool",
     "toolUse": "call",
-    "toolResult": "result",
     "image": "media",
     "document": "media",
     "video": "media",
@@ -39,10 +39,9 @@ _KINDS: dict[str, Kind] = {
 
 def decode(body: Body) -> Prompt:
     listed = elements(field_at(body.fields, "toolConfig.tools"), "toolConfig.tools")
-    tools = [_part(tool, at, "system") for tool, at in listed]
-    system = body.blocks("system", _system)
+    tools = _with_cache_points([_part(tool, at, "system") for tool, at in listed])
+    system = _with_cache_points(body.blocks("system", _system))
     history = body.blocks("messages", _message, required=True)
-    _attach_cache_points(tools, system, history)
     fields = body.rest()
     return Prompt(
         model="",
@@ -76,17 +75,25 @@ def _required_tools(choice: Any) -> tuple[str, ...] | None:
     return None
 
 
-def _attach_cache_points(*sections: list[Block]) -> None:
-    """A cache point is an element of its own. It marks the block before it, wherever that is."""
-    previous: list[Block] = []
-    for section in sections:
-        sent, section[:] = section[:], []
-        for element in sent:
-            if not element.mark:
-                section.append(element)
-                previous = section
-            elif previous:
-                previous[-1] = replace(previous[-1], mark=element.mark)
+def _with_cache_points(sent: list[Block]) -> list[Block]:
+    """A cache point is an element of its own, which marks the one before it in the same list."""
+    found: list[Block] = []
+    for element in sent:
+        point = element.mark if element.value is None else None
+        if point is None:
+            found.append(element)
+        elif not found:
+            found.append(_refused(element, point, "There is nothing available to cache."))
+        elif found[-1].kind == "reasoning":
+            flaw = "Cache point cannot be inserted after reasoning block."
+            found[-1] = _refused(found[-1], point, flaw)
+        else:
+            found[-1] = replace(found[-1], mark=point)
+    return found
+
+
+def _refused(marked: Block, point: Breakpoint, flaw: str) -> Block:
+    return replace(marked, mark=replace(point, flaw=f"{point.path}: {flaw}"))
 
 
 def _system(part: Any, path: str) -> list[Block]:
@@ -95,15 +102,15 @@ def _system(part: Any, path: str) -> list[Block]:
 
 def _message(message: Any, path: str) -> list[Block]:
     role: Role = "assistant" if expect(message, dict, path).get("role") == "assistant" else "user"
-    return [
-        _part(part, at, role) for part, at in elements(message.get("content"), f"{path}.content")
-    ]
+    parts = elements(message.get("content"), f"{path}.content")
+    return _with_cache_points([_part(part, at, role) for part, at in parts])
 
 
 def _part(part: Json, path: str, role: Role) -> Block:
     if "cachePoint" in part:
-        mark = Breakpoint(f"{path}.cachePoint", "cachePoint", typed(part, "cachePoint.ttl", str))
-        return block(path, "other", role, None, mark=mark)
+        return block(path, "other", role, None, mark=_cache_point(part, path))
+    if "toolResult" in part:
+        return _result(expect(part["toolResult"], dict, path), path, role)
     if "text" in part:
         return blocks.text_part(part, path, role)
     if "reasoningContent" in part:
@@ -115,3 +122,18 @@ def _part(part: Json, path: str, role: Role) -> Block:
     kind: Kind = next((kind for key, kind in _KINDS.items() if key in part), "other")
     name = field_at(part, "toolSpec.name") or field_at(part, "systemTool.name")
     return block(path, kind, role, part, name=name)
+
+
+def _cache_point(part: Json, path: str) -> Breakpoint:
+    return Breakpoint(f"{path}.cachePoint", "cachePoint", typed(part, "cachePoint.ttl", str))
+
+
+def _result(result: Json, path: str, role: Role) -> Block:
+    parts = list(elements(result.get("content"), f"{path}.toolResult.content"))
+    content = [part for part, _ in parts if "cachePoint" not in part]
+    found = block(path, "result", role, {"toolResult": result | {"content": content}})
+    for part, at in parts:
+        if "cachePoint" in part:
+            flaw = "A toolResult's content takes no cache point. Put it after the toolResult."
+            return _refused(found, _cache_point(part, at), flaw)
+    return found

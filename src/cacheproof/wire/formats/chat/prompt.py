@@ -24,7 +24,9 @@ SETTINGS: list[Setting] = [
     ("output_format", "response_format", {"type": "text"}),
     ("effort", "reasoning_effort"),
     ("verbosity", "verbosity", "medium"),
-    ("thinking", "thinking.type", "disabled"),
+    ("thinking", "thinking.type"),
+    ("thinking", "enable_thinking", True),
+    ("thinking", "reasoning.enabled", True),
     ("user", "user_id"),
     ("thinking_budget", "reasoning.max_tokens"),
 ]
@@ -46,6 +48,7 @@ def decode(body: Body) -> Prompt:
     tools += body.blocks("functions", blocks.tool_definition)
     history = body.blocks("messages", _message, required=True)
     fields = body.rest()
+    clears_reasoning = typed(fields, "thinking.clear_thinking", bool)  # Z.ai's switch.
     reply_options = ReplyOptions(
         stream=bool(fields.get("stream")),
         stream_usage=bool(field_at(fields, "stream_options.include_usage")),
@@ -53,9 +56,16 @@ def decode(body: Body) -> Prompt:
         schema=schema_of(fields.get("response_format"), "json_schema.schema"),
         forbids_tools=fields.get("tool_choice") == "none",
         required_tools=required_tools(fields.get("tool_choice") or fields.get("function_call")),
-        reasoning=field_at(fields, "thinking.type") == "enabled" or bool(fields.get("reasoning")),
+        reasoning=field_at(fields, "thinking.type") == "enabled" or _asks_for_reasoning(fields),
+        keeps_reasoning=None if clears_reasoning is None else not clears_reasoning,
     )
     return openai_prompt(fields, SETTINGS, tools, history, reply_options)
+
+
+def _asks_for_reasoning(fields: Json) -> bool:
+    """In OpenRouter's `reasoning` object, which can also turn it off."""
+    asked = typed(fields, "reasoning", dict) or {}
+    return bool(asked) and asked.get("enabled") is not False and asked.get("effort") != "none"
 
 
 def openai_prompt(
@@ -158,7 +168,7 @@ def _calls(message: Json, path: str) -> list[Block]:
     if message.get("function_call"):
         at = f"{path}.function_call"
         calls.append((expect(message["function_call"], dict, at), at))
-    return [
+    found = [
         block(
             at,
             "call",
@@ -169,3 +179,5 @@ def _calls(message: Json, path: str) -> list[Block]:
         )
         for call, at in calls
     ]
+    has_field = any(message.get(name) is not None for name in _REASONING_FIELDS + _SIGNED_FIELDS)
+    return [replace(call, has_reasoning_field=has_field) for call in found]

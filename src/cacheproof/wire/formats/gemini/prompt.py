@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.prompt import blocks
 from cacheproof.wire.prompt.blocks import block, elements, expect, without
@@ -126,4 +128,5 @@ def _part(part: Json, path: str, role: Role) -> Block:
     kind: Kind = next(
         (kind for key, kind in _KINDS.items() if essence.get(key) is not None), "other"
     )
-    return block(path, kind, role, value, signature=signature, essence=essence)
+    found = block(path, kind, role, value, signature=signature, essence=essence)
+    return replace(found, has_reasoning_field=bool(signature.value))
