@@ -25,7 +25,11 @@ from cacheproof.wire.toml import check_names, reading_toml
 
 GENERIC = "openai-compatible"
 VERSION = 1
-_BY_FORMAT = {"anthropic-messages": "anthropic", "gemini": "gemini"}
+_BY_FORMAT = {
+    "anthropic-messages": "anthropic",
+    "gemini": "gemini",
+    "gemini-interactions": "gemini",
+}
 _BUILT_IN = Path(__file__).parents[1] / "providers"
 
 

@@ -9,7 +9,12 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 Format = Literal[
-    "anthropic-messages", "openai-responses", "openai-chat", "gemini", "bedrock-converse"
+    "anthropic-messages",
+    "openai-responses",
+    "openai-chat",
+    "gemini",
+    "gemini-interactions",
+    "bedrock-converse",
 ]
 Action = Literal["generate", "count", "resource"]
 EmbeddingApi = Literal["openai", "gemini", "gemini-batch", "vertex", "bedrock"]
@@ -26,6 +31,10 @@ class Route(Struct, frozen=True):
     bedrock: bool = False
     """Streams and errors are framed as AWS frames them."""
     resource: str | None = None
+    compacts: bool = False
+    """The URL asks the provider to compact the history."""
+    wrapped: bool = False
+    """Google's Code Assist has the body under `request` and the reply under `response`."""
 
 
 _GOOGLE_MODEL = r"/(?:models|tunedModels|endpoints)/(?P<model>[^/:]+):"
@@ -52,13 +61,19 @@ _ROUTES: list[tuple[str, Format, Action]] = [
     ),
     (r"(?P<bedrock>/model/)(?P<model>.+)/count-tokens", "bedrock-converse", "count"),
     (r"/responses/input_tokens", "openai-responses", "count"),
-    (r"/responses", "openai-responses", "generate"),
+    (r"/responses(?P<compacts>/compact)?", "openai-responses", "generate"),
     (r"(?:/deployments/(?P<model>[^/]+))?/chat/completions", "openai-chat", "generate"),
     (
         _GOOGLE_MODEL + r"(?:generateContent|(?P<stream>streamGenerateContent))",
         "gemini",
         "generate",
     ),
+    (
+        r"(?P<wrapped>/v1internal):(?:generateContent|(?P<stream>streamGenerateContent))",
+        "gemini",
+        "generate",
+    ),
+    (r"/(?:v1|v1beta|v1alpha|locations/[^/]+)/interactions", "gemini-interactions", "generate"),
     (_GOOGLE_MODEL + "countTokens", "gemini", "count"),
     (r"/cachedContents(?:/(?P<resource>[^/]+))?", "gemini", "resource"),
 ]
@@ -72,8 +87,16 @@ def route_of(method: str, url: str) -> Route | None:
         found = re.search(suffix + "$", path)
         if found and (action == "resource" or method.upper() in ("POST", "WS")):
             named = found.groupdict()
-            stream, bedrock = bool(named.get("stream")), bool(named.get("bedrock"))
-            return Route(format, action, named.get("model"), stream, bedrock, named.get("resource"))
+            return Route(
+                format,
+                action,
+                model=named.get("model"),
+                stream=bool(named.get("stream")),
+                bedrock=bool(named.get("bedrock")),
+                resource=named.get("resource"),
+                compacts=bool(named.get("compacts")),
+                wrapped=bool(named.get("wrapped")),
+            )
     return None
 
 

@@ -22,8 +22,10 @@ from cacheproof.wire.formats.bedrock import reply as bedrock
 from cacheproof.wire.formats.chat import reply as chat
 from cacheproof.wire.formats.fields import dig, present
 from cacheproof.wire.formats.gemini import reply as gemini
+from cacheproof.wire.formats.interactions import reply as interactions
 from cacheproof.wire.formats.messages import Part, Reply, ToolCall
 from cacheproof.wire.formats.responses import reply as responses
+from cacheproof.wire.prompt.body import typed
 from cacheproof.wire.routes import Format, Route
 from cacheproof.wire.usage import Usage, UsageStyle
 
@@ -58,6 +60,7 @@ _DIALECTS: dict[Format, Dialect] = {
     "openai-responses": responses,
     "openai-chat": chat,
     "gemini": gemini,
+    "gemini-interactions": interactions,
     "bedrock-converse": bedrock,
 }
 
@@ -80,7 +83,8 @@ def write_reply(
 ) -> ReplyBody:
     """`extra` holds more top-level fields. `array` is Gemini's stream without `alt=sse`."""
     if not stream:
-        return ReplyBody(_JSON, [msgspec.json.encode(_document(route, reply, style, extra))])
+        document = _wrapped(route, reply_document(route, reply, style, extra))
+        return ReplyBody(_JSON, [msgspec.json.encode(document)])
     events = reply_events(route, reply, style=style, extra=extra)
     match route.format:
         case "bedrock-converse":
@@ -95,6 +99,8 @@ def write_reply(
             return ReplyBody(_JSON, [b"[" + first, *(b",\r\n" + each for each in rest), b"]"])
         case "gemini":
             chunks = [sse.frame(event, end=b"\r\n\r\n") for event in events]
+        case "gemini-interactions":
+            chunks = [*(sse.frame(event, event["event_type"]) for event in events), sse.DONE]
         case "openai-chat":
             chunks = [*map(sse.frame, chat.place_usage(events, style, stream_usage)), sse.DONE]
         case _:
@@ -106,17 +112,23 @@ def reply_events(
     route: Route, reply: Reply, *, style: UsageStyle, extra: Json | None = None
 ) -> list[Json]:
     """A stream's events before they are framed. Over a WebSocket, each is one message."""
-    return list(_DIALECTS[route.format].split(_document(route, reply, style, extra)))
+    events = _DIALECTS[route.format].split(reply_document(route, reply, style, extra))
+    return [_wrapped(route, event) for event in events]
 
 
-def _document(route: Route, reply: Reply, style: UsageStyle, extra: Json | None) -> Json:
+def _wrapped(route: Route, document: Json) -> Json:
+    return {"response": document} if route.wrapped else document
+
+
+def reply_document(route: Route, reply: Reply, style: UsageStyle, extra: Json | None) -> Json:
     parts = tuple(
         replace(part, id=f"call_{reply.id}_{n}")
         if isinstance(part, ToolCall) and not part.id
         else part
         for n, part in enumerate(reply.parts)
     )
-    return _DIALECTS[route.format].write(replace(reply, parts=parts), style) | (extra or {})
+    document = _DIALECTS[route.format].write(replace(reply, parts=parts), style) | (extra or {})
+    return responses.as_compaction(document) if route.compacts else document
 
 
 def write_error(route: Route, refusal: Refusal, style: UsageStyle = "reads") -> ReplyBody:
@@ -138,7 +150,7 @@ class ReplyReader:
     """Reads a reply as its bytes arrive. What it cannot understand it leaves out."""
 
     def __init__(self, route: Route, content_type: str = "") -> None:
-        self._format = route.format
+        self._format, self._wrapped = route.format, route.wrapped
         self._binary = eventstream.CONTENT_TYPE in content_type
         self._dialect = _DIALECTS[route.format]
         self._buffer = bytearray()
@@ -201,11 +213,13 @@ class ReplyReader:
 
     def _received(self) -> tuple[list[Json], list[Json]]:
         """The document or the events so far."""
-        if self._first == b"{":
-            return _objects(bytes(self._buffer)), []
-        if self._first == b"[":
-            return [], _objects(bytes(self._buffer))
-        return [], self._events + _sse_events(self._buffer + b"\n\n")
+        if self._first in (b"{", b"["):
+            found = _objects(bytes(self._buffer))
+        else:
+            found = self._events + _sse_events(self._buffer + b"\n\n")
+        if self._wrapped:
+            found = [typed(each, "response", dict) or each for each in found]
+        return (found, []) if self._first == b"{" else ([], found)
 
 
 def _objects(text: bytes) -> list[Json]:

@@ -40,6 +40,11 @@ def _usage(usage: Usage, style: UsageStyle) -> Json:
     }
     if style in _WRITE_COUNTERS:
         counts["prompt_tokens_details"][_WRITE_COUNTERS[style]] = usage.write
+    if style == "qwen" and usage.write:
+        counts["prompt_tokens_details"]["cache_creation"] = {
+            "ephemeral_5m_input_tokens": usage.write - usage.write_long,
+            "ephemeral_1h_input_tokens": usage.write_long,
+        }
     if style == "deepseek":
         counts["prompt_cache_hit_tokens"] = usage.read
         counts["prompt_cache_miss_tokens"] = usage.total - usage.read
@@ -96,6 +101,7 @@ def read_usage(usage: Json) -> Usage:
         or tokens(usage, "prompt_cache_hit_tokens")
         or tokens(usage, "cached_tokens"),
         write=max(tokens(details, counter) for counter in _WRITE_COUNTERS.values()),
+        write_long=tokens(details, "cache_creation", "ephemeral_1h_input_tokens"),
         # xAI counts reasoning in the total only.
         output=max(
             tokens(usage, "completion_tokens"),

@@ -31,8 +31,8 @@ def decode(body: Body) -> Prompt:
         system = [block(field, "text", "system", instruction)]
     else:
         system = _parts(expect(instruction or {}, dict, field), field, "system")
-    tools = _one_or_many(body, "tools", _tool)
-    history = _one_or_many(body, "contents", _content)
+    tools = one_or_many(body, "tools", _tool)
+    history = one_or_many(body, "contents", _content)
     fields = camel_keys(body.rest())
     config = typed(fields, "generationConfig", dict) or {}
     schema = typed(config, "responseJsonSchema", dict) or typed(config, "responseSchema", dict)
@@ -61,6 +61,13 @@ def _required_tools(config: Any) -> tuple[str, ...] | None:
     return tuple(str(name) for name in typed(config, "allowedFunctionNames", list) or ())
 
 
+def one_or_many(body: Body, field: str, read: Reader) -> list[Block]:
+    """Google's JSON mapping takes a lone object for an array of one."""
+    if isinstance(body.fields.get(field), dict):
+        return read(body.fields.pop(field), field)
+    return body.blocks(field, read)
+
+
 def camel_keys(value: Any) -> Any:
     if isinstance(value, list):
         return [camel_keys(element) for element in value]
@@ -76,13 +83,6 @@ def _camel(key: str) -> str:
 
 def _spelled(element: Json, field: str) -> str:
     return next((key for key in element if _camel(key) == field), field)
-
-
-def _one_or_many(body: Body, field: str, read: Reader) -> list[Block]:
-    """Google's JSON mapping takes a lone object for an array of one."""
-    if isinstance(body.fields.get(field), dict):
-        return read(body.fields.pop(field), field)
-    return body.blocks(field, read)
 
 
 def _listed(value: Any, path: str) -> list[tuple[Json, str]]:

@@ -50,6 +50,12 @@ def write(reply: Reply, style: UsageStyle) -> Json:
     }
 
 
+def as_compaction(response: Json) -> Json:
+    """The answer of `/responses/compact`. The real one also repeats the user's messages."""
+    kept = {name: response[name] for name in ("id", "created_at", "output", "usage")}
+    return kept | {"object": "response.compaction"}
+
+
 def _item(part: Part, key: str) -> Json:
     item = output_item(part, search=isinstance(part, ToolCall) and part.search)
     status = "completed" if item["type"] in ("message", "function_call") else None
@@ -113,11 +119,13 @@ def _text_events(name: str, where: Json, field: str, text: str) -> Iterator[tupl
 
 def read_usage(usage: Json) -> Usage:
     details = usage.get("input_tokens_details")
+    by_ttl = dig(details, "cache_write_tokens_details")
     return Usage(
         total=tokens(usage, "input_tokens"),
         read=tokens(details, "cached_tokens"),
         write=tokens(details, "cache_write_tokens"),
-        write_long=tokens(details, "cache_write_tokens_details", "ttl_12h_tokens"),
+        # OpenAI's longer lifetime, and Qwen's.
+        write_long=tokens(by_ttl, "ttl_12h_tokens") + tokens(by_ttl, "ttl_1h_tokens"),
         output=tokens(usage, "output_tokens"),
     )
 
