@@ -113,6 +113,7 @@ class Rulebook:
     """The built-in providers. A user's file adds one, or adds tables to the one that it names."""
 
     def __init__(self, files: Sequence[Path] = ()) -> None:
+        self._files = tuple(files)
         self.providers = {provider.name: provider for provider in built_in()}
         for path in files:
             self.add(read_provider(path))
@@ -122,6 +123,10 @@ class Rulebook:
         self.rules = lru_cache(maxsize=256)(self._rules)
         self.provider_for = lru_cache(maxsize=256)(self._provider_for)
         self.provider_at = lru_cache(maxsize=256)(self._provider_at)
+
+    def __reduce__(self) -> tuple[type["Rulebook"], tuple[Sequence[Path]]]:
+        """Another process reads the same files again, since the memoised lookups do not pickle."""
+        return Rulebook, (self._files,)
 
     def add(self, provider: Provider) -> None:
         if old := self.providers.pop(provider.name, None):

@@ -1,13 +1,13 @@
-"""What the pretend model says."""
+"""What the fake model says."""
 
 from base64 import b64encode
-from fnmatch import fnmatchcase
 
 import msgspec
 from msgspec.structs import replace
 from xxhash import xxh3_128_digest
 
 from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.rendering import reasons_unasked
 from cacheproof.fakes.replies.schema_values import sample
 from cacheproof.fakes.replies.tools import call_id
 from cacheproof.fakes.script import Script, Step
@@ -17,18 +17,12 @@ from cacheproof.wire.formats.messages import Compaction, Part, Reasoning, Reply,
 from cacheproof.wire.routes import Format
 
 _CHARS_PER_TOKEN = 4
-
-# Models that reason without being asked. Clients must replay that, and some get it wrong.
-_REASONERS: dict[Format, tuple[str, ...]] = {
-    "openai-responses": ("*gpt-[5-9]*", "o[1-9]*"),
-    "openai-chat": ("*deepseek-v[4-9]*", "*deepseek-reasoner*", "*glm-[5-9]*", "*kimi-k[3-9]*"),
-    "gemini": ("*gemini-2.5*", "*gemini-[3-9]*"),
-}
 _ID_PREFIXES: dict[Format, tuple[str, str]] = {
     "anthropic-messages": ("msg_", "toolu_"),
     "openai-responses": ("resp_", "call_"),
     "openai-chat": ("chatcmpl-", "call_"),
     "gemini": ("", "call_"),
+    "gemini-interactions": ("v1_", "call_"),
     "bedrock-converse": ("", "tooluse_"),
 }
 
@@ -65,14 +59,11 @@ def compose(call: Call, script: Script, serial: str, created: int) -> Reply:
 
 
 def _thought(call: Call, step: Step, serial: str) -> list[Part]:
-    format, model = call.route.format, call.prompt.model.lower()
     if step.reasoning is not None:
         return [Reasoning(step.reasoning, _seal(serial))]
-    usual = any(fnmatchcase(model, pattern) for pattern in _REASONERS.get(format, ()))
-    settings = call.prompt.settings
-    usual = usual and not ("effort" in settings and settings["effort"].value == "none")
+    usual = reasons_unasked(call)
     # Unless it is asked for, reasoning is only a signature. Chat has none, and shows the text.
-    if call.prompt.reply_options.reasoning or (usual and format == "openai-chat"):
+    if call.prompt.reply_options.reasoning or (usual and call.route.format == "openai-chat"):
         return [Reasoning(f"Thought {call.index}.", _seal(serial))]
     return [Reasoning("", _seal(serial))] if usual else []
 

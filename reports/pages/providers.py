@@ -5,7 +5,7 @@ from typing import Any
 
 from cacheproof.fakes.cache.rulebook import Provider, Rulebook, Table
 from cacheproof.fakes.cache.rules import FACTS, Rules
-from cacheproof.reports.result.markdown import table
+from cacheproof.reports.layout.markdown import table
 
 _MARKED = {True: "requests with a marker", False: "requests without a marker", None: ""}
 
@@ -33,16 +33,17 @@ def rules_page() -> str:
 
 def _provider(provider: Provider) -> list[str]:
     about = [f"Provider `{provider.name}`"]
-    about += [f"at {', '.join(f'`{host}`' for host in provider.hosts)}"] * bool(provider.hosts)
-    reselling = " Each model starts with the rules of its maker." * bool(provider.resells)
+    if provider.hosts:
+        about.append("at " + ", ".join(f"`{host}`" for host in provider.hosts))
+    reselling = " Each model starts with the rules of its maker." if provider.resells else ""
     rows = [
         [f"`{fact}`", _value(value), _condition(rules), rules.evidence, *_origin(rules)]
         for rules in provider.rules
         for fact, value in rules.facts.items()
     ]
     heading = ["Rule", "Value", "Holds for", "Evidence", "Date", "Source"]
-    title = f"## {provider.title or provider.name}"
-    return [title, f"{', '.join(about)}.{reselling}", *[table(heading, rows)] * bool(rows)]
+    parts = [f"## {provider.title or provider.name}", f"{', '.join(about)}.{reselling}"]
+    return [*parts, table(heading, rows)] if rows else parts
 
 
 def _value(value: Any) -> str:

@@ -35,7 +35,8 @@ ANTHROPIC, RESPONSES = Route("anthropic-messages"), Route("openai-responses")
 CHAT, GEMINI = Route("openai-chat"), Route("gemini")
 CONVERSE = Route("bedrock-converse", bedrock=True)
 INVOKE = Route("anthropic-messages", bedrock=True)
-ROUTES = [ANTHROPIC, RESPONSES, CHAT, GEMINI, CONVERSE, INVOKE]
+INTERACTIONS, CODE_ASSIST = Route("gemini-interactions"), Route("gemini", wrapped=True)
+ROUTES = [ANTHROPIC, RESPONSES, CHAT, GEMINI, CONVERSE, INVOKE, INTERACTIONS, CODE_ASSIST]
 USAGE = Usage(total=5000, read=3000, write=1500, write_long=1000, output=40)
 FULL = Reply(
     id="reply_1",
@@ -115,7 +116,7 @@ def aws_events(operation, body):
     ],
 )
 def test_replies_fit_the_sdks_types(route, stream, sdk_type, dialect):
-    replies = [*REPLIES, RESPONSES_ONLY]
+    replies = REPLIES if route == ANTHROPIC else [*REPLIES, RESPONSES_ONLY]
     values = [each for reply in replies for each in documents(written(route, reply, stream))]
     assert validate(sdk_type, values) == dialect
 

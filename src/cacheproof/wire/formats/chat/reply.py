@@ -16,6 +16,8 @@ _WRITE_COUNTERS = {
     "openrouter": "cache_write_tokens",
     "qwen": "cache_creation_input_tokens",
 }
+_BY_TTL = ("cache_creation", "cache_creation_token_details")
+"""Where Qwen and LiteLLM split the writes by lifetime."""
 
 
 def write(reply: Reply, style: UsageStyle) -> Json:
@@ -101,7 +103,7 @@ def read_usage(usage: Json) -> Usage:
         or tokens(usage, "prompt_cache_hit_tokens")
         or tokens(usage, "cached_tokens"),
         write=max(tokens(details, counter) for counter in _WRITE_COUNTERS.values()),
-        write_long=tokens(details, "cache_creation", "ephemeral_1h_input_tokens"),
+        write_long=max(tokens(details, name, "ephemeral_1h_input_tokens") for name in _BY_TTL),
         # xAI counts reasoning in the total only.
         output=max(
             tokens(usage, "completion_tokens"),
