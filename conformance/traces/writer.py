@@ -6,14 +6,37 @@ import threading
 from pathlib import Path
 from typing import Self
 
+import msgspec
+
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange, trace_line
+from cacheproof.wire.limits import BODY_BYTES
+from cacheproof.wire.routes import route_of
 
 _OWNER_ONLY = 0o600
 
 
+class _Line(msgspec.Struct):
+    url: str
+    body: msgspec.Raw
+    version: int | None = None
+
+
+def _is_trace(path: Path) -> bool:
+    """Whether it opens with a line that we wrote, or with a model call in the same form."""
+    try:
+        with path.open("rb") as file:
+            line = msgspec.json.decode(file.readline(2 * BODY_BYTES), type=_Line)
+        return line.version is not None or route_of("POST", line.url) is not None
+    except (OSError, ValueError, RecursionError):
+        return False
+
+
 class TraceWriter:
-    """Safe to share between threads."""
+    """It replaces nothing but an earlier trace, and that only when the first exchange is written.
+
+    Safe to share between threads.
+    """
 
     def __init__(self, path: Path, *, overwrite: bool = True) -> None:
         self.path = path
@@ -26,17 +49,20 @@ class TraceWriter:
         self._file = os.fdopen(descriptor, "ab", buffering=0)
         found = os.fstat(descriptor)
         self._is_file = stat.S_ISREG(found.st_mode)  # It may be a pipe or a device.
-        if found.st_size and not overwrite:
+        self.holds_earlier_trace = self._is_file and found.st_size > 0
+        if self.holds_earlier_trace and not (overwrite and _is_trace(path)):
             self.close()
-            raise InputError(f"{path} is there already; move it away, or name another trace")
-        if self._is_file:
-            path.chmod(_OWNER_ONLY)
-            self._file.truncate(0)
+            what = "is there and is no trace" if overwrite else "is there already"
+            raise InputError(f"{path} {what}; move it away, or name another file")
 
     def write(self, exchange: Exchange) -> None:
         """Raises OSError, as on a full disk, having taken back the part that was written."""
         line = trace_line(exchange)
         with self._lock:
+            if self._is_file and self._size == 0:
+                self.path.chmod(_OWNER_ONLY)
+                self._file.truncate(0)
+                self.holds_earlier_trace = False
             try:
                 written = 0
                 while written < len(line):

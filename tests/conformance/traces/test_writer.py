@@ -1,3 +1,4 @@
+import json
 import stat
 import subprocess
 import sys
@@ -42,15 +43,27 @@ def test_concurrent_exchanges_are_read_back_whole(tmp_path):
     assert sorted(found, key=lambda each: each.ts) == exchanges
 
 
-def test_an_older_file_is_replaced_and_made_private(tmp_path):
+def test_an_earlier_trace_is_replaced_and_made_private_only_by_the_first_write(tmp_path):
     path = tmp_path / "t"
-    path.write_text("older")
+    path.write_text(earlier := json.dumps({"url": URL, "body": {}}))
     path.chmod(0o644)
     with pytest.raises(InputError, match="is there already"):
         TraceWriter(path, overwrite=False)
-    assert path.read_text() == "older"
-    TraceWriter(path).close()
-    assert (path.read_text(), stat.S_IMODE(path.stat().st_mode)) == ("", 0o600)
+    with TraceWriter(path) as writer:
+        assert path.read_text() == earlier
+        writer.write(Exchange(url="/new"))
+    assert json.loads(path.read_text())["url"] == "/new"
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize(
+    "content", [b"import anthropic\n", b'{"url": "https://a.test/", "body": 1}', b"\xff\0", b"\n"]
+)
+def test_no_other_file_is_replaced(tmp_path, content):
+    (tmp_path / "mine").write_bytes(content)
+    with pytest.raises(InputError, match="is no trace"):
+        TraceWriter(tmp_path / "mine")
+    assert (tmp_path / "mine").read_bytes() == content
 
 
 def test_a_write_that_runs_out_of_room_leaves_no_half_line(tmp_path):
