@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +19,13 @@ Stream = int | IO[Any] | None
 
 _POLL_S = 0.1
 _GRACE_S = 2
+# Its input ends only when this process dies. Until then it imports nothing, and costs little.
+_WATCHDOG = f"""
+import sys
+if pid := sys.stdin.read():
+    from {__name__} import end_orphan
+    end_orphan(int(pid))
+"""
 
 
 def run_child(
@@ -35,7 +44,7 @@ def run_child(
     It is stopped once `give_up()` is true. Ctrl-C and SIGTERM raise KeyboardInterrupt, afterwards.
     """
     name = Path(command[0]).name
-    with stop_signals() as interrupted:
+    with stop_signals() as interrupted, _watchdog() as watch:
         try:
             child = psutil.Popen(
                 command,
@@ -48,6 +57,7 @@ def run_child(
             )
         except OSError as error:
             raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
+        watch(child.pid)
         family: set[psutil.Process] = {child}
         started = time.monotonic()
         try:
@@ -57,7 +67,8 @@ def run_child(
                 if timeout_s is not None and time.monotonic() - started > timeout_s:
                     return f"{name} was still running after {timeout_s:g} s, and was stopped."
         finally:
-            _end(child, family)
+            _end(child.pid, family)
+            child.poll()
         if status is None or interrupted():
             raise KeyboardInterrupt
     if status < 0:
@@ -85,6 +96,27 @@ def stop_signals() -> Iterator[Callable[[], bool]]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def _watchdog() -> Iterator[Callable[[int], object]]:
+    """Gives a way to name a child, which is then stopped even if we get a SIGKILL."""
+    command = [sys.executable, "-P", "-c", _WATCHDOG]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as dog:
+        pipe = dog.stdin
+        assert pipe
+        try:
+            yield lambda pid: pipe.write(b"%d" % pid)
+        finally:
+            dog.kill()
+
+
+def end_orphan(pid: int) -> None:
+    """Stop a child of `run_child`, and all that it started, from the watchdog's process."""
+    family = set()
+    with suppress(psutil.NoSuchProcess):
+        family.add(psutil.Process(pid))
+    _end(pid, family)
+
+
 def _wait(child: psutil.Popen, family: set[psutil.Process]) -> int | None:
     # Agents start tools in sessions of their own, which can only be traced while the parent lives.
     with suppress(psutil.Error):
@@ -94,22 +126,21 @@ def _wait(child: psutil.Popen, family: set[psutil.Process]) -> int | None:
     return None
 
 
-def _end(child: psutil.Popen, family: set[psutil.Process]) -> None:
-    """Ask, then insist."""
+def _end(group: int, family: set[psutil.Process]) -> None:
+    """Send SIGTERM to the process group and the family, and SIGKILL to those that stay."""
     for insist in (False, True):
         for process in _living(family):
             with suppress(psutil.Error):
                 family.update(process.children(recursive=True))
         if os.name == "posix":
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL if insist else signal.SIGTERM)
+                os.killpg(group, signal.SIGKILL if insist else signal.SIGTERM)
         for process in _living(family):
             with suppress(psutil.Error):
                 (process.kill if insist else process.terminate)()
         deadline = time.monotonic() + _GRACE_S
         while _living(family) and time.monotonic() < deadline:
             time.sleep(_POLL_S / 10)
-    child.poll()
 
 
 def _living(family: set[psutil.Process]) -> list[psutil.Process]:
