@@ -1,6 +1,6 @@
 """A host for clients in this process, with no socket in between."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -21,11 +21,19 @@ def transport(host: Host) -> httpx.MockTransport:
 
 
 @contextmanager
-def intercept(host: Host) -> Iterator[None]:
-    """Take to `host` whatever any httpx or httpx2 client sends to a provider. The rest goes by."""
+def intercept(
+    host: Host, also: Callable[[str, str, Mapping[str, str]], bool] = lambda *request: False
+) -> Iterator[None]:
+    """Take to `host` whatever any httpx or httpx2 client sends to a provider.
+
+    The rest goes by, unless `also(method, url, headers)` is true of it.
+    """
 
     def route(request: httpx.Request) -> httpx.Response | None:
-        return _respond(host, request) if host.rulebook.provider_at(request.url.host) else None
+        to_provider = host.rulebook.provider_at(request.url.host)
+        if to_provider or also(request.method, str(request.url), request.headers):
+            return _respond(host, request)
+        return None
 
     router = respx.mock(using=_mocker(), assert_all_called=False)
     router.route().mock(side_effect=route)

@@ -44,7 +44,7 @@ class Guard:
     @property
     def environment(self) -> dict[str, str]:
         """To be set last: an inherited NO_PROXY could name a provider."""
-        proxies = {"HTTPS_PROXY": self.url, "NO_PROXY": LOOPBACK}
+        proxies = {"HTTPS_PROXY": self.url, "NO_PROXY": ",".join(LOOPBACK)}
         lower_case = {name.lower(): value for name, value in proxies.items()}
         # Node's fetch heeds a proxy only when told to.
         return proxies | lower_case | {"NODE_USE_ENV_PROXY": "1"}

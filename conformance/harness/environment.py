@@ -1,10 +1,10 @@
 """The environment variables that send a program to the fake hosts, with no real key."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 DUMMY_KEY = "cacheproof-dummy-key"
-LOOPBACK = "127.0.0.1,localhost,::1"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 # People reach many vendors through the first few, so there the model has to pick the rules. Only
 # a variable that can mean one reseller alone, whom no model id gives away, names its provider.
@@ -19,6 +19,11 @@ _BASE_PATHS = {
     "GEMINI_API_BASE": "/v1beta",
     "ANTHROPIC_BEDROCK_BASE_URL": "",
     "AWS_BEDROCK_RUNTIME_ENDPOINT": "",
+    "ANTHROPIC_AWS_BASE_URL": "",
+    "ANTHROPIC_GOOGLE_CLOUD_BASE_URL": "",
+    "ANTHROPIC_BEDROCK_MANTLE_BASE_URL": "/bedrock/anthropic",
+    "AWS_BEDROCK_BASE_URL": "/bedrock/openai/v1",
+    "BEDROCK_MANTLE_API_BASE": "/bedrock/v1",
     "DEEPSEEK_API_BASE": "/v1",
     "DASHSCOPE_API_BASE": "/v1",
     "MOONSHOT_API_BASE": "/v1",
@@ -26,11 +31,15 @@ _BASE_PATHS = {
     "ZAI_API_BASE": "/v1",
     "AZURE_OPENAI_ENDPOINT": "/azure",
     "AZURE_API_BASE": "/azure",
+    "AZURE_AI_API_BASE": "/azure",
+    "VERTEXAI_API_BASE": "/vertex",
     "GOOGLE_VERTEX_BASE_URL": "/vertex",
     "ANTHROPIC_VERTEX_BASE_URL": "/vertex/v1",
     "OPENROUTER_BASE_URL": "/openrouter/api/v1",
     "OPENROUTER_API_BASE": "/openrouter/api/v1",
 }
+# Foundry's client raises an error if it gets both this and the name of a resource.
+_BASE_PATHS_WHERE_SET = {"ANTHROPIC_FOUNDRY_BASE_URL": "/azure/anthropic"}
 
 # Always set, which also keeps a program's .env file from filling them in.
 _KEYS = """
@@ -41,36 +50,58 @@ _KEYS = """
 """
 
 # Replaced only where they are set, since their presence changes how a client signs in, or where.
-_OTHER_SECRETS = ("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
-_SECRET = re.compile(r"((?<!CACHE_)KEYS?|_TOKEN|_SECRET)(_?\d+)?$|_API_KEY_")
-_VENDORS = """
-    ALIBABA ANTHROPIC AZURE_AI AZURE_OPENAI CACHEPROOF CEREBRAS CHATGPT CLAUDE CODEX COHERE
-    DASHSCOPE DEEPINFRA DEEPSEEK FIREWORKS GEMINI GLM GROK GROQ KIMI MIMO MINIMAX MISTRAL MOONSHOT
-    MOONSHOTAI OPENAI OPENROUTER PERPLEXITY QWEN TOGETHER VERTEX XAI XIAOMI ZAI ZHIPU ZHIPUAI
+_AWS_TOKENS = ("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
+_SECRET = re.compile(r"((?<!CACHE_)KEYS?|(?<!MAX)_TOKEN|_SECRET)(_?\d+)?$|_API_?KEY_")
+_MODEL_SELLERS = """
+    AI21 AIHUBMIX AIML AI_GATEWAY ALIBABA ANTHROPIC ANYSCALE AZURE_AI AZURE_OPENAI BASETEN BEDROCK
+    BIFROST CACHEPROOF CEREBRAS CHATGPT CHUTES CLAUDE CODESTRAL CODEX COHERE DASHSCOPE DEEPINFRA
+    DEEPSEEK FEATHERLESS FIREWORKS FRIENDLI GEMINI GENAI GLM GPT GROK GROQ HELICONE HYPERBOLIC KIMI
+    LITELLM LLAMA_API LLM MIMO MINIMAX MISTRAL MOONSHOT MOONSHOTAI NEBIUS NIM NOVITA NVIDIA
+    OLLAMA OPENAI OPENCODE OPENROUTER PERPLEXITY PERPLEXITYAI PORTKEY QWEN REQUESTY SAMBANOVA
+    SILICONFLOW TOGETHER TOGETHERAI UPSTAGE VERTEX VERTEXAI VLLM VOLCENGINE WATSONX XAI XIAOMI ZAI
+    ZHIPU ZHIPUAI
 """
+# These words are too short to mean a seller of models inside a longer name.
+_SHORT_NAMES = ("AI_API_KEY", "ARK_API_KEY", "CO_API_KEY", "MODEL_API_KEY")
+# A key whose own prefix gives it away, under whatever name.
+_KEY_PREFIXES = ("sk-ant-", "sk-proj-", "sk-svcacct-", "sk-or-")
 
 
 def base_urls(url: str) -> dict[str, str]:
     return {name: url + path for name, path in _BASE_PATHS.items()}
 
 
+def own_base_urls(environ: Mapping[str, str]) -> list[str]:
+    """Where `environ` sends model calls as it stands, such as to the user's gateway."""
+    urls = (environ.get(name, "").strip() for name in _BASE_PATHS | _BASE_PATHS_WHERE_SET)
+    return [url for url in urls if url.lower().startswith(("http://", "https://"))]
+
+
 def redirection(url: str, environ: Mapping[str, str]) -> dict[str, str]:
     """What to set on top of `environ`, so that clients go to the host at `url`."""
-    keys = [*_KEYS.split(), *filter(_is_provider_secret, environ)]
-    direct = ",".join(filter(None, (environ.get("no_proxy") or environ.get("NO_PROXY"), LOOPBACK)))
+    secrets = [name for name, value in environ.items() if _buys_tokens(name.upper(), value)]
     region = environ.get("AWS_DEFAULT_REGION") or environ.get("AWS_REGION") or "us-east-1"
     return {
         **base_urls(url),
-        **dict.fromkeys(keys, DUMMY_KEY),
+        **{name: url + path for name, path in _BASE_PATHS_WHERE_SET.items() if environ.get(name)},
+        **dict.fromkeys([*_KEYS.split(), *secrets], DUMMY_KEY),
         "AWS_DEFAULT_REGION": region,
         "AWS_REGION": environ.get("AWS_REGION") or region,
         "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_PROXY": direct,
-        "no_proxy": direct,
+        **no_proxy(LOOPBACK, environ),
     }
 
 
-def _is_provider_secret(name: str) -> bool:
-    name = name.upper()
-    of_vendor = any(f"_{vendor}_" in f"_{name}" for vendor in _VENDORS.split())
-    return name in _OTHER_SECRETS or (of_vendor and _SECRET.search(name) is not None)
+def no_proxy(hosts: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that keep `hosts` away from any proxy, beside those that `environ` names."""
+    inherited = environ.get("no_proxy") or environ.get("NO_PROXY")
+    listed = "*" if inherited == "*" else ",".join(filter(None, (inherited, *hosts)))
+    return {"NO_PROXY": listed, "no_proxy": listed}
+
+
+def _buys_tokens(name: str, value: str) -> bool:
+    """Other secrets are left as they are, since an agent's tools need them."""
+    if name in _AWS_TOKENS or name in _SHORT_NAMES or value.startswith(_KEY_PREFIXES):
+        return True
+    names_a_seller = any(f"_{seller}_" in f"_{name}" for seller in _MODEL_SELLERS.split())
+    return names_a_seller and _SECRET.search(name) is not None

@@ -11,7 +11,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from cacheproof.conformance.harness.recorder import RawExchange
+from cacheproof.conformance.harness.replay import RawExchange
 from cacheproof.conformance.harness.upstream import Upstream
 from cacheproof.conformance.traces.importers.values import header_map
 from cacheproof.engine import Request

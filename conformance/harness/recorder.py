@@ -1,85 +1,78 @@
-"""Writes down and judges the traffic that passes the proxy. No fault gets out of here."""
+"""Saves exchanges, judges them, and notes what stands in the way of a verdict."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from cacheproof.conformance.harness.harness import REMEMBERED_REQUESTS, one_problem
 from cacheproof.conformance.judge import Judge
-from cacheproof.conformance.result import Finding, TraceResult
+from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.traces import TraceWriter
-from cacheproof.fakes.cache.call import Call
-from cacheproof.fakes.cache.simulation import Simulation
-from cacheproof.wire.codecs.compression import plain_body
-from cacheproof.wire.errors import InputError
-from cacheproof.wire.exchange import Exchange, as_body
-from cacheproof.wire.formats.replies import ReplyReader
+from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.routes import route_of
 
-
-class RawExchange(Struct):
-    """An exchange as the proxy saw it, with its bodies still in bytes."""
-
-    exchange: Exchange
-    request: bytes = b""
-    reply: bytearray = bytearray()
+REMEMBERED_REQUESTS = 2_000
+"""By the judge of a server or a proxy, which may run for days."""
 
 
 class Recorder:
-    """For one thread at a time. It tells `on_call` of each call, and `on_problem` of its faults."""
+    """For one thread at a time. `on_problem` gets the first line of each problem as it is noted."""
 
     def __init__(
         self,
-        writer: TraceWriter,
-        simulation: Simulation,
-        on_call: Callable[[Call, Exchange, list[Finding]], None],
-        on_problem: Callable[[str], None],
+        source: str,
+        keep: int | None = None,
+        on_problem: Callable[[str], None] = lambda problem: None,
     ) -> None:
-        self._writer, self._simulation = writer, simulation
-        self._on_call, self._on_problem = on_call, on_problem
-        self._judge = Judge(str(writer.path), REMEMBERED_REQUESTS)
-        self._count = 0
+        self.judge = Judge(source, keep)
+        self.count = 0
+        """Of the exchanges given to `save`, and so the index of the next."""
+        self._on_problem = on_problem
         self._problems: dict[str, str] = {}
+        self._writer: TraceWriter | None = None
+        self._unwritten: list[Exchange] = []
 
-    def record(self, raw: RawExchange) -> None:
-        index, self._count = self._count, self._count + 1
-        exchange = raw.exchange
-        try:
-            _fill(raw)
-            self._save(exchange, index)
-            if call := self._judge.replay(self._simulation, exchange, index):
-                self._on_call(call, exchange, self._judge.latest_findings())
-        except Exception as error:
-            # Only a problem's first line survives redaction, and a message may quote the prompt.
-            self._note("unjudged", f"Request {index} could not be judged.\n{error!r}")
-
-    def trace(self) -> TraceResult:
-        trace = self._judge.trace()
-        trace.problem = one_problem(self._problems.values())
-        return trace
-
-    def _save(self, exchange: Exchange, index: int) -> None:
-        if "unsaved" not in self._problems:  # A trace with a gap would show breaks that never were.
+    @contextmanager
+    def saving(self, path: Path | None, *, overwrite: bool = True) -> Iterator[None]:
+        """Meanwhile, write every exchange to a trace at `path`, if there is one."""
+        with TraceWriter(path, overwrite=overwrite) if path else nullcontext() as self._writer:
             try:
-                self._writer.write(exchange)
-            except OSError as error:
-                self._note("unsaved", f"The trace ends before request {index}: {error.strerror}.")
+                yield
+            finally:
+                self._writer = None
 
-    def _note(self, kind: str, problem: str) -> None:
+    def save(self, exchange: Exchange) -> None:
+        index, self.count = self.count, self.count + 1
+        # A trace with a gap would show breaks that never were, so it ends at the first failure.
+        if not self._writer or "unsaved" in self._problems:
+            return
+        self._unwritten.append(exchange)
+        if self._writer.holds_earlier_trace and not route_of(exchange.method, exchange.url):
+            return  # A list of models is not worth an earlier trace.
+        try:
+            while self._unwritten:
+                self._writer.write(self._unwritten.pop(0))
+        except OSError as error:
+            self.note("unsaved", f"The trace ends before request {index}: {error.strerror}.")
+
+    def note(self, kind: str, problem: str) -> None:
+        """Keep the first problem of each kind. Its first line must quote no prompt."""
         if kind not in self._problems:
             self._problems[kind] = problem
             self._on_problem(problem.partition("\n")[0])
 
+    def trace(
+        self, problems: Iterable[str | None] = (), remarks: Iterable[str] = ()
+    ) -> TraceResult:
+        """What the judge makes of it so far. Any of `problems` denies it a verdict."""
+        trace = self.judge.trace()
+        problem = _as_one([*problems, *self._problems.values()])
+        return replace(trace, problem=problem, remarks=[*trace.remarks, *remarks])
 
-def _fill(raw: RawExchange) -> None:
-    """Other traffic keeps no body, since that of a login holds a credential."""
-    exchange = raw.exchange
-    if route := route_of(exchange.method, exchange.url):
-        reader = ReplyReader(route)
-        reader.feed(bytes(raw.reply))
-        exchange.response = reader.response()
-        with suppress(InputError):  # Without a body, the request is reported as not judged.
-            encoding = exchange.headers.get("content-encoding")
-            exchange.body = as_body(plain_body(raw.request, encoding))
-            exchange.mask_keys()
+
+def _as_one(problems: Iterable[str | None]) -> str | None:
+    """Their first lines make up its first line, which is all that redaction keeps."""
+    split = [problem.partition("\n") for problem in problems if problem]
+    lines = [" ".join(first for first, _, _ in split), *(rest for _, _, rest in split)]
+    return "\n".join(filter(None, lines)) or None

@@ -1,4 +1,4 @@
-"""The `prompt_cache` fixture, and the `prompt_cache` and `live` markers.
+"""The `prompt_cache` fixture, and the `prompt_cache` and `cacheproof_live` markers.
 
 Every pytest run loads this module, so it imports the rest only when a test uses the fixture.
 """
@@ -16,17 +16,18 @@ if TYPE_CHECKING:
     from cacheproof.testing import PromptCache
 
 _LIVE_FLAG = "--cacheproof-live"
-_LIVE_MARKER = f"live: calls a real provider and costs money; skipped without {_LIVE_FLAG}"
+_LIVE_MARKER = f"cacheproof_live: calls a real provider, which costs money; needs {_LIVE_FLAG}"
 _GATE_MARKER = (
     "prompt_cache(accept=[{'code': ..., 'reason': ..., 'path': ...}], min_cached_share=None,"
-    " fail_on='error', rules=[], provider=None): settings of the prompt_cache fixture"
+    " fail_on='error', rules=[], provider=None, call=[]): settings of the prompt_cache fixture"
 )
+_UNSEEN = "cacheproof_unseen"
 _CACHE: pytest.StashKey[PromptCache] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("cacheproof").addoption(
-        _LIVE_FLAG, action="store_true", help="run the tests marked live, which cost money"
+        _LIVE_FLAG, action="store_true", help="run the paid tests, marked cacheproof_live"
     )
 
 
@@ -36,12 +37,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    # Installing us must not silence the tests of a project that has a `live` marker of its own.
-    names = [line.replace("(", ":").partition(":")[0].strip() for line in config.getini("markers")]
-    if config.getoption(_LIVE_FLAG) or names.count("live") > 1:
+    if config.getoption(_LIVE_FLAG):
         return
     for item in items:
-        if item.get_closest_marker("live"):
+        if item.get_closest_marker("cacheproof_live"):
             item.add_marker(pytest.mark.skip(reason=f"calls a real provider: pass {_LIVE_FLAG}"))
 
 
@@ -53,8 +52,24 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if cache := item.stash.get(_CACHE, None):
         if item.get_closest_marker("prompt_cache") and not cache.judged:
             cache.assert_stable()
+        if cache.judged:
+            item.user_properties += [(_UNSEEN, clause) for clause in cache.host.script.unseen()]
     elif any(marker.name == "prompt_cache" for marker in item.own_markers):
         pytest.fail("the prompt_cache marker needs the prompt_cache fixture", pytrace=False)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Say what a pass did not cover. A warning would fail a suite that makes warnings errors."""
+    lines = [
+        f"{report.nodeid}: {clause}"
+        for report in terminalreporter.stats.get("passed", [])
+        for name, clause in report.user_properties
+        if name == _UNSEEN
+    ]
+    if lines:
+        terminalreporter.section("cacheproof")
+        terminalreporter.line("\n".join(lines))
+        terminalreporter.line('In a test, `--call NAME` is prompt_cache.always_call("NAME").')
 
 
 @pytest.fixture(scope="session")
@@ -72,7 +87,8 @@ def prompt_cache(
     request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch, _prompt_cache_server: Server
 ) -> Iterator[PromptCache]:
     """Fake providers that need no key and start cold. End with `.assert_stable()`."""
-    from cacheproof.conformance.harness.environment import redirection
+    from cacheproof.conformance.harness.environment import own_base_urls, redirection
+    from cacheproof.conformance.harness.guard import Guard
     from cacheproof.fakes.interception import intercept
     from cacheproof.testing import PromptCache
     from cacheproof.wire.errors import InputError
@@ -83,12 +99,19 @@ def prompt_cache(
     except InputError as error:
         raise pytest.fail.Exception(f"prompt_cache: {error}", pytrace=False) from None
     server.host = cache.host
-    for name, value in redirection(server.url, os.environ).items():
-        monkeypatch.setenv(name, value)
-    test.stash[_CACHE] = cache
-    with intercept(cache.host):
+    # A client that was made before the test still has the user's own base URL and key.
+    gateways = [url for url in own_base_urls(os.environ) if not url.startswith(server.url)]
+    with (
+        Guard(cache.host.rulebook, server.url, allow=["*"], gateways=gateways) as guard,
+        intercept(cache.host, also=guard.destinations.is_faked),
+    ):
+        for name, value in redirection(server.url, os.environ).items():
+            monkeypatch.setenv(name, value)
+        for name, value in guard.hook_this_process(monkeypatch.setattr).items():
+            monkeypatch.setenv(name, value)
+        test.stash[_CACHE] = cache
         yield cache
-    del test.stash[_CACHE]
+        del test.stash[_CACHE]
 
 
 def _settings(test: pytest.Item) -> dict[str, Any]:

@@ -10,12 +10,16 @@ from cacheproof.conformance.harness.harness import Harness
 from cacheproof.conformance.result import Result
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.faults import faults_from
-from cacheproof.fakes.script import step_from
+from cacheproof.fakes.script import read_call, step_from
 from cacheproof.reports.result import terminal
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.formats.fields import present
 from cacheproof.wire.toml import check_names
+
+
+def _one_or_many(setting: object) -> Sequence[object]:
+    return setting if isinstance(setting, list | tuple) else [setting]
 
 
 class PromptCache:
@@ -33,16 +37,18 @@ class PromptCache:
             "fail_on": self._project.fail_on,
             **settings,
         }
-        check_names(own, [*Gate.__struct_fields__, "rules", "provider"], "key")
+        check_names(own, [*Gate.__struct_fields__, "rules", "provider", "call"], "key")
         rules, provider = own.pop("rules", ()), own.pop("provider", None)
+        calls = own.pop("call", ())
         self._gate = gate_from(own)
-        files = rules if isinstance(rules, list | tuple) else [rules]
-        rulebook = Rulebook([root / str(file) for file in files])
+        rulebook = Rulebook([root / str(file) for file in _one_or_many(rules)])
         check_names([provider] if provider else [], rulebook.names, "provider")
         self._harness = Harness(
             source, rulebook=rulebook, provider=provider, listener=self.exchanges.append
         )
         self.host = self._harness.host
+        for call in _one_or_many(calls):
+            self.always_call(*read_call(str(call)))
 
     @property
     def judged(self) -> bool:
@@ -61,14 +67,21 @@ class PromptCache:
         calls: Sequence[Json] = (),
         reasoning: str | None = None,
         input_tokens: int | None = None,
+        when: Json | None = None,
     ) -> None:
         """Add a reply to the script. Each call has the keys that it has in a script file."""
-        entry = present(text=text, calls=calls, reasoning=reasoning, input_tokens=input_tokens)
+        entry = present(
+            text=text, calls=calls, reasoning=reasoning, input_tokens=input_tokens, when=when
+        )
         self.host.script.add(step_from(entry))
 
     def call_tool(self, name: str, arguments: Json | str | None = None) -> None:
         """Add a reply that calls one tool."""
         self.reply(calls=[present(name=name, arguments=arguments)])
+
+    def always_call(self, name: str, arguments: Json | str | None = None) -> None:
+        """Answer each new user turn with a call of this tool, as `run --call` does."""
+        self.host.script.always_call(name, arguments)
 
     def misbehave(self, **faults: float) -> None:
         """Set the faults, such as `rate_limit=0.2`, from the next request on."""

@@ -13,10 +13,10 @@ from cacheproof.cli.output import Reporter, reporting, screen_of, show
 from cacheproof.conformance.gate import mark_accepted
 from cacheproof.conformance.harness.process import stop_signals
 from cacheproof.conformance.harness.proxy import Proxy
-from cacheproof.conformance.harness.recorder import Recorder
+from cacheproof.conformance.harness.recorder import REMEMBERED_REQUESTS, Recorder
+from cacheproof.conformance.harness.replay import replay
 from cacheproof.conformance.harness.upstream import Upstream
 from cacheproof.conformance.result import Finding, TraceResult
-from cacheproof.conformance.traces import TraceWriter
 from cacheproof.engine import Context, Engine, load_config
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -66,20 +66,22 @@ def command(
     if engine or engine_config:
         policy = Engine(load_config(engine_config))
         prepare = partial(policy.prepare, context=Context(provider=provider))
-    with listen(port) as listener, TraceWriter(save, overwrite=False) as writer:
-        recorder = Recorder(writer, Simulation(rulebook, provider), log.add_call, log.add)
-        with (
-            stop_signals() as stopped,
-            Proxy(upstream, listener, recorder.record, prepare) as proxy,
-        ):
-            log.lines += [
-                f"Forwarding {proxy.url} to {upstream.url}{', with the engine' if prepare else ''}",
-                f"Make that the client's base URL. The trace is {save}",
-                "Ctrl-C stops the proxy and gives the verdict.\n",
-            ]
-            while not stopped():
-                log.print()
-                time.sleep(0.05)
+    recorder = Recorder(str(save), REMEMBERED_REQUESTS, on_problem=log.add)
+    record = partial(replay, recorder, Simulation(rulebook, provider), log.add_call)
+    with (
+        listen(port) as listener,
+        recorder.saving(save, overwrite=False),
+        stop_signals() as stopped,
+        Proxy(upstream, listener, record, prepare) as proxy,
+    ):
+        log.lines += [
+            f"Forwarding {proxy.url} to {upstream.url}{', with the engine' if prepare else ''}",
+            f"Make that the client's base URL. The trace is {save}",
+            "Ctrl-C stops the proxy and gives the verdict.\n",
+        ]
+        while not stopped():
+            log.print()
+            time.sleep(0.05)
     log.lines.append("")
     log.print()
     report.finish([recorder.trace()])

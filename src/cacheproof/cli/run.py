@@ -1,25 +1,24 @@
 """`cacheproof run`."""
 
 import os
-import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
 
 from cacheproof.cli.hosting import MakeHarness, hosting
 from cacheproof.cli.output import Reporter, reporting
-from cacheproof.conformance.harness.egress import Guard
-from cacheproof.conformance.harness.environment import redirection
+from cacheproof.conformance.harness.guard import Guard
 from cacheproof.conformance.harness.process import run_child
+from cacheproof.conformance.harness.suite import Suite
 from cacheproof.fakes.server import Server
-from cacheproof.wire.errors import InputError
 
 _STDERR = 2
 _NO_REQUEST = (
-    "No model call reached the fake hosts. Check that the program makes one, and that it takes its"
-    " base URL from ANTHROPIC_BASE_URL, OPENAI_BASE_URL or GOOGLE_GEMINI_BASE_URL, not from its"
-    " code or a file. Any other client can be pointed at $CACHEPROOF_URL."
+    "No model call reached the fake hosts. Check that the program makes one. If it calls a"
+    " server on this machine or an allowed host, let it take its base URL from ANTHROPIC_BASE_URL,"
+    " OPENAI_BASE_URL, GOOGLE_GEMINI_BASE_URL or CACHEPROOF_URL."
 )
 
 
@@ -57,29 +56,30 @@ def command(
 ) -> None:
     """Run a program with the fake hosts as its providers, and judge its requests.
 
-    It gets the hosts' URLs and dummy keys in its environment, and its HTTPS is refused.
+    It gets the hosts' URLs and dummy keys in its environment. A model call to a hard-coded URL is
+    answered by the fake hosts too, and other HTTPS is refused.
     """
-    if not shutil.which(program[0]):  # Before --save replaces an earlier trace.
-        raise InputError(f"cannot run {program[0]}: it is no executable file, nor one on PATH")
     report.spare(save)
-    harness = make_harness(_title(program), max_requests=max_requests)
+    suite = Suite(partial(make_harness, max_requests=max_requests), _title(program), report.gate)
     with (
-        Guard(harness.host.rulebook, allow_host) as guard,
-        harness.saving(save),
-        Server(harness.host) as server,
+        suite.saving(save),
+        Server(suite) as server,
+        Guard(suite.root.host.rulebook, server.url, allow_host) as guard,
     ):
         try:
             failure = run_child(
                 program,
-                {**os.environ, **redirection(server.url, os.environ), **guard.environment},
+                guard.environment(os.environ),
                 timeout_s=timeout,
-                give_up=lambda: harness.host.capped,
+                give_up=lambda: suite.capped,
                 stdout=None if report.format == "terminal" else _STDERR,
             )
         except KeyboardInterrupt:
             failure = "The run was interrupted."
-    problems = [guard.problem(), failure, None if harness.called else _NO_REQUEST]
-    report.finish([harness.trace(problems, guard.remarks())])
+    if suite.reported_failure:
+        failure = None  # A test runner fails when one of its tests does, which is a verdict.
+    problems = [guard.problem(), failure, None if suite.called else _NO_REQUEST]
+    report.finish(suite.traces(problems, guard.remarks()))
 
 
 def _title(program: Sequence[str]) -> str:

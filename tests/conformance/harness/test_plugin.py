@@ -5,15 +5,15 @@ import sys
 
 import pytest
 
-from tests.fakes.helpers import ACME_RULES, ask
+from tests.fakes.helpers import ask
 
 PRELUDE = """
 import os
 import httpx
 import pytest
 
-def converse(systems, base=None):
-    base, messages, reads = base or os.environ["OPENAI_BASE_URL"], [], []
+def converse(systems):
+    base, messages, reads = os.environ["OPENAI_BASE_URL"], [], []
     for system in systems:
         messages.append({"role": "user", "content": f"Question {len(messages)}?"})
         head = {"role": "system", "content": system + " Be kind." * 2000}
@@ -45,7 +45,6 @@ def _imported_once(prompt_cache):
 
 
 def test_the_fixture(pytester):
-    pytester.makefile(".toml", acme=ACME_RULES)
     seen = outcomes(
         pytester,
         """
@@ -66,11 +65,6 @@ def test_nothing_compared(prompt_cache):
     converse(STEADY[:1])
     prompt_cache.assert_stable()
 
-@pytest.mark.prompt_cache(rules=["acme.toml"])
-def test_hard_coded(prompt_cache):
-    converse(STEADY, "https://api.acme.test/v1")
-    assert prompt_cache.result().traces[0].requests[1].provider == "acme"
-
 def test_unreadable_request(prompt_cache):
     converse(STEADY)
     httpx.post(f"{prompt_cache.url}/v1/chat/completions", content=b"{")
@@ -81,7 +75,7 @@ def test_unreadable_request(prompt_cache):
     assert "messages[0].content" in seen.pop("test_broken")
     assert "AssertionError" in seen.pop("test_nothing_compared")
     assert "Request 2 could not be read" in seen.pop("test_unreadable_request")
-    assert list(seen.values()) == ["passed"] * 3
+    assert list(seen.values()) == ["passed"] * 2
 
 
 def test_the_marker(pytester):
@@ -164,12 +158,15 @@ def test_overridden(prompt_cache):
     assert list(seen.values()) == ["passed"] * 2
 
 
-def test_live_tests_run_only_when_asked_for_or_when_the_marker_is_the_projects_own(pytester):
-    test = "@pytest.mark.live\ndef test_live(): ..."
+def test_paid_tests_run_only_when_asked_for(pytester):
+    test = "@pytest.mark.cacheproof_live\ndef test_live(): ..."
     assert outcomes(pytester, test) == {"test_live": "skipped"}
     assert outcomes(pytester, test, "--cacheproof-live") == {"test_live": "passed"}
-    pytester.makeini("[pytest]\nmarkers = live: needs the staging database")
-    assert outcomes(pytester, test) == {"test_live": "passed"}
+
+
+def test_a_projects_own_live_mark_is_left_alone(pytester):
+    test = "@pytest.mark.live\ndef test_live(): assert 1 == 2"
+    assert "assert 1 == 2" in outcomes(pytester, test, "-W", "ignore")["test_live"]
 
 
 def test_under_xdist(pytester, monkeypatch):
@@ -203,3 +200,27 @@ def test_a_scripted_call_is_given_as_in_a_script_file(prompt_cache):
     assert (call.name, call.arguments) == ("read", {"path": "a"})
     with pytest.raises(ValueError, match="args"):
         prompt_cache.reply(calls=[{"name": "read", "args": {}}])
+
+
+def test_a_pass_without_a_tool_call_says_so(pytester):
+    pytester.makepyfile("""
+import os, httpx, pytest
+
+def chat():
+    tools = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
+    body = {"model": "gpt-4.1", "tools": tools, "messages": [{"role": "user", "content": "Go."}]}
+    for _ in range(2):
+        reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body).json()
+        said = reply["choices"][0]["message"]
+        results = [{"role": "tool", "tool_call_id": c["id"]} for c in said.get("tool_calls") or ()]
+        body["messages"] += [said, (results or [{"role": "user"}])[0] | {"content": "More."}]
+
+@pytest.mark.prompt_cache
+def test_text(prompt_cache): chat()
+
+@pytest.mark.prompt_cache(call="look")
+def test_tools(prompt_cache): chat()
+""")
+    result = pytester.runpytest_inprocess()
+    result.assert_outcomes(passed=2)
+    result.stdout.fnmatch_lines(["*test_text: *--call look", "*always_call*"], consecutive=True)

@@ -9,18 +9,8 @@ import pytest
 from tests.conformance.harness.helpers import AGENT, EXAMPLES, finish, python, run, start
 from tests.fakes.helpers import ACME_RULES
 
+EARLIER = '{"version": 1, "url": "https://llm.test/v1/responses", "body": {}}\n'
 THE_AGENT = f"import runpy; runpy.run_path({AGENT[1]!r}, run_name='__main__')\n"
-
-
-def asks_the_proxy_for(host):
-    """What any HTTPS client does first, written out so that it can only ever reach the guard."""
-    return f"""
-import os, socket
-port = int(os.environ["HTTPS_PROXY"].split(":")[-1])
-with socket.create_connection(("127.0.0.1", port)) as proxy:
-    proxy.sendall(b"CONNECT {host}:443 HTTP/1.1\\r\\n\\r\\n")
-    assert b" 403 " in proxy.recv(100)
-"""
 
 
 def test_a_healthy_agent_passes_and_its_saved_trace_says_the_same(tmp_path):
@@ -67,23 +57,21 @@ def test_a_runaway_client_is_stopped_at_the_cap(tmp_path):
     assert "--max-requests" in trace["problem"]
 
 
-def test_asking_for_a_providers_host_gives_no_verdict(tmp_path):
+def test_a_hard_coded_url_is_judged_and_telemetry_does_not_cost_the_verdict(tmp_path):
     (tmp_path / "acme.toml").write_text(ACME_RULES)
-    child = python(THE_AGENT + asks_the_proxy_for("api.acme.test"))
-    status, trace, _ = run(tmp_path, "--rules", "acme.toml", *child)
-    assert (status, len(trace["requests"])) == (2, 3)
-    assert "api.acme.test" in trace["problem"]
-
-
-def test_any_other_host_is_only_remarked_on_and_no_real_key_gets_through(tmp_path):
-    look = (
-        "import os; assert 'sk-real' not in str(os.environ) and '*' not in os.environ['no_proxy']"
-    )
-    inherited = {"OPENAI_API_KEY": "sk-real", "ANTHROPIC_AUTH_TOKEN": "sk-real", "no_proxy": "*"}
-    child = python(THE_AGENT + asks_the_proxy_for("telemetry.test") + look)
-    status, trace, _ = run(tmp_path, *child, env=inherited)
-    assert status == 0
+    child = python(f"""
+import contextlib, os, urllib.request
+assert "sk-real" not in str(os.environ)
+for host in ("api.acme.test", "telemetry.test"):
+    with contextlib.suppress(OSError):
+        urllib.request.urlopen(f"https://{{host}}/events", b"secret")
+os.environ["ANTHROPIC_BASE_URL"] = "https://api.acme.test"
+{THE_AGENT}""")
+    inherited = {"OPENAI_API_KEY": "sk-real", "LLM_API_KEY": "sk-real", "no_proxy": "*"}
+    status, trace, _ = run(tmp_path, "--rules", "acme.toml", "--save", "t", *child, env=inherited)
+    assert (status, [each["provider"] for each in trace["requests"]]) == (0, ["acme"] * 3)
     assert any("telemetry.test" in remark for remark in trace["remarks"])
+    assert "/events" not in (tmp_path / "t").read_text()
 
 
 def test_faults_from_the_command_line_are_not_blamed_on_the_client(tmp_path):
@@ -97,14 +85,21 @@ def test_faults_from_the_command_line_are_not_blamed_on_the_client(tmp_path):
     [
         (["--", "./no-such-program"], "no-such-program"),
         (["--fault", "mis=1", *AGENT], "`mis`"),
-        (["-o", "json=t.jsonl", *AGENT], "one of the traces"),
+        (["-o", "json=t.jsonl", *AGENT], "t.jsonl"),
     ],
 )
 def test_bad_usage_is_named_and_spares_an_earlier_trace(tmp_path, arguments, cause):
-    (tmp_path / "t.jsonl").write_text("earlier")
+    (tmp_path / "t.jsonl").write_text(EARLIER)
     status, trace, err = run(tmp_path, "--save", "t.jsonl", *arguments)
-    assert (status, trace, (tmp_path / "t.jsonl").read_text()) == (2, None, "earlier")
+    assert (status, trace, (tmp_path / "t.jsonl").read_text()) == (2, None, EARLIER)
     assert cause in err
+
+
+def test_a_run_without_a_model_call_spares_an_earlier_trace(tmp_path):
+    (tmp_path / "t.jsonl").write_text(EARLIER)
+    code = "import os, urllib.request as r; r.urlopen(os.environ['OPENAI_BASE_URL'] + '/models')"
+    status, trace, _ = run(tmp_path, "--save", "t.jsonl", *python(code))
+    assert (status, trace["passed_over"], (tmp_path / "t.jsonl").read_text()) == (2, 1, EARLIER)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
@@ -150,3 +145,12 @@ def test_no_process_is_left_behind(tmp_path, options, seconds, sent, problem):
     status, trace, _ = finish(process)
     assert (status, list(map(is_alive, pids))) == (2, [False] * 3)
     assert problem in trace["problem"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+def test_no_process_outlives_a_sigkill(tmp_path):
+    process = start(tmp_path, "run", *python(FAMILY), 600, env={"TMPDIR": str(tmp_path)})
+    pids = list(map(int, process.stderr.readline().split()))
+    process.kill()
+    process.communicate(timeout=30)  # The pipes end with the last process that has them.
+    assert list(map(is_alive, pids)) == [False] * 3

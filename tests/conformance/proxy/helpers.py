@@ -1,12 +1,13 @@
 import threading
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 from cacheproof.conformance.harness.proxy import Proxy
 from cacheproof.conformance.harness.recorder import Recorder
+from cacheproof.conformance.harness.replay import replay
 from cacheproof.conformance.harness.upstream import Upstream
-from cacheproof.conformance.traces import TraceWriter
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
 from cacheproof.fakes.loopback import listen
@@ -28,13 +29,14 @@ def chat(*texts, system=SYSTEM, **fields):
 def proxying(url, path, prepare=None):
     """Everything has been recorded once the block has ended."""
     upstream, calls, problems = Upstream(url), [], []
-    with listen(0) as listener, TraceWriter(path) as writer:
-        simulation = Simulation(Rulebook())
-        recorder = Recorder(writer, simulation, lambda *call: calls.append(call), problems.append)
-        with Proxy(upstream, listener, recorder.record, prepare) as proxy:
-            yield SimpleNamespace(
-                url=proxy.url, calls=calls, problems=problems, trace=recorder.trace
-            )
+    recorder = Recorder(str(path), on_problem=problems.append)
+    record = partial(replay, recorder, Simulation(Rulebook()), lambda *call: calls.append(call))
+    with (
+        listen(0) as listener,
+        recorder.saving(path),
+        Proxy(upstream, listener, record, prepare) as proxy,
+    ):
+        yield SimpleNamespace(url=proxy.url, calls=calls, problems=problems, trace=recorder.trace)
 
 
 @contextmanager

@@ -1,0 +1,127 @@
+"""The guard keeps a program from every provider, and has the fake hosts answer in their place.
+
+Proxy variables bring it the traffic of most programs. Hooks bring it that of Python and Node, also
+where a library reads no such variable.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from cacheproof.conformance.harness.environment import LOOPBACK, no_proxy, redirection
+from cacheproof.conformance.harness.guard import authority
+from cacheproof.conformance.harness.guard.destinations import Destinations
+from cacheproof.conformance.harness.guard.hooks.cacheproof_hook import Hook
+from cacheproof.conformance.harness.guard.listener import Listener
+from cacheproof.fakes.cache.rulebook import Rulebook
+
+_HOOKS = Path(__file__).parent / "hooks"
+_MAX_NAMED = 8
+
+
+class Guard:
+    """It stands in front of the fake hosts at `hosts_url` for as long as its `with` block lasts.
+
+    with Server(host) as server, Guard(host.rulebook, server.url) as guard:
+        run_child(command, guard.environment(os.environ))
+    """
+
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        hosts_url: str,
+        allow: Iterable[str] = (),
+        gateways: Iterable[str] = (),
+    ) -> None:
+        self.destinations = Destinations(rulebook, allow, gateways)
+        self._hosts_url = hosts_url
+
+    def __enter__(self) -> Self:
+        self._folder = TemporaryDirectory(prefix="cacheproof-guard-")
+        self._listener = Listener(self.destinations, self._hosts_url)
+        threading.Thread(target=self._listener.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._listener.shutdown()
+        self._listener.server_close()
+        self._folder.cleanup()
+
+    def environment(
+        self, inherited: Mapping[str, str], own: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """A program's whole environment, with the hosts' URLs, dummy keys and the guard.
+
+        `own` may replace the URLs and the keys, but cannot switch the guard off.
+        """
+        environ = {**inherited, **redirection(self._hosts_url, inherited), **(own or {})}
+        url = f"http://127.0.0.1:{self._listener.port}"
+        proxies = dict.fromkeys(("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"), url)
+        return {
+            **environ,
+            **proxies,
+            **no_proxy(LOOPBACK, {}),  # An inherited list could name a provider.
+            **{name: self._bundle(name, environ) for name in authority.BUNDLES},
+            **self._hook_variables(environ),
+        }
+
+    def hook_this_process(self, patch: Callable[[Any, str, Any], None]) -> dict[str, str]:
+        """Guard it by `patch`, which is like setattr. Returns variables that its children need."""
+        Hook(**self._hook_settings()).install(patch)
+        # Behind the user's own proxy, a hook would never see a provider's name.
+        direct = no_proxy(self.destinations.provider_domains, os.environ)
+        return direct | self._hook_variables(os.environ)
+
+    def problem(self) -> str | None:
+        """Why a verdict cannot be trusted: what was meant for a provider may be model calls."""
+        providers, _ = self._named(self._listener.distrusted)
+        if not providers:
+            return None
+        return (
+            f"The program did not trust the certificate of the stand-in for {providers}, so what"
+            " it meant to send there went unjudged. Let it take its base URL from the environment,"
+            " or its authorities from SSL_CERT_FILE."
+        )
+
+    def remarks(self) -> list[str]:
+        providers, _ = self._named(self._listener.refused)
+        _, others = self._named(self._listener.refused | self._listener.distrusted)
+        remarks = []
+        if providers:
+            remarks.append(f"Requests to {providers} that were no model calls were refused.")
+        if others:
+            remarks.append(f"HTTPS to {others} was refused. --allow-host lets a host by.")
+        return remarks
+
+    def _hook_variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """What to set on top of `environ`, so that Python and Node load the hooks as they start."""
+        require = f"--require {json.dumps(str(_HOOKS / 'hook.cjs'), ensure_ascii=False)}"
+        return {
+            "CACHEPROOF_GUARD": json.dumps(self._hook_settings()),
+            "PYTHONPATH": os.pathsep.join(filter(None, (str(_HOOKS), environ.get("PYTHONPATH")))),
+            "NODE_OPTIONS": f"{require} {environ.get('NODE_OPTIONS', '')}".rstrip(),
+            authority.NODE_CERTIFICATES: self._bundle(authority.NODE_CERTIFICATES, environ),
+        }
+
+    def _hook_settings(self) -> dict[str, Any]:
+        return {
+            "guard_port": self._listener.port,
+            "providers": self.destinations.providers,
+            "allowed": self.destinations.allowed,
+            "certificate": authority.certificate(),
+        }
+
+    def _bundle(self, variable: str, environ: Mapping[str, str]) -> str:
+        return authority.write_bundle(variable, environ, Path(self._folder.name))
+
+    def _named(self, addresses: set[tuple[str, int]]) -> tuple[str, str]:
+        """The providers' hosts among them, and the others, each as a short list in words."""
+        providers: set[str] = set()
+        others: set[str] = set()
+        for host, port in addresses.copy():
+            (providers if self.destinations.is_provider(host, port) else others).add(host)
+        return ", ".join(sorted(providers)[:_MAX_NAMED]), ", ".join(sorted(others)[:_MAX_NAMED])

@@ -1,0 +1,91 @@
+"""Sends Python's connections to the guard, whatever library makes them. hook.cjs is its twin.
+
+It runs in the program's own interpreter, which may be old and may lack cacheproof.
+"""
+
+from __future__ import annotations
+
+import socket
+import ssl
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+# What a diverted name resolves to, with no look-up. It is reserved, so it leads nowhere by itself.
+_STAND_IN = "240.0.0.1"
+
+
+class Hook:
+    """Diverts the providers' hosts, and port 443 of every host that is not allowed."""
+
+    def __init__(
+        self,
+        guard_port: int,
+        providers: Sequence[Sequence[str]],
+        allowed: Sequence[str],
+        certificate: str,
+    ) -> None:
+        self._guard_port, self._certificate = guard_port, certificate
+        self._providers, self._allowed = providers, allowed
+        self._allowed_addresses: set[str] = set()
+
+    def install(self, patch: Callable[[Any, str, Any], None] = setattr) -> None:
+        for owner, name, wrap in (
+            (socket, "getaddrinfo", self._resolving),
+            (socket.socket, "connect", self._connecting),
+            (socket.socket, "connect_ex", self._connecting),
+            (ssl.SSLContext, "wrap_socket", self._trusting),
+            (ssl.SSLContext, "wrap_bio", self._trusting),
+        ):
+            patch(owner, name, wrap(getattr(owner, name)))
+
+    def _is_allowed(self, host: str) -> bool:
+        named = any(fnmatchcase(host, glob) for glob in self._allowed)
+        return named or host in self._allowed_addresses
+
+    def _diverts(self, host: str, port: object) -> bool:
+        is_provider = any(
+            fnmatchcase(host, hosts) and fnmatchcase(str(port), ports)
+            for hosts, ports in self._providers
+        )
+        is_https = str(port) in ("443", "https")
+        return host == _STAND_IN or is_provider or (is_https and not self._is_allowed(host))
+
+    def _resolving(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def getaddrinfo(
+            host: Any, port: Any, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
+        ) -> Any:
+            name = _spelling(host)
+            if name and not flags & socket.AI_PASSIVE and self._diverts(name, port):
+                return original(_STAND_IN, port, socket.AF_INET, type, proto)
+            found = original(host, port, family, type, proto, flags)
+            if self._is_allowed(name):
+                self._allowed_addresses.update(address[0] for *_, address in found)
+            return found
+
+        return getaddrinfo
+
+    def _connecting(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        guard_at = {socket.AF_INET: "127.0.0.1", socket.AF_INET6: "::ffff:127.0.0.1"}
+
+        def connect(sock: socket.socket, address: Any) -> Any:
+            is_tcp = sock.family in guard_at and sock.type == socket.SOCK_STREAM
+            if is_tcp and self._diverts(_spelling(address[0]), address[1]):
+                address = guard_at[sock.family], self._guard_port
+            return original(sock, address)
+
+        return connect
+
+    def _trusting(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def wrap(context: ssl.SSLContext, *arguments: Any, **options: Any) -> Any:
+            # A library may bring its own list of authorities, and read no variable.
+            if options.get("server_hostname"):
+                context.load_verify_locations(cadata=self._certificate)
+            return original(context, *arguments, **options)
+
+        return wrap
+
+
+def _spelling(host: str | bytes | None) -> str:
+    text = host.decode("latin-1") if isinstance(host, bytes) else host or ""
+    return text.lower().rstrip(".")

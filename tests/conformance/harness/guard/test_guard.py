@@ -1,0 +1,180 @@
+"""Real programs behind the guard. Every host is made up, or is a listener of the test's own."""
+
+import os
+import shutil
+import socket
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+import trustme
+from websockets.sync.client import connect
+
+from cacheproof.conformance.harness.guard import Guard
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.host import Host
+from cacheproof.fakes.server import Server
+from cacheproof.wire.errors import InputError
+from tests.conformance.harness.guard import clients
+from tests.conformance.harness.guard.helpers import BODY, CHAT, OTHER, PROVIDER, RULES, listening
+
+NODE_CLIENTS = """
+const [body, ...urls] = process.argv.slice(1);
+const withFetch = async (url) => (await fetch(url, { method: "POST", body })).text();
+const withRequest = (url) => new Promise((done, fail) =>
+  require(url.split(":")[0])
+    .request(url, { method: "POST" }, (reply) => reply.once("data", done))
+    .on("error", fail)
+    .end(body));
+(async () => {
+  for (const url of urls)
+    for (const post of [withFetch, withRequest]) console.log(`${await post(url)}`);
+})();
+"""
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+
+
+@pytest.fixture
+def rulebook():
+    return Rulebook([RULES])
+
+
+@pytest.fixture
+def hosts(rulebook):
+    seen = []
+    with Server(Host(rulebook, observer=lambda exchange, _: seen.append(exchange.url))) as server:
+        yield SimpleNamespace(url=server.url, seen=seen)
+
+
+@pytest.fixture
+def guard(rulebook, hosts):
+    with Guard(rulebook, hosts.url) as guard:
+        yield guard
+
+
+@pytest.fixture
+def hard_coded():
+    """URLs of model calls. The first two lead to a listener that nothing may reach."""
+    with listening(PROVIDER) as provider:
+        origins = [provider.url, provider.url.replace("http", "https"), "https://api.acme.test"]
+        yield [origin + CHAT for origin in (*origins, "https://unheard-of.test")]
+        assert provider.connections == 0
+
+
+def output(guard, *command, **inherited):
+    environment = guard.environment(os.environ | inherited)
+    return subprocess.check_output(command, env=environment, text=True, timeout=60)
+
+
+def client_of(guard, **inherited):
+    """One that knows only what the variables say."""
+    environment = guard.environment(inherited)
+    trust = ssl.create_default_context(cafile=environment["SSL_CERT_FILE"])
+    return httpx.Client(proxy=environment["HTTPS_PROXY"], verify=trust, trust_env=False)
+
+
+def test_every_python_library_is_answered_by_the_fake_hosts(guard, hosts, hard_coded):
+    models = output(guard, sys.executable, clients.__file__, *hard_coded, no_proxy="*").split()
+    assert models == ["acme-1"] * len(hard_coded) * len(clients.CLIENTS)
+    assert hosts.seen == [url for url in hard_coded for _ in clients.CLIENTS]
+    assert (guard.problem(), guard.remarks()) == (None, [])
+
+
+@needs("node")
+def test_node_is_answered_and_keeps_its_own_options(guard, hosts, hard_coded, tmp_path):
+    (tmp_path / "own.cjs").write_text("console.log('own')")
+    with listening("127.0.0.1") as service:
+        command = ["node", "-e", NODE_CLIENTS, BODY, *hard_coded, service.url + CHAT]
+        lines = output(guard, *command, NODE_OPTIONS=f"-r {tmp_path}/own.cjs").splitlines()
+    assert (lines[0], lines[-2:]) == ("own", ["real", "real"])
+    assert hosts.seen == [url for url in hard_coded for _ in range(2)]
+
+
+@needs("curl")
+def test_a_program_without_a_hook_is_answered_through_the_proxy(guard, hosts, hard_coded):
+    assert output(guard, "curl", "-sS", "-d", BODY, *hard_coded).count('"acme-1"') == 4
+    assert hosts.seen == hard_coded
+
+
+def test_a_python_without_cacheproof_still_runs_its_own_sitecustomize(guard, hosts, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "v"], check=True)
+    (tmp_path / "sitecustomize.py").write_text("OWN = 'own'")
+    code = f"""
+import http.client, importlib.util, sitecustomize
+connection = http.client.HTTPSConnection("api.acme.test")
+connection.request("POST", "{CHAT}", {BODY!r})
+print(sitecustomize.OWN, importlib.util.find_spec("cacheproof"), connection.getresponse().status)
+"""
+    python = tmp_path / "v/bin/python"
+    assert output(guard, python, "-P", "-c", code, PYTHONPATH=str(tmp_path)) == "own None 200\n"
+
+
+def test_a_websocket_is_carried(guard):
+    environment = guard.environment({})
+    trust = ssl.create_default_context(cafile=environment["SSL_CERT_FILE"])
+    url, proxy = "wss://api.acme.test/v1/responses", environment["HTTPS_PROXY"]
+    with connect(url, ssl=trust, proxy=proxy) as channel:
+        channel.send('{"type": "response.create", "model": "acme-1", "input": "Hello."}')
+        assert "response.created" in channel.recv()
+
+
+def test_other_traffic_is_refused_and_only_remarked_on(guard, hosts):
+    urls = ["https://API.acme.test/events", "https://sms.test/v1/messages"]
+    with client_of(guard) as client:
+        assert [client.post(url, content=b"x" * 500_000).status_code for url in urls] == [403, 403]
+        assert client.get("https://api.acme.test/v1/models").status_code == 200
+    assert (len(hosts.seen), guard.problem()) == (1, None)
+    to_provider, to_others = guard.remarks()
+    assert ("api.acme.test" in to_provider, "--allow-host" in to_provider) == (True, False)
+    assert to_others == "HTTPS to sms.test was refused. --allow-host lets a host by."
+
+
+def test_plain_http_goes_by_unless_it_is_a_model_call(guard, hosts):
+    with listening(OTHER) as service, client_of(guard) as client:
+        assert client.post(f"{service.url}/api/messages?q=1", content=b"x").text == "real"
+        assert client.post(service.url + CHAT, content=BODY).json()["model"] == "acme-1"
+    assert service.seen == ["/api/messages?q=1"]
+
+
+def test_an_allowed_host_is_reached_and_trusted_as_before(rulebook, hosts, tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(own := str(tmp_path / "own.pem"))
+    with listening(OTHER, authority) as service, listening(PROVIDER, authority) as provider:
+        for allow, text in (([], ""), (["127.0.0.*"], "real")):
+            with (
+                Guard(rulebook, hosts.url, allow) as guard,
+                client_of(guard, SSL_CERT_FILE=own) as client,
+            ):
+                assert client.get(service.url).text == text
+                assert client.get(provider.url).status_code == 403
+    assert (service.connections, provider.connections) == (1, 0)
+
+
+def test_a_providers_host_cannot_be_allowed(rulebook):
+    with pytest.raises(InputError, match="provider's host"):
+        Guard(rulebook, "http://127.0.0.1:1", ["API.acme.test"])
+
+
+def test_a_client_that_turns_the_certificate_down_costs_the_verdict(guard):
+    port = urlsplit(guard.environment({})["HTTPS_PROXY"]).port
+    with socket.create_connection(("127.0.0.1", port)) as sock, sock.dup() as same:
+        with pytest.raises(ssl.SSLCertVerificationError):
+            ssl.create_default_context().wrap_socket(same, server_hostname="api.acme.test")
+        sock.setblocking(True)
+        sock.makefile("rb").read()  # Until the guard hangs up.
+    assert "api.acme.test" in guard.problem()
+
+
+def test_no_private_key_is_written_and_nothing_is_left(rulebook, hosts):
+    with Guard(rulebook, hosts.url) as guard:
+        folder = Path(guard.environment({})["SSL_CERT_FILE"]).parent
+        assert not any(b"PRIVATE KEY" in file.read_bytes() for file in folder.iterdir())
+    assert not folder.exists()
