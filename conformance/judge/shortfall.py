@@ -47,7 +47,12 @@ def _unread_entry(earlier: Call, call: Call) -> Loss | None:
         idle_s = call.seconds_since(earlier)
         wait = "" if idle_s is None else f"The wait was {idle_s / 60:,.1f} min."
         return Loss("cache-expired", detail=f"{wait}{assumed}".strip())
-    if left.faulted or found.faulted:
+    if (
+        left.fault.miss
+        or found.fault.miss
+        or left.fault.write_delay_s
+        or found.fault.replica != left.fault.replica
+    ):
         return Loss("provider-miss")
     if rules.entries == "prefix":
         return None  # The last block grew, and all of it that there was has been read.

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt, Section
@@ -21,8 +22,31 @@ class Positions(Struct, frozen=True):
     """The `ttl` of each position, in rising order."""
 
 
+def positions_of(prompt: Prompt, rules: Rules) -> Positions:
+    return (at_boundaries if rules.entries == "boundaries" else at_markers)(prompt, rules)
+
+
 def block_marks(prompt: Prompt, rules: Rules) -> dict[int, Breakpoint]:
     return {n: mark for n, mark in prompt.marks().items() if mark.field in rules.marker_fields}
+
+
+def marked_at(prompt: Prompt, positions: set[int], rules: Rules, ttl: str | None = None) -> Prompt:
+    """The prompt with breakpoints at these positions, and nowhere else."""
+    if not rules.marker_fields:
+        return prompt
+    field = rules.marker_fields[0]
+    blocks = [replace(block, mark=None) if block.mark else block for block in prompt.blocks]
+    for position in positions - {0}:
+        blocks[position - 1] = replace(blocks[position - 1], mark=Breakpoint(field, field, ttl))
+    system, history = prompt.start_of(Section.SYSTEM), prompt.start_of(Section.HISTORY)
+    return replace(
+        prompt,
+        tools=blocks[:system],
+        system=blocks[system:history],
+        history=blocks[history:],
+        mark=None,
+        explicit_only=True,
+    )
 
 
 def last_markable(prompt: Prompt) -> int:

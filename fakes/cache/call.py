@@ -6,7 +6,11 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from cacheproof.fakes.cache.rules import Rules
+from cacheproof.fakes.cache.tokens import Sizes
+from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.errors import Refusal
+from cacheproof.wire.exchange import Part
+from cacheproof.wire.hints import NO_HINTS, Hints
 from cacheproof.wire.prompt.model import Located, Prompt
 from cacheproof.wire.routes import Route
 from cacheproof.wire.usage import Usage
@@ -27,6 +31,8 @@ class Lookup(Struct, frozen=True, kw_only=True):
     """What the cache did with a prompt. Positions count blocks from its start."""
 
     read_to: int = 0
+    found_tokens: int = 0
+    """The size of the entry at `read_to`."""
     kept_to: int = 0
     """The end of the longest entry that the call leaves behind."""
     kept_tokens: int = 0
@@ -36,8 +42,7 @@ class Lookup(Struct, frozen=True, kw_only=True):
     """When it was looked up, and when what it left expires, by the cache's own clock."""
     marked_to: int = 0
     """The last position at which the request lets the host look or write."""
-    faulted: bool = False
-    """Chance, not the prompt, may have cost a read."""
+    fault: InjectedFault = NO_FAULT
 
 
 class ModelRequest(Struct, frozen=True, kw_only=True):
@@ -46,7 +51,14 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
     route: Route
     host: str = ""
     """The provider's own host, if the request went there. Each region has a cache of its own."""
+    account: str | None = None
     headers: dict[str, str]
+    hints: Hints = NO_HINTS
+    labels: dict[str, str] = {}
+    duration_s: float | None = None
+    unrecorded: frozenset[Part] = frozenset()
+    batched: bool = False
+    """It is an item of a batch, and shares its index with the others."""
     prompt: Prompt
     """With the chain or the explicit cache that it refers to put back in."""
     rules: Rules
@@ -56,6 +68,13 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
     """The index of the call whose reply this one names as its predecessor."""
     partial: bool = False
     """It refers to a chain or a resource that its trace does not hold."""
+
+    @property
+    def scope(self) -> tuple[str | None, ...]:
+        """Requests share entries only if all of this is equal."""
+        key = self.prompt.settings.get("cache_key") if self.rules.key_partitions else None
+        partition = text_of(key.value) if key else None
+        return self.rules.provider, self.host, self.account, self.prompt.model, partition
 
     @property
     def strips_reasoning(self) -> bool:
@@ -92,8 +111,23 @@ class Call(ModelRequest, frozen=True, kw_only=True):
     """A trace records an error for it."""
     predicted: Usage = Usage(0)
     reported: Usage | None = None
+    counted: bool = False
+    """`reported` has cache counters. Without them, its read of 0 says nothing."""
     lookup: Lookup = Lookup()
     reply_id: str | None = None
+    reply_text: str = ""
+    """Known only where a fake host made the reply."""
+
+    @property
+    def usage(self) -> Usage:
+        """What the provider reported of its cache, or else what is predicted."""
+        return self.reported if self.reported and self.counted else self.predicted
+
+    def sizes(self) -> Sizes:
+        """The token counts that the cache went by."""
+        sizes = Sizes(self.prompt, self.rules, self.reported)
+        sizes.anchor(self.lookup.read_to, self.lookup.found_tokens)
+        return sizes
 
 
 def uncached(request: ModelRequest, refusal: Refusal | None, failed: bool = False) -> Call:

@@ -12,6 +12,8 @@ from cacheproof.wire.prompt.model import Block, Prompt
 
 REMEMBERED = 4096
 """Replies that a request can still name."""
+_REMEMBERED_TOKENS = 24_000_000
+"""The uncached tokens of their prompts, which is about the text that they do not share."""
 _UNNAMED = 16
 """Replies whose ids a trace did not keep, among which a chain's parent is guessed."""
 _REPLY = block("reply", "other", "assistant", "<the model's reply>")
@@ -22,10 +24,15 @@ class Answered(Struct, frozen=True):
     call: Call
     output_tokens: int
 
+    @property
+    def uncached_tokens(self) -> int:
+        return self.call.predicted.total - self.call.predicted.read
+
 
 class Chains:
     def __init__(self) -> None:
         self._replies: dict[str, Answered] = {}
+        self._tokens = 0
         self._unnamed: deque[Answered] = deque(maxlen=_UNNAMED)
         self._before_replies: set[int] = set()
         """Hashes of the histories whose reply a chain has stood in for."""
@@ -38,10 +45,15 @@ class Chains:
             self._name(name, answered)
 
     def _name(self, name: str, answered: Answered) -> None:
-        self._replies.pop(name, None)
+        self._forget(name)
         self._replies[name] = answered
-        if len(self._replies) > REMEMBERED:
-            del self._replies[next(iter(self._replies))]
+        self._tokens += answered.uncached_tokens
+        while len(self._replies) > REMEMBERED or self._tokens > _REMEMBERED_TOKENS:
+            self._forget(next(iter(self._replies)))
+
+    def _forget(self, name: str) -> None:
+        if answered := self._replies.pop(name, None):
+            self._tokens -= answered.uncached_tokens
 
     def before(self, prompt: Prompt) -> Answered | None:
         """What the prompt continues. Where a trace has no reply ids, the likeliest request."""

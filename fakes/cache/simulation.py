@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
+from cacheproof.fakes.cache.breakpoints import last_markable, marked_at
 from cacheproof.fakes.cache.call import (
     NO_FAULT,
     Call,
@@ -13,7 +14,7 @@ from cacheproof.fakes.cache.call import (
     uncached,
 )
 from cacheproof.fakes.cache.explicit_caches import Resources
-from cacheproof.fakes.cache.refusals import Bindings, refusal_of
+from cacheproof.fakes.cache.refusals import Bindings, lost_reasoning, refusal_of
 from cacheproof.fakes.cache.rendering import as_rendered
 from cacheproof.fakes.cache.response_chains import Chains
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -21,14 +22,18 @@ from cacheproof.fakes.cache.rules import Rules
 from cacheproof.fakes.cache.store import Cache
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import Json, text_of
-from cacheproof.wire.errors import MalformedRequest, Refusal
+from cacheproof.wire.errors import MalformedRequest, NoChatCall, Refusal
 from cacheproof.wire.exchange import Exchange, Response
 from cacheproof.wire.formats.gemini import resource as resources
 from cacheproof.wire.formats.replies import read_usage
+from cacheproof.wire.hints import hints_of
 from cacheproof.wire.prompt.decode import Decoder
-from cacheproof.wire.prompt.model import Prompt
+from cacheproof.wire.prompt.model import Prompt, Section
 from cacheproof.wire.routes import Route, route_of
 from cacheproof.wire.usage import Usage
+
+_FIRST_TOKEN_S = 1
+"""An entry can be read once its reply begins, which is assumed to take at most this long."""
 
 
 class Simulation:
@@ -42,20 +47,46 @@ class Simulation:
         """Put a recorded exchange through the cache. None if it is no model call."""
         route, response = route_of(exchange.method, exchange.url), exchange.response or Response()
         status = exchange.status or 0
+        if "body" in exchange.unrecorded:
+            return self._without_body(exchange, index)
         if route and route.action == "resource" and status < 400:
             self.manage(exchange)
-        request = self.admit(exchange, index)
-        if request is None:
+        try:
+            request = self.admit(exchange, index)
+        except NoChatCall:
             return None
-        # What the provider did outranks what we expect of it, and a trace may begin mid-way.
-        refusal = None if status not in (0, 400) or request.partial else request.refusal
-        if status == 400 and not refusal and "cache" in text_of(response.error).lower():
-            refusal = Refusal(400, "The recorded error is about the cache.")
+        if request is None or not (request.prompt.blocks or request.partial):
+            return None
+        refusal = _recorded_refusal(request, status, response)
         if refusal or status >= 400:
             return uncached(request, refusal, failed=status >= 400)
         reported = read_usage(request.route.format, response.usage or {})
-        call = self.use_cache(replace(request, refusal=None), reported=reported)
-        return self.answered(call, response.id, reported.output if reported else 0)
+        counted = reported is not None and _has_counters(request.route, response)
+        # Where the provider has not said what was read, overlapping requests are taken to miss.
+        delay_s = 0 if counted else min(exchange.duration_s or 0, _FIRST_TOKEN_S)
+        request = replace(_with_assumed_markers(request), refusal=None)
+        call = self.use_cache(request, InjectedFault(write_delay_s=delay_s), reported)
+        output = reported.output if reported else 0
+        return self.answered(replace(call, counted=counted), response.id, output)
+
+    def _without_body(self, exchange: Exchange, index: int) -> Call | None:
+        """A log kept only the usage, so there is nothing to simulate."""
+        route, response = route_of(exchange.method, exchange.url), exchange.response
+        if route is None or route.action != "generate" or response is None:
+            return None
+        reported = read_usage(route.format, response.usage or {})
+        if reported is None:
+            return None
+        prompt = Prompt(model=response.model or route.model or "unknown")
+        request = self._request(
+            exchange, index, route, prompt, self._rules(exchange, route, prompt)
+        )
+        return Call(
+            **asdict(request),
+            predicted=replace(reported, output=0),
+            reported=reported,
+            counted=_has_counters(route, response),
+        )
 
     def admit(self, exchange: Exchange, index: int) -> ModelRequest | None:
         """Understand a request, and decide whether it is refused. None if it is no model call."""
@@ -67,22 +98,33 @@ class Simulation:
             raise MalformedRequest("model: Field required")
         if route.format == "gemini" and not prompt.history:
             raise MalformedRequest("contents is not specified")
-        host = urlsplit(exchange.url).hostname or ""
-        request = ModelRequest(
+        refusal = refusal_of(prompt, rules, exchange.method == "WS")
+        request = self._request(exchange, index, route, prompt, rules)
+        request = self._restored(replace(request, refusal=refusal))
+        request = replace(request, prompt=as_rendered(request))
+        drops_unbound = prompt.reply_options.drops_unbound_reasoning
+        if rules.binds_reasoning and not (request.refusal or drops_unbound):
+            request = replace(request, refusal=self._bindings.refusal_of(request.prompt))
+        return request
+
+    def _request(
+        self, exchange: Exchange, index: int, route: Route, prompt: Prompt, rules: Rules
+    ) -> ModelRequest:
+        host, hints = urlsplit(exchange.url).hostname or "", hints_of(exchange.headers)
+        return ModelRequest(
             index=index,
             ts=exchange.ts,
             route=route,
             host=host if self._rulebook.provider_at(host) else "",
+            account=exchange.account,
             headers=exchange.headers,
+            hints=replace(hints, conversation=exchange.conversation or hints.conversation),
+            labels=exchange.labels,
+            duration_s=exchange.duration_s,
+            unrecorded=exchange.unrecorded,
             prompt=prompt,
             rules=rules,
-            refusal=refusal_of(prompt, rules, exchange.method == "WS"),
         )
-        request = self._restored(request)
-        drops_unbound = prompt.reply_options.drops_unbound_reasoning
-        if rules.binds_reasoning and not (request.refusal or drops_unbound):
-            request = replace(request, refusal=self._bindings.refusal_of(request.prompt))
-        return replace(request, prompt=as_rendered(request))
 
     def use_cache(
         self, request: ModelRequest, fault: InjectedFault = NO_FAULT, reported: Usage | None = None
@@ -99,12 +141,16 @@ class Simulation:
         stored = self._resources.find(name, self._now)
         end = len(stored.prompt.blocks) if stored else 0
         read = sizes.up_to(end)
-        lookup = Lookup(read_to=end, kept_to=end, kept_tokens=read, marked_to=end)
+        lookup = Lookup(
+            read_to=end, found_tokens=read, kept_to=end, kept_tokens=read, marked_to=end
+        )
         return Usage(sizes.total, read), lookup
 
-    def answered(self, call: Call, reply_id: str | None, output_tokens: int) -> Call:
+    def answered(
+        self, call: Call, reply_id: str | None, output_tokens: int, text: str = ""
+    ) -> Call:
         """The call with its reply's id, by which later requests can now name it."""
-        call = replace(call, reply_id=reply_id)
+        call = replace(call, reply_id=reply_id, reply_text=text)
         self._cache.add_reply(output_tokens)
         self._chains.remember(call, output_tokens)
         return call
@@ -135,13 +181,14 @@ class Simulation:
     def _understand(self, exchange: Exchange, route: Route) -> tuple[Prompt, Rules]:
         self._now = exchange.ts or self._now
         prompt = self._decoder.decode(route, exchange.body)
+        return prompt, self._rules(exchange, route, prompt)
+
+    def _rules(self, exchange: Exchange, route: Route, prompt: Prompt) -> Rules:
         # An alias or a deployment's name says less than the model that a recording shows answering.
         answered = exchange.response.model if exchange.response else None
         model = answered if answered and self._rulebook.knows(answered) else prompt.model
-        url, format = exchange.url, route.format
-        provider = self._provider or self._rulebook.provider_for(url, format, model)
-        marked = bool(prompt.mark) or bool(prompt.marks())
-        return prompt, self._rulebook.rules(provider, model, format, marked)
+        provider = self._provider or self._rulebook.provider_for(exchange.url, route.format, model)
+        return self._rulebook.rules_for(provider, model, route.format, prompt)
 
     def _restored(self, request: ModelRequest) -> ModelRequest:
         """With what the host holds for the request put back: a chain, or an explicit cache."""
@@ -168,3 +215,27 @@ class Simulation:
             refusal = Refusal(400, "The model differs from that of the CachedContent.")
             return replace(request, refusal=refusal)
         return replace(request, prompt=prompt.after(stored.prompt, stored.prompt.history))
+
+
+def _recorded_refusal(request: ModelRequest, status: int, response: Response) -> Refusal | None:
+    """What the provider did outranks what we expect of it, and a trace may begin mid-way."""
+    refusal = request.refusal if status in (0, 400) and not request.partial else None
+    if status != 400:
+        return refusal
+    about_cache = "cache" in text_of(response.error).lower()
+    recorded = Refusal(400, "The recorded error is about the cache.") if about_cache else None
+    return refusal or lost_reasoning(request) or recorded
+
+
+def _has_counters(route: Route, response: Response) -> bool:
+    """Gemini leaves out a count of 0. In the other formats a missing count is unknown."""
+    return route.format == "gemini" or "cache" in text_of(response.usage).lower()
+
+
+def _with_assumed_markers(request: ModelRequest) -> ModelRequest:
+    """Where a log drops markers, the client is taken to have marked its head and its last block."""
+    prompt, rules = request.prompt, request.rules
+    if "markers" not in request.unrecorded or rules.entries != "markers":
+        return request
+    ends = {prompt.start_of(Section.HISTORY), last_markable(prompt)}
+    return replace(request, prompt=marked_at(prompt, ends, rules))
