@@ -1,10 +1,12 @@
 """The gate: what a project tolerates, and the verdicts that follow from it.
 
-Concluding twice changes nothing, so a trace may pass its own gate first and the project's after.
+Concluding twice changes nothing, so a scenario may pass its own gate before the project's.
 """
 
 import json
+import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -31,6 +33,8 @@ class Accepted(msgspec.Struct, frozen=True):
     """It also covers all that lies inside: `system` covers `system[0].text`."""
     scenario: str | None = None
     """A scenario's name or, for a trace that plays none, the end of its file's path."""
+    cause_id: str | None = None
+    """Without it, the entry excuses one cause at each place: the one that breaks least often."""
 
     def __post_init__(self) -> None:
         check_names([self.code], CODES, "finding code")
@@ -44,9 +48,9 @@ class Accepted(msgspec.Struct, frozen=True):
         return self.scenario is None or _fits(name, "(.*/)?", self.scenario, "")
 
     def covers(self, finding: Finding) -> bool:
-        return finding.code == self.code and (
-            self.path is None or _fits(finding.path or "", "", self.path, r"([.\[].*)?")
-        )
+        if finding.code != self.code or self.cause_id not in (None, finding.cause_id):
+            return False
+        return self.path is None or _fits(finding.path or "", "", self.path, r"([.\[].*)?")
 
 
 class Gate(msgspec.Struct, frozen=True):
@@ -54,16 +58,27 @@ class Gate(msgspec.Struct, frozen=True):
     min_cached_share: float | None = None
     """Tokens read over all prompt tokens, from 0 to 1, which each trace must reach."""
     fail_on: Severity = "error"
+    max_lost_share: float | None = None
+    max_lost_usd: float | None = None
+    """With either, a trace's losses fail it only if together they are above a limit."""
 
     def __post_init__(self) -> None:
-        if self.min_cached_share is not None and not 0 <= self.min_cached_share <= 1:
-            raise InputError(
-                f"min_cached_share is {self.min_cached_share:g}, but a share lies between 0 and 1:"
-                " write 80% as 0.8"
-            )
+        for name in ("min_cached_share", "max_lost_share"):
+            if (share := getattr(self, name)) is not None and not 0 <= share <= 1:
+                raise InputError(
+                    f"{name} is {share:g}, but a share lies between 0 and 1: write 80% as 0.8"
+                )
+        if self.max_lost_usd is not None and not self.max_lost_usd >= 0:
+            raise InputError(f"max_lost_usd is {self.max_lost_usd:g}, but it cannot be below 0")
+
+    def fails(self, finding: Finding) -> bool:
+        severe = SEVERITIES.index(finding.severity) <= SEVERITIES.index(self.fail_on)
+        return severe and not finding.accepted
 
 
 DEFAULT_GATE = Gate()
+_UNPRICED = ("request-refused", "read-missing", "usage-altered")
+"""Findings that are wrong whatever they cost."""
 
 
 def accept_entry(finding: Finding) -> str:
@@ -81,25 +96,73 @@ def accept_entry(finding: Finding) -> str:
     return "\n".join(["[[accept]]", *lines])
 
 
-def conclude(traces: Sequence[TraceResult], gate: Gate = DEFAULT_GATE) -> Result:
-    """The result, with every verdict set. The traces passed in are left as they are."""
-    gated = [mark_accepted(_with_share_checked(trace, gate), gate.accept) for trace in traces]
+def conclude(
+    traces: Sequence[TraceResult], gate: Gate = DEFAULT_GATE, optional: Sequence[Accepted] = ()
+) -> Result:
+    """The result, with every verdict set. The traces passed in are left as they are.
+
+    The `optional` breaks are accepted as the gate's are, but need not occur.
+    """
+    accept = (*gate.accept, *optional)
+    gated = [mark_accepted(_with_share_checked(trace, gate), accept) for trace in traces]
+    gated = [_with_cost_checked(trace, gate) for trace in gated]
     for accepted in gate.accept:
         _check_occurs(accepted, gated)
     for trace in gated:
-        trace.verdict = _trace_verdict(trace, gate.fail_on)
+        trace.verdict = _trace_verdict(trace, gate)
     return Result(verdict=_run_verdict(gated), traces=gated)
 
 
 def mark_accepted(trace: TraceResult, accept: Iterable[Accepted]) -> TraceResult:
     """A copy with the accepted findings marked. It does not ask that each break occurs."""
+    reasons: dict[int, str] = {}
     applicable = [accepted for accepted in accept if accepted.applies_to(trace)]
+    # An entry that names its cause goes first, so that one which does not is left for another.
+    for accepted in sorted(applicable, key=lambda accepted: accepted.cause_id is None):
+        covered = {
+            number: finding
+            for number, finding in enumerate(trace.findings)
+            if accepted.covers(finding) and number not in reasons
+        }
+        reasons |= dict.fromkeys(_rarest_causes(covered), accepted.reason)
+    findings = [
+        replace(finding, accepted=reasons.get(number, finding.accepted))
+        for number, finding in enumerate(trace.findings)
+    ]
+    return replace(trace, findings=findings)
 
-    def excused(finding: Finding) -> Finding:
-        reasons = (accepted.reason for accepted in applicable if accepted.covers(finding))
-        return replace(finding, accepted=next(reasons, finding.accepted))
 
-    return replace(trace, findings=[excused(finding) for finding in trace.findings])
+def _rarest_causes(findings: dict[int, Finding]) -> list[int]:
+    """The numbers of the findings whose cause hit the fewest requests among those at its path."""
+    causes_at: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+    for finding in findings.values():
+        causes_at[finding.path][finding.cause_id] += len(finding.requests)
+    rarest = {path: min(causes, key=causes.__getitem__) for path, causes in causes_at.items()}
+    return [n for n, finding in findings.items() if finding.cause_id == rarest[finding.path]]
+
+
+def _with_cost_checked(trace: TraceResult, gate: Gate) -> TraceResult:
+    """Losses that stay within every limit on cost are accepted. An unknown price is not within."""
+
+    def is_loss(finding: Finding) -> bool:
+        return gate.fails(finding) and bool(finding.requests) and finding.code not in _UNPRICED
+
+    losses = list(filter(is_loss, trace.findings))
+    limits = []
+    if gate.max_lost_share is not None:
+        if sum(loss.tokens_lost for loss in losses) > gate.max_lost_share * trace.tokens.total:
+            return trace
+        limits.append(f"{gate.max_lost_share * 100:g}% of the prompt tokens")
+    if gate.max_lost_usd is not None:
+        usd = [math.inf if loss.usd_lost is None else loss.usd_lost for loss in losses]
+        if sum(usd) > gate.max_lost_usd:
+            return trace
+        limits.append(f"${gate.max_lost_usd:g}")
+    if not limits:
+        return trace
+    reason = f"The losses are within the gate's limit of {' and '.join(limits)}."
+    findings = [replace(f, accepted=reason) if is_loss(f) else f for f in trace.findings]
+    return replace(trace, findings=findings)
 
 
 def _with_share_checked(trace: TraceResult, gate: Gate) -> TraceResult:
@@ -107,7 +170,7 @@ def _with_share_checked(trace: TraceResult, gate: Gate) -> TraceResult:
         return trace
     served = [request for request in trace.requests if not request.refused]
     # The provider's word counts for more than ours, but the two are never added up.
-    label, usages = "reported", [request.reported for request in served if request.reported]
+    label, usages = "reported", [one.reported for one in served if one.reported and one.counted]
     if len(usages) < len(served):
         label, usages = "predicted", [request.predicted for request in served]
     read, total = sum(usage.read for usage in usages), sum(usage.total for usage in usages)
@@ -123,6 +186,11 @@ def _with_share_checked(trace: TraceResult, gate: Gate) -> TraceResult:
 def _check_occurs(accepted: Accepted, traces: list[TraceResult]) -> None:
     """Fail the first trace that could have shown the break, if none of them does."""
     scope = {at: trace for at, trace in enumerate(traces) if accepted.applies_to(trace)}
+    if traces and not scope:
+        remark = (
+            f"The accepted {accepted.code} is for {accepted.scenario!r}, which is not in this run."
+        )
+        traces[0] = replace(traces[0], remarks=list(dict.fromkeys([*traces[0].remarks, remark])))
     # A trace that was cut short may have been about to show it.
     if any(trace.problem or any(map(accepted.covers, trace.findings)) for trace in scope.values()):
         return
@@ -144,11 +212,10 @@ def _with_finding(
     return replace(trace, findings=[*trace.findings, finding])
 
 
-def _trace_verdict(trace: TraceResult, fail_on: Severity) -> Verdict:
+def _trace_verdict(trace: TraceResult, gate: Gate) -> Verdict:
     if trace.problem:
         return "inconclusive"
-    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
-    if any(finding.severity in failing and not finding.accepted for finding in trace.findings):
+    if any(map(gate.fails, trace.findings)):
         return "fail"  # Also where the scenario's own step had no effect.
     return "pass" if trace.compared and not trace.not_run else "inconclusive"
 

@@ -52,6 +52,8 @@ class RequestResult(Struct, kw_only=True):
     provider: str
     predicted: Usage
     reported: Usage | None = None
+    counted: bool = True
+    """False where the reported usage has no cache counters, so that its read of 0 says nothing."""
     ts: float | None = None
     parent: int | None = None
     """The index of the request before it in its conversation."""
@@ -131,3 +133,5 @@ class Result(Struct, kw_only=True):
     schema: int = 1
     verdict: Verdict
     traces: list[TraceResult]
+    redacted: bool = False
+    """Prompt text has been taken out."""
