@@ -11,6 +11,8 @@ from cacheproof.reports.layout.escape import visible
 
 _COLOURS = {
     "pass": "green",
+    "forced": "green",
+    "limit": "cyan",
     "accepted": "cyan",
     "fail": "red",
     "error": "red",
@@ -18,6 +20,7 @@ _COLOURS = {
     "warning": "yellow",
     "note": "blue",
 }
+_LEAST_ROOM = 20
 
 
 class Screen(Struct, frozen=True, kw_only=True):
@@ -38,12 +41,18 @@ class Screen(Struct, frozen=True, kw_only=True):
             text, fg=_COLOURS.get(tone), bold=tone == "strong" or None, dim=tone == "faint" or None
         )
 
-    def wrap(self, text: str, lead: str = "") -> list[str]:
-        """`text` after `lead`, with further lines hanging under its start."""
-        indent = " " * columns(lead)
-        room = max(self.width - len(indent), 20)
-        lines = textwrap.wrap(self.safe(text), room, break_on_hyphens=False) or [""]
-        return [(lead + lines[0]).rstrip(), *(indent + line for line in lines[1:])]
+    def wrap(self, text: str, lead: str = "", indent: int | None = None) -> list[str]:
+        """`text` after `lead`. Further lines hang under its start, unless `indent` is given."""
+        start = columns(lead)
+        hang = start if indent is None else indent
+        first, *rest = textwrap.wrap(
+            self.safe(text),
+            max(self.width, start + _LEAST_ROOM),
+            initial_indent=" " * start,
+            subsequent_indent=" " * hang,
+            break_on_hyphens=False,
+        ) or [""]
+        return [(lead + first[start:]).rstrip(), *rest]
 
 
 PLAIN = Screen()

@@ -7,13 +7,17 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from cacheproof.reports.layout import figures
 from cacheproof.reports.layout.escape import visible
-from cacheproof.reports.result import summary
 
 
-def render_page(template: str, **context: object) -> str:
-    """Fill a template that extends `base.html`. Every string comes out as text, never as markup."""
-    script = (files("cacheproof.reports") / "templates/page.js").read_text("utf-8")
+def render_page(template: str, script: str | None = None, **context: object) -> str:
+    """Fill a template that extends `base.html`. Every string comes out as text, never as markup.
+
+    `script` names a file of the templates' folder that runs after `page.js`.
+    """
+    folder = files("cacheproof.reports") / "templates"
+    code = "\n".join((folder / name).read_text("utf-8") for name in ("page.js", script) if name)
     environment = Environment(
         loader=PackageLoader("cacheproof.reports"),
         autoescape=True,
@@ -23,10 +27,10 @@ def render_page(template: str, **context: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["thousands"] = "{:,}".format
+    environment.filters |= {"thousands": "{:,}".format, "dollars": figures.dollars}
     environment.globals |= {
-        "summary": summary,
-        "script": Markup(script),
-        "script_hash": Markup(b64encode(sha256(script.encode()).digest()).decode()),
+        "figures": figures,
+        "script": Markup(code),
+        "script_hash": Markup(b64encode(sha256(code.encode()).digest()).decode()),
     }
     return environment.get_template(template).render(context)

@@ -1,12 +1,13 @@
 """GitHub Actions annotations: the workflow commands that put findings on a run's page."""
 
 import os.path
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from cacheproof.conformance.result import Finding, Result, TraceResult
+from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.reports.layout.escape import visible
-from cacheproof.reports.result import summary
-from cacheproof.reports.result.folding import folded
+from cacheproof.reports.result import findings, summary, verdict
+from cacheproof.reports.result.costs import finding_rank
+from cacheproof.reports.result.findings import ListedFinding
 
 MAX_PER_LEVEL = 10
 """GitHub shows no more than this for a step."""
@@ -16,14 +17,17 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def render(result: Result) -> str:
-    levels: dict[str, list[str]] = {"error": [], "warning": []}
+    title = f"cacheproof: {summary.VERDICTS[result.verdict]}"
+    overall = _command(verdict.sentences(result), title=title)
+    levels: dict[str, list[str]] = {"error": [], "warning": [], "notice": []}
     if result.verdict != "pass":
-        title = f"cacheproof: {summary.VERDICTS[result.verdict]}"
-        levels["error"].append(_command([summary.headline(result)], title=title))
+        levels["error"].append(overall)
+    elif verdict.totals(result) or verdict.unseen(result.traces):
+        levels["notice"].append(overall)
     # Where there are too many to show, each kind of failure comes before the repeats of any.
-    first = summary.featured(result.traces, MAX_PER_LEVEL - 1)
-    for trace in [*first, *summary.others(result.traces, first)]:
-        for level, command in _annotations(trace):
+    featured = summary.featured(result.traces, MAX_PER_LEVEL - 1)
+    for traces in (featured, summary.others(result.traces, featured)):
+        for level, command in _annotations(traces):
             levels[level].append(command)
     return "".join(
         f"::{level} {command}\n"
@@ -32,23 +36,37 @@ def render(result: Result) -> str:
     )
 
 
-def _annotations(trace: TraceResult) -> Iterator[tuple[str, str]]:
-    file = {"file": trace.source} if os.path.isfile(trace.source) else {}  # noqa: PTH113
-    if summary.needs_attention(trace) and (why := summary.why_undecided(trace)):
-        lines = [summary.title(trace), *why.splitlines()]
-        yield "error", _command(lines, title="cacheproof: no verdict", **file)
-    codes = summary.open_codes(trace)
-    for finding in folded(trace.findings):
-        if finding.code in codes and not finding.accepted:
-            command = _command(_told(finding, trace), title=f"cacheproof: {finding.code}", **file)
-            yield "error" if finding.severity == "error" else "warning", command
+def _annotations(traces: Sequence[TraceResult]) -> Iterator[tuple[str, str]]:
+    """Levels and commands: the traces that have no verdict, then the dearest findings."""
+    found = []
+    for trace in traces:
+        if summary.needs_attention(trace) and (why := summary.why_undecided(trace)):
+            lines = [summary.title(trace), *why.splitlines()]
+            yield "error", _command(lines, title="cacheproof: no verdict", **_file(trace))
+        codes = summary.open_codes(trace)
+        for item in findings.listed(trace):
+            if item.finding.code in codes and not item.finding.accepted:
+                found.append((item, trace))
+    # A cause that has been told must not crowd out another.
+    found.sort(key=lambda pair: (bool(pair[0].same_cause_as), finding_rank(pair[0].finding)))
+    for item, trace in found:
+        level = "error" if item.finding.severity == "error" else "warning"
+        title = f"cacheproof: {item.finding.code}"
+        yield level, _command(_told(item, trace), title=title, **_file(trace))
 
 
-def _told(finding: Finding, trace: TraceResult) -> list[str]:
-    place = finding.path and finding.path + summary.offset(finding)
-    where = [summary.title(trace), summary.which_requests(finding), place]
-    said = {"before": finding.before, "after": finding.after} | summary.facts(finding)
-    return [", ".join(filter(None, where)), *(f"{k}: {text}" for k, text in said.items() if text)]
+def _file(trace: TraceResult) -> dict[str, str]:
+    return {"file": trace.source} if os.path.isfile(trace.source) else {}  # noqa: PTH113
+
+
+def _told(item: ListedFinding, trace: TraceResult) -> list[str]:
+    finding = item.finding
+    place = finding.path and finding.path + findings.offset(finding)
+    where = [summary.title(trace), findings.which_requests(finding), place]
+    said = [
+        f"{label}: {text or '(nothing)'}" for label, text in (item.excerpts | item.facts).items()
+    ]
+    return [", ".join(filter(None, where)), *said]
 
 
 def _command(lines: list[str], **properties: str) -> str:

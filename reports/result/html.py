@@ -1,86 +1,69 @@
-"""The result as a page: the conformance matrix, and a timeline for each thread."""
+"""The result as a page: the verdict, the conformance matrix, and every trace, the dearest first."""
 
 import re
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from msgspec import Struct
-
-from cacheproof.conformance.result import Finding, RequestResult, Result, TraceResult
+from cacheproof.conformance.result import Result, TraceResult
+from cacheproof.reports.layout.figures import count
 from cacheproof.reports.layout.html_shell import render_page
-from cacheproof.reports.result import summary
-from cacheproof.reports.result.folding import folded
-from cacheproof.reports.result.tables import LONG_WAIT_S
+from cacheproof.reports.result import costs, findings, scenarios, summary, timeline, tokens, verdict
+from cacheproof.reports.result.findings import ListedFinding
 
-MAX_TRACES = 60
-MAX_ROWS = 500
-EXPIRY = "cache-expired"
+MAX_LINKED = 3
 
 
-class Bar(Struct):
-    request: RequestResult
-    findings: list[int]
-    """The request's findings, by their number in the trace."""
-    standing: str
-    """That of its worst finding, if it has any."""
-    wait: str
-    """The wait before it, if that was long or cost the cache."""
-    expired: bool
-
-
-class Timeline(Struct):
-    trace: TraceResult
-    findings: list[Finding]
-    threads: dict[str, list[Bar]]
-    tallest: int
-    """The largest prompt, which sets one scale for all threads."""
-
-
-def render(result: Result, *, verbose: bool = False) -> str:
-    traces = result.traces
-    few = verbose or len(traces) <= MAX_TRACES
-    detailed = traces if few else summary.featured(traces, MAX_TRACES)
-    detailed = sorted(detailed, key=summary.needs_attention, reverse=True)
-    rest = summary.others(traces, detailed)
-    matrix = summary.matrix_of(traces)
-    gridded = list(matrix.cells.values()) if matrix and len(matrix.subjects) > 1 else []
-    listable = summary.others(traces, gridded) if matrix or len(traces) > 1 else []
-    listed = listable if verbose else summary.most_eventful(listable, MAX_ROWS)
-    anchors = {id(trace): f"trace-{number}" for number, trace in enumerate(detailed, 1)}
+def render(result: Result) -> str:
+    # An address follows the order of the input, so that it does not move with the prices.
+    numbers = {id(trace): number for number, trace in enumerate(result.traces, 1)}
+    matrix = summary.matrix_of(result.traces)
     return render_page(
         "result.html",
+        script="result.js",
         result=result,
-        requests=[request for trace in traces for request in trace.requests],
+        traces=summary.dearest_first(result.traces),
+        requests=[request for trace in result.traces for request in trace.requests],
+        outcomes=Counter(map(summary.outcome, result.traces)),
         matrix=matrix,
-        listed=listed,
-        unlisted=len(listable) - len(listed),
-        excuses=summary.excuses(summary.others(traces, listed) if gridded else rest),
-        timelines=[_timeline(trace, verbose) for trace in detailed],
-        remarks=summary.remarks(rest),
-        hidden=sum(map(summary.needs_attention, rest)),
-        anchor=lambda trace: anchors.get(id(trace)),
+        gridded=matrix and len(matrix.subjects) > 1,
+        dearest=_dearest(result.traces),
+        source=_source(result.traces),
+        folder=summary.common_folder(result.traces),
+        address=lambda trace: f"trace-{numbers[id(trace)]}",
         word_diff=_word_diff,
+        costs=costs,
+        findings=findings,
+        scenarios=scenarios,
+        summary=summary,
+        timeline=timeline,
+        tokens=tokens,
+        verdict=verdict,
     )
 
 
-def _timeline(trace: TraceResult, verbose: bool) -> Timeline:
-    findings = folded(trace.findings, verbose=verbose)
-    numbers: dict[int, list[int]] = defaultdict(list)
-    for number, finding in enumerate(findings, 1):
-        for index in finding.requests:
-            numbers[index].append(number)
-    threads: dict[str, list[Bar]] = defaultdict(list)
-    for request in trace.requests:
-        own = [findings[number - 1] for number in numbers[request.index]]
-        expired = any(finding.code == EXPIRY for finding in own)
-        wait_s = request.wait_s or 0
-        wait = summary.duration(wait_s) if expired or wait_s >= LONG_WAIT_S else ""
-        standing = summary.standing(own[0]) if own else ""
-        threads[request.thread].append(
-            Bar(request, numbers[request.index], standing, wait, expired)
-        )
-    totals = [usage.total for r in trace.requests for usage in (r.predicted, r.reported) if usage]
-    return Timeline(trace, findings, threads, max([1, *totals]))
+def _dearest(traces: Sequence[TraceResult]) -> list[tuple[TraceResult, ListedFinding]]:
+    """The errors and warnings that the head of the page links to."""
+    found = [
+        (trace, item)
+        for trace in traces
+        for item in findings.listed(trace)
+        if costs.counts(item.finding) and not item.same_cause_as
+    ]
+    return sorted(found, key=lambda pair: costs.finding_rank(pair[1].finding))[:MAX_LINKED]
+
+
+def _source(traces: Sequence[TraceResult]) -> str:
+    """What was judged, in a few words."""
+    if len(traces) < 2:
+        return summary.title(traces[0]) if traces else "no traces"
+    if matrix := summary.matrix_of(traces):
+        subjects = matrix.subjects
+        players = subjects[0] if len(subjects) == 1 else count(len(subjects), "subject")
+        return f"{count(len(matrix.scenarios), 'scenario')}, played by {players}"
+    if folder := summary.common_folder(traces):
+        return f"{count(len(traces), 'trace')} in {folder}"
+    return f"{traces[0].source} and {count(len(traces) - 1, 'more trace')}"
 
 
 def _word_diff(before: str, after: str) -> list[tuple[bool, str, str]]:

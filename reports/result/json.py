@@ -1,15 +1,26 @@
 """The result record itself, for programs."""
 
 import msgspec
+from msgspec.structs import asdict, replace
 
-from cacheproof.conformance.result import Result
+from cacheproof.conformance.result import Result, TraceResult
+from cacheproof.reports.result import costs, summary
 
 
 def render(result: Result) -> str:
-    # A file's name need not be valid Unicode, and JSON must be.
-    traces = [
-        msgspec.structs.replace(trace, source=trace.source.encode(errors="replace").decode())
-        for trace in result.traces
-    ]
-    record = msgspec.structs.replace(result, traces=traces)
+    lost = costs.total_loss(result.traces)
+    record = asdict(result) | {
+        "traces": [_trace(trace) for trace in result.traces],
+        "total": {
+            "tokens_lost": lost.tokens,
+            "usd_lost": lost.usd,
+            "saves_usd": costs.total_saving(result.traces),
+        },
+    }
     return msgspec.json.format(msgspec.json.encode(record)).decode() + "\n"
+
+
+def _trace(trace: TraceResult) -> TraceResult:
+    # A file's name need not be valid Unicode, and JSON must be.
+    source = trace.source.encode(errors="replace").decode()
+    return replace(trace, source=source, findings=summary.ranked(trace.findings))

@@ -2,21 +2,23 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from msgspec.structs import replace
+
 from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.reports.layout.escape import visible
-from cacheproof.reports.result import summary, terminal
+from cacheproof.reports.result import summary, terminal, verdict
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render(result: Result) -> str:
     suites: dict[str, list[Element]] = {}
-    for trace in result.traces:
-        suites.setdefault(trace.subject or "cacheproof", []).append(_case(trace))
+    for trace in summary.dearest_first(result.traces):
+        suites.setdefault(trace.subject or "cacheproof", []).append(_case(trace, result))
     if result.verdict == "inconclusive" and not any(map(summary.needs_attention, result.traces)):
         # Readers show a file of skipped cases, or of none, as green.
         case = Element("testcase", classname="cacheproof", name="something was compared")
-        SubElement(case, "error", message=summary.headline(result))
+        SubElement(case, "error", message=verdict.headline(result))
         suites.setdefault("cacheproof", []).append(case)
     root = Element("testsuites", name="cacheproof")
     for name, cases in suites.items():
@@ -25,11 +27,12 @@ def render(result: Result) -> str:
         group.set("tests", str(len(group.findall(".//testcase"))))
         for attribute, tag in _COUNTED.items():
             group.set(attribute, str(len(group.findall(f".//{tag}"))))
+    SubElement(root[0], "system-out").text = "\n".join(terminal.verdict_lines(result))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _case(trace: TraceResult) -> Element:
+def _case(trace: TraceResult, result: Result) -> Element:
     name = visible(trace.scenario or trace.source)
     case = Element("testcase", classname=visible(trace.subject or "cacheproof"), name=name)
     gist = visible(summary.gist(trace))
@@ -38,9 +41,9 @@ def _case(trace: TraceResult) -> Element:
     elif trace.verdict == "inconclusive":
         SubElement(case, "skipped", message=gist)
         return case
-    elif trace.findings or trace.remarks:
+    elif trace.findings or trace.remarks or verdict.unseen([trace]):
         told = SubElement(case, "system-out")
     else:
         return case
-    told.text = terminal.render(Result(verdict=trace.verdict, traces=[trace]))
+    told.text = terminal.render(replace(result, verdict=trace.verdict, traces=[trace]))
     return case

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
-from cacheproof.conformance.result import Finding, Result, TraceResult
+from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.reports.layout.escape import visible
+from cacheproof.reports.layout.figures import cached_share, count
 from cacheproof.reports.layout.markdown import code as code
 from cacheproof.reports.layout.markdown import prose as prose
 from cacheproof.reports.layout.markdown import table as table
-from cacheproof.reports.result import summary
-from cacheproof.reports.result.folding import folded
+from cacheproof.reports.result import costs, findings, scenarios, summary, tokens, verdict
+from cacheproof.reports.result.findings import ListedFinding
 from cacheproof.reports.result.summary import Matrix, Outcome
 
 # GitHub drops a job summary of more than 1 MiB.
 MAX_TRACES = 20
-MAX_FINDINGS = 10
+MAX_CAUSES = 10
 MAX_ROWS = 100
 
 MARKS: dict[Outcome, str] = {
     "pass": "\N{WHITE HEAVY CHECK MARK}",
+    "control": "\N{MEDIUM WHITE CIRCLE}",
+    "limit": "\N{LARGE ORANGE DIAMOND}",
     "accepted": "\N{LARGE BLUE DIAMOND}",
     "fail": "\N{CROSS MARK}",
     "inconclusive": "\N{WHITE QUESTION MARK ORNAMENT}",
@@ -27,88 +30,125 @@ MARKS: dict[Outcome, str] = {
 
 def render(result: Result, *, verbose: bool = False) -> str:
     traces = result.traces
-    detailed = traces if verbose else summary.featured(traces, MAX_TRACES)
+    detailed = summary.dearest_first(traces) if verbose else summary.featured(traces, MAX_TRACES)
     rest = summary.others(traces, detailed)
     parts = [f"## {MARKS[result.verdict]} cacheproof: {summary.VERDICTS[result.verdict]}"]
-    parts.append(prose(summary.headline(result)))
+    parts += map(prose, verdict.sentences(result))
     matrix = summary.matrix_of(traces)
     if matrix and len(matrix.subjects) > 1:
-        parts += _grid(matrix)
-        parts += _listing([t for t in traces if not (t.scenario and t.subject)], verbose)
+        parts += _matrix(matrix)
+        parts += _listing([trace for trace in traces if not summary.is_case(trace)], verbose)
     else:
         parts += [f"Scenarios played by {code(matrix.subjects[0])}:"] if matrix else []
         parts += _listing(traces, verbose)
-    if excuses := list(summary.excuses(rest).items())[:MAX_ROWS]:
-        rows = [[code(a), prose(b), prose(c), f"{n:,}"] for (a, b, c), n in excuses]
-        parts.append(table(["Accepted or not run", "What", "Reason", "Cases"], rows, numbers=1))
+    if len(traces) > 1:
+        parts += _excuses(traces)
     for trace in detailed:
         parts += _trace(trace, verbose)
-    parts += [f"Remark: {prose(remark)}" for remark in summary.remarks(rest)[:MAX_ROWS]]
+    for remark in summary.remarks(rest)[:MAX_ROWS]:
+        parts += _quoting("Remark:", remark)
     if hidden := sum(map(summary.needs_attention, rest)):
         parts.append(f"{hidden:,} more did not pass. `--verbose` shows them all.")
     return "\n\n".join(parts) + "\n"
 
 
+def _outcome(outcome: Outcome) -> str:
+    return f"{MARKS[outcome]} {summary.OUTCOMES[outcome]}"
+
+
 def _listing(traces: Sequence[TraceResult], verbose: bool) -> Iterator[str]:
-    listed = traces if verbose else summary.most_eventful(traces, MAX_ROWS)
-    beside = any(summary.reported(trace.requests) for trace in listed)
-
-    def row(trace: TraceResult) -> list[str]:
-        outcome = summary.outcome(trace)
-        reported = summary.reported(trace.requests)
-        return [
-            code(trace.scenario or trace.source),
-            f"{MARKS[outcome]} {summary.OUTCOMES[outcome]}",
-            prose(summary.gist(trace)),
-            f"{len(trace.requests):,}",
-            summary.cached_share(summary.predicted(trace.requests)),
-            *[summary.cached_share(reported) if reported else "-"] * beside,
-        ]
-
+    listed = summary.most_eventful(traces, len(traces) if verbose else MAX_ROWS)
     if listed:
-        heading = ["Scenario" if traces[0].scenario else "Trace", "Outcome", "Why", "Requests"]
-        heading += ["Cached (predicted)", *["Cached (reported)"] * beside]
-        yield table(heading, map(row, listed), numbers=2 + beside)
+        columns = {
+            "Scenario" if traces[0].scenario else "Trace": [
+                code(trace.scenario or trace.source) for trace in listed
+            ],
+            "Outcome": [_outcome(summary.outcome(trace)) for trace in listed],
+            "Why": [prose(summary.gist(trace)) for trace in listed],
+            "Lost": [prose(costs.total_loss([trace]).price) for trace in listed],
+            "Requests": [f"{len(trace.requests):,}" for trace in listed],
+            "Cached (predicted)": [cached_share(tokens.predicted(t.requests)) for t in listed],
+        }
+        if any(tokens.reported(trace.requests) for trace in listed):
+            columns["Cached (reported)"] = [tokens.reported_share(t.requests) for t in listed]
+        yield table(list(columns), zip(*columns.values(), strict=True), numbers=len(columns) - 3)
     if hidden := len(traces) - len(listed):
-        yield f"`--verbose` lists {summary.count(hidden, 'more trace')}."
+        yield f"`--verbose` lists {count(hidden, 'more trace')}."
 
 
-def _grid(matrix: Matrix) -> Iterator[str]:
-    def row(scenario: str) -> list[str]:
-        cells = (matrix.cells.get((scenario, subject)) for subject in matrix.subjects)
-        return [code(scenario), *(MARKS[summary.outcome(cell)] if cell else "" for cell in cells)]
+def _matrix(matrix: Matrix) -> Iterator[str]:
+    def row(subject: str) -> list[str]:
+        cells = (matrix.cells.get((scenario, subject)) for scenario in matrix.scenarios)
+        return [code(subject), *(MARKS[summary.outcome(cell)] if cell else "" for cell in cells)]
 
-    yield table(["Scenario", *map(code, matrix.subjects)], map(row, matrix.scenarios))
-    legend = ", ".join(f"{MARKS[key]} {word}" for key, word in summary.OUTCOMES.items())
-    yield f"{legend}. A blank: the scenario does not apply."
+    rows = (
+        [code(line.scenario), _outcome(line.outcome), prose(line.why), line.passed]
+        for line in scenarios.lines(matrix)
+    )
+    yield table(["Scenario", "Outcome", "Why", "Pass"], rows, numbers=1)
+    yield "<details><summary>Every case</summary>"
+    yield table(["Subject", *map(code, matrix.scenarios)], map(row, matrix.subjects))
+    yield f"{', '.join(map(_outcome, summary.OUTCOMES))}. A blank: the scenario does not apply."
+    yield "</details>"
+
+
+def _excuses(traces: Sequence[TraceResult]) -> Iterator[str]:
+    rows = [
+        [scenarios.EXCUSES[e.kind], code(e.name), *map(prose, (e.reason, e.whose, e.loss.price))]
+        for e in scenarios.excuses(traces)[:MAX_ROWS]
+    ]
+    if rows:
+        yield table(["Excused as", "What", "Reason", "Where", "Cost"], rows, numbers=1)
 
 
 def _trace(trace: TraceResult, verbose: bool) -> Iterator[str]:
-    findings = folded(trace.findings, verbose=verbose)
-    shown = findings if verbose else findings[:MAX_FINDINGS]
+    items = findings.listed(trace)
+    shown = items if verbose else findings.first_causes(items, MAX_CAUSES)
     why = summary.why_undecided(trace)
-    if findings or why or trace.remarks:
+    if items or why or trace.remarks:
         yield f"### {code(summary.title(trace))}"
-    for finding in shown:
-        yield from _finding(finding)
-    if hidden := len(findings) - len(shown):
-        yield f"`--verbose` shows {summary.count(hidden, 'more finding')}."
-    yield from (f"Remark: {prose(remark)}" for remark in trace.remarks)
+    for item in shown:
+        yield from _finding(item)
+    if hidden := len(items) - len(shown):
+        yield f"`--verbose` shows {count(hidden, 'more finding')}."
+    for remark in trace.remarks:
+        yield from _quoting("Remark:", remark)
     if why:
-        first, *more = why.splitlines()
-        yield f"**{summary.OUTCOMES[summary.outcome(trace)].capitalize()}:** {prose(first)}"
-        if more:
-            yield "\n".join(["```", *(f"| {visible(line)}" for line in more), "```"])
+        yield from _quoting(f"**{summary.OUTCOMES[summary.outcome(trace)].capitalize()}:**", why)
 
 
-def _finding(finding: Finding) -> Iterator[str]:
-    requests = summary.which_requests(finding)
-    where = f" in {requests}" if requests else ""
-    where += f" at {code(finding.path)}{summary.offset(finding)}" if finding.path else ""
-    yield f"**{summary.standing(finding)}** {code(finding.code)}{where}"
-    # Each excerpt is one line behind a sign, so it cannot close the fence.
-    excerpts = (("-", finding.before), ("+", finding.after))
-    if lines := [f"{sign} {visible(excerpt)}" for sign, excerpt in excerpts if excerpt]:
-        yield "\n".join(["```diff", *lines, "```"])
-    if facts := summary.facts(finding):
-        yield "\n".join(f"- {label.capitalize()}: {prose(text)}" for label, text in facts.items())
+def _quoting(lead: str, text: str) -> Iterator[str]:
+    """Our own first line, and below it the lines that it quotes."""
+    first, *quoted = text.rstrip().split("\n")
+    yield f"{lead} {prose(first)}"
+    if quoted:
+        yield _block("", [f"| {line}" for line in quoted])
+
+
+def _finding(item: ListedFinding) -> Iterator[str]:
+    finding = item.finding
+    heading = f"**\\[{item.number}\\] {summary.standing(finding)}** {code(finding.code)}"
+    if requests := findings.which_requests(finding):
+        heading += f" in {requests}"
+    if finding.path:
+        heading += f" at {code(finding.path)}{findings.offset(finding)}"
+    if item.same_cause_as:
+        lost = prose(costs.loss([finding]).phrase)
+        yield f"{heading}, as \\[{item.same_cause_as}\\]" + (lost and f": {lost}")
+        return
+    yield heading
+    if item.excerpts:
+        signed = zip("-+", item.excerpts.items(), strict=True)
+        yield _block(
+            "diff", [f"{sign} {label:7} {text or '(nothing)'}" for sign, (label, text) in signed]
+        )
+    if item.facts:
+        yield "\n".join(f"- {key.capitalize()}: {prose(text)}" for key, text in item.facts.items())
+    if item.accept:
+        yield findings.ACCEPT_HINT
+        yield _block("toml", item.accept.split("\n"))
+
+
+def _block(language: str, lines: Sequence[str]) -> str:
+    """Each line must start with text of ours, so that it cannot close the fence."""
+    return "\n".join([f"```{language}", *map(visible, lines), "```"])

@@ -20,8 +20,13 @@ _PUBLIC_START = re.compile(
 )
 
 
+class RedactedResult(Result, kw_only=True):
+    redacted: bool = True
+
+
 def redact(result: Result) -> Result:
-    return replace(result, traces=[_redact_trace(trace) for trace in result.traces])
+    traces = [_redact_trace(trace) for trace in result.traces]
+    return RedactedResult(verdict=result.verdict, traces=traces)
 
 
 def redact_finding(finding: Finding) -> Finding:
@@ -39,6 +44,17 @@ def redact_path(path: str) -> str:
 
 
 def _redact_trace(trace: TraceResult) -> TraceResult:
-    # After its first line, a problem may quote what the program under test printed.
-    problem = trace.problem and trace.problem.strip().partition("\n")[0]
-    return replace(trace, problem=problem, findings=[redact_finding(f) for f in trace.findings])
+    return replace(
+        trace,
+        findings=[redact_finding(finding) for finding in trace.findings],
+        problem=trace.problem and _own_words(trace.problem),
+        not_run=trace.not_run and _own_words(trace.not_run),
+        remarks=[_own_words(remark) for remark in trace.remarks],
+        unseen=[_own_words(clause) for clause in trace.unseen],
+    )
+
+
+def _own_words(message: str) -> str:
+    """A message quotes others only after its first line, and names a tool only after `--call`."""
+    first_line = message.strip().partition("\n")[0]
+    return re.sub(r"--call \S*\w", "--call TOOL", first_line)

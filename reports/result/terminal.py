@@ -2,24 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from cacheproof.conformance.result import Finding, Result, TraceResult
 from cacheproof.reports.layout.console import PLAIN, Screen, clip, clip_start, columns
 from cacheproof.reports.layout.escape import defused
-from cacheproof.reports.result import summary, tables
-from cacheproof.reports.result.folding import folded
+from cacheproof.reports.layout.figures import count
+from cacheproof.reports.result import costs, findings, overview, request_table, summary, verdict
+from cacheproof.reports.result.findings import ListedFinding
 from cacheproof.wire.prompt.diff import shared_length
 
 MAX_TRACES = 8
-MAX_FINDINGS = 8
+MAX_CAUSES = 8
 MAX_REMARKS = 5
+
+_LABEL_WIDTH = 12
 
 
 def render(result: Result, screen: Screen = PLAIN, *, verbose: bool = False) -> str:
     """Long traces, and runs of many, are condensed unless `verbose`."""
     traces = result.traces
-    detailed = traces if verbose else summary.featured(traces, MAX_TRACES)
-    paragraphs = [*tables.overview(traces, screen, verbose)] if len(traces) > 1 else []
+    detailed = summary.dearest_first(traces) if verbose else summary.featured(traces, MAX_TRACES)
+    paragraphs = [*overview.render(traces, screen, verbose)] if len(traces) > 1 else []
     for trace in detailed:
         paragraphs += _trace(trace, screen, verbose)
     paragraphs.append(_of_the_rest(summary.others(traces, detailed), screen))
@@ -28,50 +32,77 @@ def render(result: Result, screen: Screen = PLAIN, *, verbose: bool = False) -> 
 
 
 def verdict_lines(result: Result, screen: Screen = PLAIN) -> list[str]:
-    verdict = screen.paint(screen.paint(summary.VERDICTS[result.verdict], result.verdict), "strong")
-    return screen.wrap(summary.headline(result), f"{verdict}  ")
+    word = summary.VERDICTS[result.verdict]
+    headline, *more = verdict.sentences(result)
+    lines = screen.wrap(headline, f"{screen.paint(screen.paint(word, result.verdict), 'strong')}  ")
+    for text in more:
+        lines += screen.wrap(text, " " * (len(word) + 2))
+    return lines
 
 
-def finding_lines(finding: Finding, screen: Screen = PLAIN, number: int | None = None) -> list[str]:
-    """One finding in full. `number` is what the table of requests calls it."""
-    standing = summary.standing(finding)
-    lead = f"[{number}] " if number else ""
-    lead += f"{screen.paint(standing, standing)} {screen.paint(finding.code, 'strong')}"
-    requests = summary.which_requests(finding)
-    lines = screen.wrap(requests, f"{lead} in " if requests else lead)
-    if finding.path:
-        lines += screen.wrap(finding.path + summary.offset(finding), _label("at", screen))
-    lines += _excerpts(finding, screen)
-    for label, text in summary.facts(finding).items():
-        lines += screen.wrap(text, _label(label, screen))
-    return [defused(line) for line in lines]
+def finding_lines(finding: Finding, screen: Screen = PLAIN) -> list[str]:
+    """One finding in full, apart from any trace."""
+    return [defused(line) for line in _finding(ListedFinding(finding), screen)]
 
 
 def _trace(trace: TraceResult, screen: Screen, verbose: bool) -> Iterator[list[str]]:
-    findings = folded(trace.findings, verbose=verbose)
-    shown = findings if verbose else findings[:MAX_FINDINGS]
+    items = findings.listed(trace)
+    shown = items if verbose else findings.first_causes(items, MAX_CAUSES)
     # Not wrapped, so that a long file name can be copied.
     yield [screen.paint(screen.safe(summary.title(trace)), "strong"), *_models(trace, screen)]
-    yield tables.requests(trace.requests, shown, screen, verbose)
-    for number, finding in enumerate(shown, 1):
-        yield finding_lines(finding, screen, number)
-    if rest := Counter(finding.code for finding in findings[len(shown) :]):
+    yield request_table.render(trace, shown, screen, verbose)
+    for repeats, run in groupby(shown, lambda item: item.same_cause_as is not None):
+        if repeats:
+            yield [line for item in run for line in _repeat(item, screen)]
+        else:
+            yield from (_finding(item, screen) for item in run)
+    if rest := Counter(item.finding.code for item in items[len(shown) :]):
         codes = ", ".join(f"{code} ({number:,})" for code, number in rest.items())
         yield screen.wrap(f"More findings, which --verbose shows: {codes}.")
     yield _remarks(trace.remarks, screen)
     if why := summary.why_undecided(trace):
         outcome = summary.outcome(trace)
-        lead = screen.paint(f"{summary.OUTCOMES[outcome]}: ", outcome)
-        first, *more = why.splitlines()
-        yield screen.wrap(first, lead) + [row for line in more for row in screen.wrap(line, "  | ")]
+        yield _quoting(why, screen.paint(f"{summary.OUTCOMES[outcome]}: ", outcome), screen)
+
+
+def _finding(item: ListedFinding, screen: Screen) -> list[str]:
+    finding = item.finding
+    requests = findings.which_requests(finding)
+    lines = screen.wrap(requests and f"in {requests}", _lead(item, screen))
+    if finding.path:
+        lines += screen.wrap(finding.path + findings.offset(finding), _label("at", screen))
+    if item.excerpts:
+        lines += _excerpts(item.excerpts, screen)
+    for label, text in item.facts.items():
+        lines += screen.wrap(text, _label(label, screen))
+    if item.accept:
+        lines += screen.wrap(findings.ACCEPT_HINT, _label("accept", screen))
+        # Not wrapped, so that it stays TOML.
+        toml = (screen.paint(screen.safe(line), "faint") for line in item.accept.split("\n"))
+        lines += [" " * _LABEL_WIDTH + line for line in toml]
+    return lines
+
+
+def _repeat(item: ListedFinding, screen: Screen) -> list[str]:
+    finding = item.finding
+    place = f" at {finding.path}" if finding.path else ""
+    lost = costs.loss([finding])
+    cost = "" if lost.usd is None else f", {lost.price}"
+    text = f"in {findings.which_requests(finding)}{place}{cost}, as [{item.same_cause_as}]"
+    return screen.wrap(text, _lead(item, screen), indent=4)
+
+
+def _lead(item: ListedFinding, screen: Screen) -> str:
+    standing = summary.standing(item.finding)
+    lead = f"{screen.paint(standing, standing)} {screen.paint(item.finding.code, 'strong')} "
+    return f"[{item.number}] {lead}" if item.number else lead
 
 
 def _models(trace: TraceResult, screen: Screen) -> list[str]:
     models = dict.fromkeys(f"{request.model} ({request.provider})" for request in trace.requests)
-    requests = summary.count(len(trace.requests), "request")
-    facts = [f"{requests} to {', '.join(models)}"] if models else []
+    facts = [f"{count(len(trace.requests), 'request')} to {', '.join(models)}"] if models else []
     if trace.passed_over:
-        facts.append(f"{summary.count(trace.passed_over, 'other exchange')} passed over")
+        facts.append(f"{count(trace.passed_over, 'other exchange')} passed over")
     return screen.wrap("; ".join(facts)) if facts else []
 
 
@@ -80,7 +111,7 @@ def _of_the_rest(traces: list[TraceResult], screen: Screen) -> list[str]:
     remarks = summary.remarks(traces)
     lines = _remarks(remarks[:MAX_REMARKS], screen)
     if len(remarks) > MAX_REMARKS:
-        lines += screen.wrap(f"--verbose shows {len(remarks) - MAX_REMARKS:,} more remarks.")
+        lines += screen.wrap(f"--verbose shows {count(len(remarks) - MAX_REMARKS, 'more remark')}.")
     if hidden := sum(map(summary.needs_attention, traces)):
         lines += screen.wrap(f"{hidden:,} more did not pass. --verbose shows them all.")
     return lines
@@ -88,28 +119,32 @@ def _of_the_rest(traces: list[TraceResult], screen: Screen) -> list[str]:
 
 def _remarks(remarks: Sequence[str], screen: Screen) -> list[str]:
     lead = screen.paint("remark: ", "note")
-    return [line for remark in remarks for line in screen.wrap(remark, lead)]
+    return [line for remark in remarks for line in _quoting(remark, lead, screen)]
+
+
+def _quoting(text: str, lead: str, screen: Screen) -> list[str]:
+    """Our own first line, and below it the lines that it quotes."""
+    first, *quoted = text.rstrip().split("\n")
+    return screen.wrap(first, lead) + [row for line in quoted for row in screen.wrap(line, "  | ")]
 
 
 def _label(label: str, screen: Screen) -> str:
-    return screen.paint(f"    {label:<8}", "faint")
+    return screen.paint(f"    {label}".ljust(_LABEL_WIDTH), "faint")
 
 
-def _excerpts(finding: Finding, screen: Screen) -> list[str]:
-    """Before above after, cut so that the first difference shows, with a caret under it."""
-    if finding.before is None and finding.after is None:
-        return []
-    before, after = finding.before or "", finding.after or ""
+def _excerpts(excerpts: dict[str, str], screen: Screen) -> list[str]:
+    """One above the other, cut so that the first difference shows, with a caret under it."""
+    (old_label, before), (new_label, after) = excerpts.items()
     same = shared_length(before, after)
     start, old, new = map(screen.safe, (before[:same], before[same:], after[same:]))
-    room = screen.width - columns(_label("", screen))
+    room = screen.width - _LABEL_WIDTH
     start = clip_start(start, max(room // 2, room - max(columns(old), columns(new))))
 
     def line(label: str, rest: str, tone: str) -> str:
         excerpt = start + screen.paint(clip(rest, room - columns(start)), tone)
         return _label(label, screen) + (excerpt if start or rest else "(nothing)")
 
-    lines = [line("before", old, "fail"), line("after", new, "pass")]
+    lines = [line(old_label, old, "fail"), line(new_label, new, "pass")]
     if start and (old or new):
-        lines.append(" " * columns(_label("", screen) + start) + "^")
+        lines.append(" " * (_LABEL_WIDTH + columns(start)) + "^")
     return lines

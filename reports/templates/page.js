@@ -1,4 +1,4 @@
-// Every page is whole without this script, which adds only the theme switch and the shortcuts.
+// What every page can do. A page is whole without its script, which adds only ways to get around.
 const root = document.documentElement;
 
 document.getElementById("theme").addEventListener("click", () => {
@@ -6,61 +6,84 @@ document.getElementById("theme").addEventListener("click", () => {
   root.dataset.theme = (root.dataset.theme ?? preferred) === "dark" ? "light" : "dark";
 });
 
-// Show a request's figures, and open its findings in place of the others.
-function choose(bar) {
-  const trace = bar.closest(".trace");
-  trace.querySelector("[aria-current]")?.removeAttribute("aria-current");
-  bar.setAttribute("aria-current", "true");
-  // A thread is one stop for the Tab key, however many requests it has.
-  bar.parentElement.querySelector('[tabindex="0"]').tabIndex = -1;
-  bar.tabIndex = 0;
-  const readout = trace.querySelector(".readout");
-  readout.textContent = bar.title;
-  readout.classList.add("filled");
-  const numbers = bar.dataset.findings?.split(" ");
-  if (!numbers) return;
-  for (const finding of trace.querySelectorAll(".finding")) {
-    finding.open = numbers.includes(finding.dataset.number);
+// A .list has .rows, a form of .filters, buttons with data-sort, and a .more button.
+// A row holds the values that it is sorted and filtered by in its data attributes.
+const FIRST_ROWS = 50;
+
+function filter(list) {
+  const form = list.querySelector(".filters");
+  const words = form.elements.words.value.toLowerCase().split(/\s+/);
+  const kind = form.elements.kind.value;
+  let found = 0;
+  for (const row of list.querySelector(".rows").children) {
+    const text = row.dataset.text.toLowerCase();
+    const fits = words.every((word) => text.includes(word)) && (!kind || row.dataset.kind === kind);
+    if (fits) found += 1;
+    row.hidden = !fits;
+    row.classList.toggle("beyond", found > FIRST_ROWS);
   }
+  form.elements.found.value = `${found.toLocaleString("en")} found`;
+  const more = list.querySelector(".more");
+  more.hidden = found <= FIRST_ROWS || list.classList.contains("whole");
+  more.textContent = `Show all ${found.toLocaleString("en")}`;
 }
 
-function neighbour(bar, key) {
-  const thread = [...bar.parentElement.querySelectorAll(".bar")];
-  const trace = [...bar.closest(".trace").querySelectorAll(".bar")];
-  const broken = (other) => other.dataset.findings;
-  switch (key) {
-    case "ArrowLeft": return thread[thread.indexOf(bar) - 1];
-    case "ArrowRight": return thread[thread.indexOf(bar) + 1];
-    case "Home": return thread[0];
-    case "End": return thread.at(-1);
-    case "n": case "N": return trace.slice(trace.indexOf(bar) + 1).find(broken);
-    case "p": case "P": return trace.slice(0, trace.indexOf(bar)).findLast(broken);
-  }
+function sort(list, button) {
+  const { sort: key, first } = button.dataset;
+  const other = first === "down" ? "up" : "down";
+  const order = button.dataset.order === first ? other : first;
+  delete list.querySelector("[data-order]")?.dataset.order;
+  button.dataset.order = order;
+  const byName = new Intl.Collator("en", { numeric: true }).compare;
+  const compare = "text" in button.dataset ? byName : (a, b) => a - b;
+  const sign = order === "down" ? -1 : 1;
+  const rows = list.querySelector(".rows");
+  const sorted = [...rows.children].sort((a, b) => {
+    const [x, y] = [a.dataset[key], b.dataset[key]];
+    // A row without the figure comes last in both directions.
+    return x && y ? sign * compare(x, y) : Number(!x) - Number(!y);
+  });
+  rows.append(...sorted);
+  filter(list);
 }
 
-function openTarget(hash) {
-  document.getElementById(hash.slice(1))?.setAttribute("open", "");
-}
-
-document.addEventListener("click", ({ target }) => {
-  const bar = target.closest(".bar");
-  if (bar) {
-    choose(bar);
-    if (bar.dataset.findings) {
-      bar.closest(".trace").querySelector(".finding[open]").scrollIntoView({ block: "nearest" });
+for (const list of document.querySelectorAll(".list")) {
+  list.addEventListener("submit", (event) => event.preventDefault());
+  list.addEventListener("input", () => filter(list));
+  list.addEventListener("click", ({ target }) => {
+    if (target.dataset.sort) sort(list, target);
+    if (target.matches(".more")) {
+      list.classList.add("whole");
+      filter(list);
     }
+  });
+  filter(list);
+}
+
+// Open whatever hides the element, and tell the page's own script.
+function reveal(element) {
+  const list = element.closest("[hidden]")?.closest(".list");
+  if (list) {
+    list.querySelector(".filters").reset();
+    filter(list);
   }
-  const link = target.closest("a[href]");
-  if (link) openTarget(link.hash);
-});
+  for (let fold = element.closest("details"); fold; fold = fold.parentElement.closest("details")) {
+    fold.open = true;
+  }
+  element.dispatchEvent(new Event("reveal", { bubbles: true }));
+  element.querySelector(":scope > summary")?.focus({ preventScroll: true });
+}
 
-document.addEventListener("keydown", (event) => {
-  if (!event.target.matches(".bar") || event.ctrlKey || event.metaKey || event.altKey) return;
-  const next = neighbour(event.target, event.key);
-  if (!next) return;
-  event.preventDefault();
-  next.focus();
-  choose(next);
-});
+function followHash() {
+  const element = document.getElementById(location.hash.slice(1));
+  if (!element) return;
+  reveal(element);
+  element.scrollIntoView();
+}
 
-openTarget(location.hash);
+addEventListener("DOMContentLoaded", followHash);
+addEventListener("hashchange", followHash);
+// A link to the address that the page already has changes no hash.
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("a[href]")?.hash === location.hash) followHash();
+});

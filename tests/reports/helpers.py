@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cacheproof.conformance.gate import conclude
-from cacheproof.conformance.result import Finding, RequestResult, TraceResult
+from cacheproof.conformance.result import Finding, RequestResult, TokenClasses, TraceResult
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.usage import Usage
 
@@ -20,6 +20,7 @@ def requests(number, *, misses=(), reported=False, thread="t1"):
     for index in range(number):
         total = 9000 + 400 * index
         read = 0 if index == 0 or index in misses else total - 404
+        new = 404 if index else total
         usage = Usage(total, read, total - read - 4)
         made.append(
             RequestResult(
@@ -31,7 +32,9 @@ def requests(number, *, misses=(), reported=False, thread="t1"):
                 reported=replace(usage, total=total + 7) if reported else None,
                 ts=1_800_000_000 + 5 * index,
                 parent=index - 1 if index else None,
+                basis="exact" if index else None,
                 wait_s=5 if index else None,
+                tokens=TokenClasses(read=read, new=new, behind_change=total - read - new),
             )
         )
     return made
@@ -50,6 +53,8 @@ def finding(**changes):
         fix="Move the time out of the system prompt and into the newest user message.",
         tokens_lost=9396,
         usd_lost=0.0324,
+        tokens_saved=9000,
+        saves_usd=0.031,
     )
     return replace(clock, **changes)
 
@@ -68,9 +73,13 @@ def expiry(**changes):
 
 def trace(*findings, length=4, reported=False, **changes):
     misses = {index for found in findings for index in found.requests}
+    made = requests(length, misses=misses, reported=reported)
     whole = TraceResult(
         source="agent.jsonl",
-        requests=requests(length, misses=misses, reported=reported),
+        requests=made,
+        tokens=sum((request.tokens for request in made), TokenClasses()),
+        input_usd=0.03 * length,
+        saves_usd=sum(found.saves_usd or 0 for found in findings),
         findings=list(findings),
         compared=max(length - 1, 0),
     )
@@ -93,6 +102,29 @@ def agent_cases(subject="my-agent"):
     ]
 
 
+def engine_cases():
+    """A plain pass, a forced miss, a known limit and a control of the reference engine."""
+    forced = expiry(accepted="The wait is longer than the lifetime.", forced=True)
+    limit = finding(code="tools-added", accepted="A found tool joins the list.", limit="found-tool")
+    off = finding(code="breakpoint-missing", accepted="Caching is off.")
+    return [
+        *(case("resume", f"claude {mode}") for mode in ("strict", "smart")),
+        *(case("idle", f"claude {mode}", forced) for mode in ("strict", "smart")),
+        case("tool-found", "claude strict"),
+        case("tool-found", "claude smart", limit),
+        case("resume", "claude off", off, control=True),
+    ]
+
+
+def recordings(number):
+    """A folder in which a cheap error comes first by name, and a dear warning last."""
+    folder = "tests/cassettes/test_anthropic/"
+    traces = [trace(source=f"{folder}test_ok_{n}.yaml", reported=True) for n in range(number - 2)]
+    cheap = trace(finding(usd_lost=0.02, saves_usd=0.02), source=f"{folder}test_a_clock.yaml")
+    dear = trace(expiry(usd_lost=2.67), source=f"{folder}test_z_idle.yaml", reported=True)
+    return conclude([cheap, *traces, dear])
+
+
 def large_matrix(*, broken=lambda row, column: (row, column) == (7, 3)):
     """The reference engine's size: 40 subjects by 25 scenarios."""
     families = ["claude", "gpt-5.6", "gemini", "deepseek", "openrouter-claude"]
@@ -102,7 +134,8 @@ def large_matrix(*, broken=lambda row, column: (row, column) == (7, 3)):
     for row, subject in enumerate(subjects):
         for column in range(25):
             findings = [finding()] if broken(row, column) else []
-            findings += [expiry(accepted="The wait is longer than the lifetime.")] * (column == 20)
+            if column == 20:
+                findings.append(expiry(accepted="The wait is longer than the lifetime."))
             if column != 24 or row < 8:
                 cases.append(case(f"scenario-number-{column}", subject, *findings))
     return conclude(cases)
@@ -110,11 +143,12 @@ def large_matrix(*, broken=lambda row, column: (row, column) == (7, 3)):
 
 def hostile():
     """A result with markup and control codes in every field that can hold others' text."""
-    texts = dict.fromkeys(["path", "before", "cause", "fix"], HOSTILE)
-    findings = [finding(**texts, after=f"x{HOSTILE}"), finding(accepted=HOSTILE)]
-    failing = case(HOSTILE, HOSTILE, *findings, remarks=[HOSTILE])
+    texts = dict.fromkeys(["path", "before", "cause", "fix", "cause_id"], HOSTILE)
+    findings = [finding(**texts, after=f"x{HOSTILE}"), finding(accepted=HOSTILE, limit=HOSTILE)]
+    failing = case(HOSTILE, HOSTILE, *findings, remarks=[HOSTILE], unseen=[HOSTILE])
     failing.requests = [
-        replace(request, model=HOSTILE, provider=HOSTILE) for request in failing.requests
+        replace(request, model=HOSTILE, provider=HOSTILE, thread=HOSTILE)
+        for request in failing.requests
     ]
     others = [case("a", "b", problem=HOSTILE), case("c", "b", not_run=HOSTILE)]
     return conclude([failing, *others, trace(finding(), source=f"\udcff{HOSTILE}")])

@@ -15,6 +15,7 @@ from cacheproof.reports.result import json as json_report
 from tests.reports.helpers import (
     HOSTILE,
     agent_cases,
+    engine_cases,
     expiry,
     finding,
     hostile,
@@ -45,7 +46,7 @@ def test_an_agents_report(renderer, snapshot):
 
 
 def test_markdown_matrix(snapshot):
-    assert markdown.render(conclude(agent_cases() + agent_cases("other")[:1])) == snapshot
+    assert markdown.render(conclude(engine_cases())) == snapshot
 
 
 def test_markdown_of_a_thousand_failures_fits_a_job_summary():
@@ -57,6 +58,7 @@ def test_prompt_text_is_no_markdown():
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     page = parser.render(markdown.render(hostile()))
     ours = {"h2", "h3", "p", "strong", "code", "pre", "ul", "li"}
+    ours |= {"details", "summary"}
     assert set(re.findall(r"<(\w+)", page)) == ours | {"table", "thead", "tbody", "tr", "th", "td"}
     root = ElementTree.fromstring(f"<body>{page}</body>")
     assert f"Cause: {visible(HOSTILE)}" in [item.text for item in root.iter("li")]
@@ -82,7 +84,7 @@ def test_junit_has_a_suite_for_each_subject():
 
 def test_prompt_text_is_no_xml():
     root = ElementTree.fromstring(junit.render(hostile()).encode())
-    assert root.find(".//testcase").get("name") == visible(HOSTILE)
+    assert visible(HOSTILE) in [case.get("name") for case in root.iter("testcase")]
 
 
 def test_prompt_text_is_no_workflow_command():

@@ -5,21 +5,27 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.gate import conclude
+from cacheproof.conformance.result import TokenClasses
 from cacheproof.reports.layout.escape import visible
 from cacheproof.reports.result import html
+from cacheproof.reports.result.redaction import redact
+from cacheproof.wire.usage import Usage
 from tests.reports.helpers import (
     HOSTILE,
     agent_cases,
+    engine_cases,
     expiry,
     finding,
     hostile,
     large_matrix,
+    recordings,
     trace,
 )
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+PHONE, PAPER = 390, 718
+"""Widths in pixels. The paper is A4 within its margins."""
 
 
 @pytest.fixture(scope="module")
@@ -39,14 +45,18 @@ def browser():
 def show(browser, tmp_path):
     """Opens a result's page. No page may load anything else, or log an error."""
     context = browser.new_context(offline=True)
+    context.set_default_timeout(15_000)
     page, file, surprises = context.new_page(), tmp_path / "report.html", []
-    page.on("request", lambda sent: sent.url == file.as_uri() or surprises.append(sent.url))
+    page.on(
+        "request", lambda sent: sent.url.startswith(file.as_uri()) or surprises.append(sent.url)
+    )
     page.on("console", lambda message: surprises.append(message.text))
     page.on("pageerror", lambda error: surprises.append(error))
 
-    def opened(result):
+    def opened(result, address="", width=1280):
         file.write_text(html.render(result), "utf-8")
-        page.goto(file.as_uri())
+        page.set_viewport_size({"width": width, "height": 720})
+        page.goto(file.as_uri() + address)
         return page
 
     yield opened
@@ -66,15 +76,24 @@ def bar(page, index):
     return page.locator(f'.bar[data-index="{index}"]')
 
 
+def height(element):
+    return element.bounding_box()["height"]
+
+
+def page_width(page):
+    return page.evaluate("document.documentElement.scrollWidth")
+
+
+def names(page):
+    return page.locator(".trace:visible .name code").all_inner_texts()
+
+
 def test_each_thread_is_a_row_of_bars_to_scale(show):
     page = show(eventful())
     assert [row.locator(".bar").count() for row in page.locator(".thread").all()] == [8, 1]
-    first, last = (bar(page, index).locator("i").bounding_box()["height"] for index in (0, 8))
+    first, last = (height(bar(page, index).locator(".stack")) for index in (0, 8))
     assert first / last == pytest.approx(9000 / 12200, abs=0.01)
-    # Of 12,200 tokens, 11,796 are read and 400 written.
-    assert "--r:96.7%;--w:100.0%" in bar(page, 8).locator("i").get_attribute("style")
     assert page.locator(".wait").all_inner_texts() == ["3m\nwait", "7m\nexpired"]
-    assert html.EXPIRY in CODES
 
 
 def test_a_click_on_a_break_opens_its_diff_cause_cost_and_fix(show):
@@ -84,7 +103,7 @@ def test_a_click_on_a_break_opens_its_diff_cause_cost_and_fix(show):
     expect(opened).to_contain_text("Ask for a longer lifetime.")
     bar(page, 7).click()
     assert opened.locator("del, ins").all_inner_texts() == ["05", "10"]
-    for text in ("system[0].text, offset 8,020", finding().cause, "$0.0324", finding().fix):
+    for text in ("system[0].text, offset 8,020", finding().cause, "$0.0310", finding().fix):
         expect(opened.get_by_text(text)).to_be_visible()
     expect(page.locator(".readout")).to_contain_text("Predicted: 0 read, 11,796 written")
 
@@ -95,21 +114,92 @@ def test_where_the_excerpts_are_cut_is_no_difference(show):
     )
     page = show(conclude([trace(cut)]))
     assert page.locator("del, ins").all_inner_texts() == ["Wednesday", "Friday"]
-    assert page.locator(".excerpt").all_inner_texts() == [cut.before, cut.after]
+    assert page.locator("dd .excerpt").all_inner_texts() == [cut.before, cut.after]
 
 
-def test_the_keyboard_reaches_every_request_and_finding(show):
+def test_a_bar_is_drawn_by_the_classes_of_its_tokens(show):
+    sizes = dict(zip(TokenClasses.__struct_fields__, range(300, 2500, 300), strict=True))
+    mixed = trace()
+    mixed.requests[3].tokens = TokenClasses(**sizes)
+    drawn = bar(show(conclude([mixed])), 3)
+    parts = {name: drawn.locator(f".{name}") for name in sizes}
+    for name, part in parts.items():
+        share = height(part) / height(drawn.locator(".stack"))
+        assert share == pytest.approx(sizes[name] / sum(sizes.values()), abs=0.01)
+    colours = {p.evaluate("e => getComputedStyle(e).backgroundColor") for p in parts.values()}
+    assert len(colours - {"rgba(0, 0, 0, 0)"}) == len(sizes)
+
+
+def test_one_off_requests_share_a_row(show):
+    batch = trace(length=20)
+    for request in batch.requests:
+        request.thread = f"t{request.index}"
+    expect(show(conclude([batch])).locator(".thread h3")).to_contain_text(["One-off requests"])
+
+
+def test_the_keyboard_reaches_every_request(show):
     page = show(eventful())
-    for _ in ("the theme switch", "the trace", "its first thread"):
-        page.keyboard.press("Tab")
-    moves = [("ArrowRight", 2), ("End", 8), ("p", 7), ("Home", 0), ("n", 5), ("ArrowLeft", 4)]
-    for key, index in [*moves, ("Tab", 1)]:
+    page.keyboard.press("Tab")  # The theme switch.
+    moves = [("Tab", 0), ("ArrowRight", 2), ("End", 8), ("ArrowLeft", 7), ("Home", 0), ("Tab", 1)]
+    for key, index in moves:
         page.keyboard.press(key)
         expect(bar(page, index)).to_be_focused()
-    expect(page.locator(".finding[open]")).to_contain_text(html.EXPIRY)
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(page.get_by_text(finding().fix)).to_be_visible()
+
+
+def test_n_and_p_need_no_focus_and_cross_traces(show):
+    page = show(recordings(4))
+    dear, cheap = page.get_by_text(expiry().fix), page.get_by_text(finding().fix)
+    for key, shown in [("n", dear), ("n", cheap), ("n", cheap), ("P", dear)]:
+        page.keyboard.press(key)
+        expect(shown).to_be_in_viewport()
+        expect(page.locator(".finding:focus-within")).to_contain_text(shown.inner_text())
+    page.get_by_role("searchbox").press_sequentially("nop")
+    expect(page.get_by_role("searchbox")).to_have_value("nop")
+
+
+def test_choosing_a_healthy_request_shuts_anothers_finding(show):
+    page = show(eventful())
+    bar(page, 7).click()
+    bar(page, 8).click()
+    expect(page.locator(".finding[open]")).to_have_count(0)
+    expect(page.locator(".readout")).to_contain_text(
+        "Continues request 7, whose history it repeats"
+    )
+
+
+def test_a_finding_has_an_address_that_opens_it(show):
+    page = show(recordings(4), "#trace-1-finding-1")
+    expect(page.get_by_text(finding().fix)).to_be_in_viewport()
+    link = page.locator("#trace-1").get_by_role("link", name="Link")
+    expect(link).to_have_attribute("href", "#trace-1-finding-1")
+    page.get_by_role("searchbox").fill("clock")
+    page.evaluate("location.hash = 'trace-3'")
+    expect(page.locator("#trace-3 .bars")).to_be_in_viewport()
+
+
+def test_the_page_names_its_source_and_says_that_it_is_redacted(show):
+    page = show(eventful())
+    assert page.title() == "FAIL · agent.jsonl · cacheproof"
+    expect(page.get_by_text("redacted")).to_have_count(0)
+    page = show(redact(recordings(3)))
+    assert page.title() == "FAIL · 3 traces in tests/cassettes/test_anthropic/ · cacheproof"
+    expect(page.get_by_text("Prompt text is redacted.")).to_be_in_viewport()
+
+
+def test_a_long_wait_is_in_days(show):
+    idle = trace()
+    idle.requests[2].wait_s = 499_549.4 * 60
+    assert show(conclude([idle])).locator(".wait").inner_text() == "347d\nwait"
+
+
+def test_a_reported_share_says_which_requests_it_covers(show):
+    healthy = trace(length=9)
+    healthy.requests[0].reported = Usage(9000, 0, 9000)
+    page = show(conclude([healthy, trace(source="other")]))
+    expect(page.locator(".reported-share")).to_contain_text(
+        "only 1 of 13 requests. For those, the predicted share is 0%."
+    )
+    expect(page.locator('#trace-1 [data-label="reported"]')).to_have_text("0% (1 of 9)")
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(show):
@@ -122,37 +212,106 @@ def test_the_theme_follows_the_system_until_it_is_switched(show):
     expect(page.locator("body")).to_have_css("background-color", light)
 
 
-def test_two_thousand_requests_are_all_there_and_fit_a_phone(show):
-    page = show(conclude([trace(finding(), expiry(requests=[1990]), length=2000, reported=True)]))
-    page.set_viewport_size({"width": 400, "height": 700})
-    assert page.locator(".bar").count() == 2000
-    bar(page, 1990).click()
-    expect(page.get_by_text("Ask for a longer lifetime.")).to_be_in_viewport()
-    assert page.evaluate("document.documentElement.scrollWidth") == 400
+def test_a_long_trace_keeps_its_reported_bars_and_pins_and_fits_a_phone(show):
+    warnings = expiry(requests=list(range(900, 995)), usd_lost=5)
+    long = trace(warnings, finding(requests=[990]), length=1000, reported=True)
+    page = show(conclude([long]), width=PHONE)
+    assert page.locator(".bar .reported:visible").count() == 1000
+    pin = bar(page, 990).locator(".pin")
+    expect(pin).to_have_text("2")
+    expect(pin).to_have_css("font-size", "11px")
+    pin.click()
+    expect(page.get_by_text(expiry().fix)).to_be_in_viewport()
+    assert page_width(page) == PHONE
 
 
-def test_a_failed_cell_of_the_matrix_leads_to_its_timeline(show):
-    page = show(large_matrix())
-    cells = {name: page.locator(f".matrix .{name}") for name in ("pass", "accepted", "fail")}
-    assert [found.count() for found in cells.values()] == [927, 40, 1]
-    cells["fail"].click()
-    expect(page.locator(".trace")).to_contain_text("claude/gemini/smart: scenario-number-3")
-    expect(page.locator(".trace")).to_be_in_viewport()
+def test_the_dearest_of_hundreds_of_traces_comes_first_and_each_can_be_opened(show):
+    page = show(recordings(400))
+    expect(page.locator(".dearest .cost")).to_have_text(["$2.67", "$0.0200"])
+    expect(page.locator(".trace[open] > summary")).to_contain_text(["$2.67"])
+    # It stays quick because the browser lays out only the first rows, and one trace's bars.
+    assert (len(names(page)), page.locator(".bar:visible").count()) == (50, 4)
+    page.get_by_role("button", name="Show all 400").click()
+    shares = page.locator('[data-label="reported"]:visible').all_inner_texts()
+    assert sum(share.endswith("%") for share in shares) == 399
+    page.get_by_text("test_ok_397.yaml").click()
+    expect(page.locator("#trace-399 .reported").first).to_be_visible()
 
 
-def test_an_agents_outcomes_are_kept_apart_and_open_on_demand(show):
+def test_traces_are_sorted_and_filtered(show):
+    page = show(recordings(13))
+    page.get_by_role("button", name="Lost").click()
+    assert names(page)[:2] == ["test_a_clock.yaml", "test_z_idle.yaml"]
+    page.get_by_role("button", name="Name").click()
+    assert names(page)[-3:] == ["test_ok_9.yaml", "test_ok_10.yaml", "test_z_idle.yaml"]
+    page.get_by_role("combobox").select_option("fail")
+    assert names(page) == ["test_a_clock.yaml"]
+    page.get_by_role("combobox").select_option("pass")
+    page.get_by_role("searchbox").fill("Expired yaml")
+    assert names(page) == ["test_z_idle.yaml"]
+
+
+def test_every_cell_of_the_matrix_leads_to_its_case(show):
+    page = show(large_matrix(broken=lambda row, column: column < 3))
+    leads = """cells => cells.filter(cell =>
+        cell.title.startsWith(document.querySelector(cell.hash).dataset.name + ",")).length"""
+    assert page.locator(".matrix .cell").evaluate_all(leads) == 968
+    page.locator(".matrix .fail").last.click()
+    expect(page.locator(".trace:target").get_by_text(finding().fix)).to_be_in_viewport()
+    page.locator(".matrix .accepted").last.focus()
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator(".trace:target").get_by_text("The wait is longer")).to_be_in_viewport()
+
+
+def test_a_reason_says_whose_it_is(show):
+    page = show(conclude(engine_cases()))
+    assert page.locator(".excuse .badge").all_inner_texts() == ["known limit", "forced miss"]
+    limit = page.locator(".excuse.limit")
+    expect(limit.locator("summary")).to_contain_text("1 case in smart $0.0324")
+    limit.click()
+    limit.get_by_role("link", name="claude smart: tool-found").click()
+    expect(page.locator(".trace:target").get_by_text("A found tool joins")).to_be_in_viewport()
+
+
+def test_a_phone_shows_names_whole_and_the_folder_once(show):
+    page = show(recordings(4), width=PHONE)
+    assert page_width(page) == PHONE
+    assert page.locator(".traces").inner_text().count("cassettes") == 1
+    assert all(height(name) < 20 for name in page.locator(".name code").all())
+
+
+def test_a_phone_keeps_the_names_of_the_matrixs_rows_in_view(show):
+    page = show(large_matrix(), width=PHONE)
+    row = page.locator(".matrix tbody tr").first
+    row.locator(".cell").last.scroll_into_view_if_needed()
+    expect(row.locator("th")).to_be_in_viewport(ratio=0.99)
+    assert page_width(page) == PHONE
+
+
+def test_paper_has_every_column_and_finding_in_dark_ink(show):
+    page = show(large_matrix(broken=lambda row, column: row < 3), width=PAPER)
+    page.get_by_role("button", name="Switch theme").click()
+    page.emulate_media(media="print")
+    expect(page.locator("body")).to_have_css("color", "rgb(24, 29, 38)")
+    expect(page.locator(".stack .read").first).to_have_css("print-color-adjust", "exact")
+    last = page.locator(".matrix thead th").last.bounding_box()
+    assert last["x"] + last["width"] <= page_width(page) == PAPER
+    shown = "all => all.filter(each => each.checkVisibility()).length"
+    assert page.locator(".finding.error dl").evaluate_all(shown) == 75
+
+
+def test_an_agents_outcomes_are_kept_apart(show):
     page = show(conclude(agent_cases()))
-    outcomes = ["pass", "fail", "accepted break", "not run", "no verdict"]
-    assert page.locator(".listing .badge").all_inner_texts() == outcomes
-    reason = page.get_by_text("Plan mode has its own prompt.")
-    expect(reason).to_be_hidden()
-    page.get_by_role("link", name="mode-switch").click()
-    expect(reason).to_be_visible()
+    outcomes = ["no verdict", "fail", "pass", "accepted break", "not run"]
+    assert page.locator(".trace > summary .badge").all_inner_texts() == outcomes
+    expect(page.get_by_text("no such session")).to_be_visible()
 
 
 def test_prompt_text_is_no_markup(show):
     page = show(hostile())
-    page.locator(".bar[data-findings]").first.click()
+    page.keyboard.press("n")
     assert page.locator("img").count() == 0
     assert page.locator(".excerpt").first.text_content() == visible(HOSTILE)
 

@@ -11,12 +11,10 @@ from click.testing import CliRunner
 
 from cacheproof.cli import main
 from cacheproof.cli.report_file import report_file
-from cacheproof.conformance.gate import conclude
 from cacheproof.reports.result import FORMATS, SIGNATURE
-from cacheproof.reports.result.redaction import redact, redact_path
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Response, trace_line
-from tests.reports.helpers import exchange, tool, trace
+from tests.reports.helpers import exchange, tool
 
 
 def record(name, *exchanges):
@@ -171,27 +169,6 @@ def test_redaction_leaves_no_prompt_text(format):
     assert "secret" in check(*arguments).output
     redacted = check(*arguments, "--redact")
     assert (redacted.exit_code, "secret" in redacted.output) == (1, False)
-
-
-@pytest.mark.parametrize(
-    ("path", "left"),
-    [
-        ("system[0].text", None),
-        ("headers.x-session-id", None),
-        ("tool_choice", None),
-        ("messages[2].tool_calls[0].function.arguments", None),
-        ("tools[0].input_schema.properties.salary.type", "tools[0].input_schema.*"),
-        ("messages[1].content[0].input.text_of_will", "messages[1].content[0].input.*"),
-        ("contents[1].parts[0].functionCall.args.a b", "contents[1].parts[0].functionCall.args.*"),
-    ],
-)
-def test_a_redacted_path_ends_where_the_authors_names_begin(path, left):
-    assert redact_path(path) == (left or path)
-
-
-def test_redaction_drops_what_a_failed_program_printed():
-    result = redact(conclude([trace(problem="The agent exited with 1.\nsecret")]))
-    assert result.traces[0].problem == "The agent exited with 1."
 
 
 def test_the_terminal_report_loads_nothing_heavy():

@@ -1,12 +1,25 @@
+import tomllib
+
 import click
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cacheproof.conformance.gate import conclude
+from cacheproof.conformance.gate import Gate, conclude
 from cacheproof.reports.layout.console import Screen, columns
 from cacheproof.reports.result import terminal
-from tests.reports.helpers import agent_cases, case, expiry, finding, hostile, large_matrix, trace
+from tests.reports.helpers import (
+    agent_cases,
+    case,
+    engine_cases,
+    expiry,
+    finding,
+    hostile,
+    large_matrix,
+    recordings,
+    trace,
+)
 
 
 def crowded():
@@ -38,6 +51,15 @@ RESULTS = {
     "agent": conclude(agent_cases()),
     "two-agents": conclude(agent_cases() + agent_cases("other")[:1]),
     "matrix": large_matrix(),
+    "engine": conclude(engine_cases()),
+    "forced": conclude(engine_cases()[2:3]),
+    "dear-warning": recordings(4),
+    "broken-file": conclude(
+        [trace(finding()), trace(length=0, source="cut", problem="It is cut.")]
+    ),
+    "in-transit": conclude(
+        [trace(finding(code="ttl-dropped", offset=None, before='"ttl": "1h"', after=None))]
+    ),
 }
 
 
@@ -64,15 +86,41 @@ def test_verbose_leaves_nothing_out():
     assert "field_11" in terminal.render(many, verbose=True)
 
 
-def test_a_cause_that_moves_along_the_history_is_one_finding():
-    moving = [finding(path=f"messages[{2 * n}].content", requests=[n]) for n in (1, 2, 3)]
-    result = conclude([trace(*moving, finding(path="messages[8].content", accepted="Known."))])
-    text = " ".join(terminal.render(result).split())
-    assert "[1] error system-changed in requests 1-3 at messages[2].content" in text
-    assert "lost 28,188 tokens, $0.0972" in text
-    assert "first of 3 such findings, and the last is at messages[6].content." in text
-    assert "[2] accepted" in text
-    assert "[4] accepted" in terminal.render(result, verbose=True)
+def test_a_cause_that_moves_along_the_history_is_explained_once():
+    moving = [finding(path=f"messages[{n}]", requests=[n], cause_id="a") for n in (1, 2, 3)]
+    other = finding(path="messages[1]", cause_id="b", cause="Another cause.", usd_lost=0.01)
+    text = terminal.render(conclude([trace(*moving, other)]))
+    assert text.count("looks like a clock") == text.count("Another cause.") == 1
+    assert "[3] error system-changed in request 3 at messages[3], $0.0324, as [1]\n" in text
+
+
+def test_the_entry_that_is_printed_accepts_the_break():
+    failing = trace(finding(path='tools[0].input_schema.properties."a b"'))
+    text = terminal.render(conclude([failing]))
+    entry = text[text.index("[[accept]]") : text.index("FAIL")]
+    gate = msgspec.convert(tomllib.loads(entry), Gate)
+    assert conclude([failing], gate).verdict == "pass"
+    assert "[[accept]]" not in terminal.render(conclude([failing], gate))
+
+
+def test_a_guessed_link_is_owned_up_to():
+    guessed = trace(finding())
+    assert "guess" not in terminal.render(conclude([guessed]))
+    guessed.requests[2].basis = "guessed"
+    assert "That it continues request 1 is a guess." in terminal.render(conclude([guessed]))
+    assert "1 (guessed)" in terminal.render(conclude([guessed]), verbose=True)
+
+
+def test_the_dearest_of_many_traces_is_listed_even_if_cheaper_ones_failed():
+    failed = [trace(finding(), source=f"{n}.yaml") for n in range(50)]
+    dear = trace(expiry(usd_lost=9), source="dear.yaml")
+    lines = terminal.render(conclude([*failed, dear])).splitlines()
+    assert lines[2].startswith("  dear.yaml")
+
+
+def test_the_grid_is_for_verbose(snapshot):
+    text = terminal.render(conclude(engine_cases()), verbose=True)
+    assert text.partition("does not apply.")[0] == snapshot
 
 
 def test_one_fault_in_every_case_is_explained_once():
@@ -83,7 +131,7 @@ def test_one_fault_in_every_case_is_explained_once():
 
 def test_a_matrix_wider_than_the_screen_comes_in_bands():
     cases = [case(f"s{number}", subject) for number in (1, 2) for subject in map(str, range(100))]
-    lines = terminal.render(conclude(cases)).splitlines()
+    lines = terminal.render(conclude(cases), verbose=True).splitlines()
     assert sum(line.count(".") for line in lines if line.startswith("  s2")) == 100
     assert max(map(len, lines)) <= 80
 

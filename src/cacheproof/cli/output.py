@@ -88,11 +88,7 @@ class Reporter(Outputs, kw_only=True):
             return terminal.render(result, screen, verbose=self.verbose)
         # Imported only when asked for, since a template engine is slow to load.
         render: Callable[..., str] = import_module(f"cacheproof.reports.result.{format}").render
-        return (
-            render(result, verbose=self.verbose)
-            if format in ("markdown", "html")
-            else render(result)
-        )
+        return render(result, verbose=self.verbose) if format == "markdown" else render(result)
 
 
 def show(text: str | bytes, stream: TextIO, colour: bool = False) -> None:

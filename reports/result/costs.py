@@ -1,0 +1,74 @@
+"""What findings cost and what their fixes save: the order of every report, and its total."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from cacheproof.conformance.gate import SEVERITIES
+from cacheproof.conformance.result import Finding, TraceResult
+from cacheproof.reports.layout.figures import count, dollars
+
+
+class Loss(Struct, frozen=True):
+    tokens: int
+    usd: float | None
+    """None where no price is known."""
+    partly_priced: bool
+
+    @property
+    def price(self) -> str:
+        """Such as `$0.03`, for a table."""
+        if self.usd is None:
+            return "unknown" if self.tokens else "-"
+        return f"at least {dollars(self.usd)}" if self.partly_priced else dollars(self.usd)
+
+    @property
+    def phrase(self) -> str:
+        """Such as `8,800 tokens, $0.03 (predicted)`, or nothing where nothing was lost."""
+        if self.usd is None:
+            return (
+                f"{count(self.tokens, 'token')} (predicted), price unknown" if self.tokens else ""
+            )
+        return f"{count(self.tokens, 'token')}, {self.price} (predicted)"
+
+
+def loss(findings: Iterable[Finding]) -> Loss:
+    costly = [finding for finding in findings if finding.tokens_lost or finding.usd_lost]
+    prices = [finding.usd_lost for finding in costly if finding.usd_lost is not None]
+    tokens = sum(finding.tokens_lost for finding in costly)
+    return Loss(tokens, sum(prices) if prices else None, len(prices) < len(costly))
+
+
+def counts(finding: Finding) -> bool:
+    """Whether it belongs in a total. Notes and accepted breaks do not."""
+    return not finding.accepted and finding.severity != "note"
+
+
+def total_loss(traces: Iterable[TraceResult]) -> Loss:
+    return loss(finding for trace in traces for finding in trace.findings if counts(finding))
+
+
+def total_saving(traces: Iterable[TraceResult]) -> float:
+    """The dollars that all fixes together save, in the traces that have something to mend."""
+    return sum(trace.saves_usd or 0 for trace in traces if any(map(counts, trace.findings)))
+
+
+def total_input(traces: Sequence[TraceResult]) -> float | None:
+    """What the prompts cost, or None unless every price is known."""
+    prices = [trace.input_usd for trace in traces if trace.requests]
+    return None if None in prices else sum(filter(None, prices))
+
+
+def finding_rank(finding: Finding) -> tuple[float, ...]:
+    """A sort key: the dearest first, then the notes, and last what is accepted."""
+    # A fix can save more than was lost, as when it drops a write that nothing reads.
+    usd = max(finding.usd_lost or 0, finding.saves_usd or 0)
+    group = (bool(finding.accepted), finding.severity == "note")
+    return (*group, -usd, -finding.tokens_lost, SEVERITIES.index(finding.severity))
+
+
+def trace_rank(trace: TraceResult) -> tuple[float, ...]:
+    """A sort key: what could not be judged at all, then the dearest, then other failures."""
+    lost = total_loss([trace])
+    usd = max(lost.usd or 0, total_saving([trace]))
+    return (not trace.problem, -usd, -lost.tokens, trace.verdict != "fail")
