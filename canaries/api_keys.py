@@ -13,7 +13,7 @@ from cacheproof.wire.formats.requests import auth_headers
 
 _VARIABLE = re.compile(r"\{(\w+)\}")
 _WORD = re.compile(r"[\w*.~+/=%-]+")
-_TELLING = 8
+_PIECE_CHARS = 8
 """So many characters of a key in a row count as the key."""
 
 
@@ -59,7 +59,7 @@ class Access:
         key = self._key
         if not key:
             return text
-        pieces = {key[start : start + _TELLING] for start in range(len(key) - _TELLING + 1)}
+        pieces = {key[start : start + _PIECE_CHARS] for start in range(len(key) - _PIECE_CHARS + 1)}
 
         def hidden(word: re.Match[str]) -> str:
             return "[key]" if "***" in word[0] or any(p in word[0] for p in pieces) else word[0]

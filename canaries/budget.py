@@ -12,7 +12,7 @@ from cacheproof.canaries.target import CanaryTarget
 _MARGIN = 1.2
 """On a prompt's size, which is an estimate until the host has counted it."""
 _SETUP_CALLS, _SETUP_SPARES = 10, 21
-"""Every canary starts with `Bench.prepare`."""
+"""Every canary starts with `Prober.prepare`."""
 _TOKENS_PER_USD = 1_000_000
 """The default token cap, for each dollar of a budget that cannot be held in dollars."""
 

@@ -17,15 +17,15 @@ _MAX_ATTEMPTS = 15
 _LONGEST_RETRY_AFTER_S = 900
 
 
-class Halt(Exception):
+class RunHalted(Exception):
     """The whole run cannot go on. It can be resumed."""
 
 
-class OutOfBudget(Halt):
+class OutOfBudget(RunHalted):
     """A halt that was asked for, so what has been proven by then stands."""
 
 
-class GiveUp(Exception):
+class Inconclusive(Exception):
     """This canary can learn no more."""
 
 
@@ -40,7 +40,7 @@ Progress = Callable[[Record, float], None]
 """Is told of the record so far, and of the seconds until the next call."""
 
 
-class Lab:
+class Caller:
     def __init__(
         self,
         target: CanaryTarget,
@@ -60,16 +60,16 @@ class Lab:
         charge = worst_cost(self._target, probe.tokens, probe.ttl, record.samples)
         used = sum(sample.total + sample.output for sample in record.samples)
         if len(record.samples) >= record.plan.calls or used + charge.tokens > record.plan.tokens:
-            raise GiveUp("the planned calls were used up before chance was ruled out")
+            raise Inconclusive("the planned calls were used up before chance was ruled out")
         attempted = bool(self._earlier)
-        sample = self._recall(record, probe) or self._send(
+        sample = self._replay(record, probe) or self._send(
             record, probe, charge, not_before, disturbed=attempted
         )
         self._pay(record, cost_of(self._target, sample) - charge)
         record.samples.append(sample)
         return sample
 
-    def _recall(self, record: Record, probe: Probe) -> Sample | None:
+    def _replay(self, record: Record, probe: Probe) -> Sample | None:
         """The answer from before an interruption, if there was one."""
         while self._earlier:
             line = self._earlier.popleft()
@@ -78,7 +78,9 @@ class Lab:
             elif (line.label, line.prefix, line.chars) == (probe.label, probe.prefix, probe.chars):
                 return line
             else:
-                raise Halt("the journal is of a run with other rules, or of another cacheproof")
+                raise RunHalted(
+                    "the journal is of a run with other rules, or of another cacheproof"
+                )
         return None
 
     def _send(
@@ -103,9 +105,9 @@ class Lab:
             asked = answer.retry_after_s
             delay = next(backoff, None) if asked is None else asked
             if not answer.passing or delay is None or attempts == _MAX_ATTEMPTS:
-                raise Halt(answer.cause)
+                raise RunHalted(answer.cause)
             if delay > _LONGEST_RETRY_AFTER_S:
-                raise Halt(f"{answer.cause}, and asks for a pause of {delay:.0f} seconds")
+                raise RunHalted(f"{answer.cause}, and asks for a pause of {delay:.0f} seconds")
             disturbed |= answer.reached_cache
             not_before = self._time.now() + delay
 

@@ -102,7 +102,7 @@ class Client:
             received=self._now(),
             simulated=SIMULATED_HEADER in response.headers,
         )
-        return self._understood(probe, sample, response, content)
+        return self._read_answer(probe, sample, response, content)
 
     def _request(self, probe: Probe) -> tuple[str, dict[str, str], Any]:
         endpoint, rules = self._target.endpoint, self._target.rules
@@ -138,7 +138,7 @@ class Client:
             body,
         )
 
-    def _understood(
+    def _read_answer(
         self, probe: Probe, sample: Sample, response: httpx.Response, content: bytes
     ) -> Sample | Failure:
         format, status = self._target.endpoint.format, response.status_code

@@ -8,11 +8,11 @@ import httpx
 
 from cacheproof.canaries.api_keys import Access
 from cacheproof.canaries.budget import Budget
-from cacheproof.canaries.caller import Lab, Progress, Time
+from cacheproof.canaries.caller import Caller, Progress, Time
 from cacheproof.canaries.client import Client
 from cacheproof.canaries.journal import Journal
 from cacheproof.canaries.records import Record, write_records
-from cacheproof.canaries.run import carry_out
+from cacheproof.canaries.run import execute
 from cacheproof.canaries.target import CanaryTarget, is_local
 
 # In short naps, since a long sleep does not count the time for which a laptop was shut.
@@ -30,8 +30,10 @@ def measure(
     """Fill in the records. Once they are complete they take the journal's place, at this path."""
     # A proxy that the environment names must not be handed a local server's key.
     with httpx.Client(trust_env=not is_local(access.url)) as http:
-        lab = Lab(target, Client(target, access, http, _WALL.now), _WALL, budget, journal, progress)
-        finished = carry_out(records, target, lab, journal.seed)
+        caller = Caller(
+            target, Client(target, access, http, _WALL.now), _WALL, budget, journal, progress
+        )
+        finished = execute(records, target, caller, journal.seed)
     if not (finished and journal.path):
         return None
     kept = journal.path.with_suffix(".json")

@@ -122,7 +122,7 @@ class Lifetime(Bracketed, kw_only=True, tag="lifetime"):
     renews: bool | None = None
 
 
-class Hour(Bracketed, kw_only=True, tag="ttl-1h"):
+class HourTtl(Bracketed, kw_only=True, tag="ttl-1h"):
     accepted: bool | None = None
     counted: bool | None = None
     """The usage has the write under the hour's own counter."""
@@ -167,7 +167,7 @@ class DiagnosticsCanaryRecord(Record, kw_only=True, tag="diagnostics"):
     """It did not find a message that it had sent less than five minutes before."""
 
 
-AnyRecord = Lifetime | Hour | Granularity | MissRate | DiagnosticsCanaryRecord
+AnyRecord = Lifetime | HourTtl | Granularity | MissRate | DiagnosticsCanaryRecord
 
 
 def outcome_of(records: Sequence[Record]) -> Outcome:

@@ -8,11 +8,11 @@ import httpx
 
 from cacheproof.canaries.api_keys import Access
 from cacheproof.canaries.budget import Budget
-from cacheproof.canaries.caller import GiveUp, Halt, Lab, OutOfBudget, Progress, Time
+from cacheproof.canaries.caller import Caller, Inconclusive, OutOfBudget, Progress, RunHalted, Time
 from cacheproof.canaries.client import Client
 from cacheproof.canaries.experiments import diagnostics, granularity, lifetime, miss_rate, ttl_1h
 from cacheproof.canaries.journal import Journal
-from cacheproof.canaries.prompts import Bench
+from cacheproof.canaries.prober import Prober
 from cacheproof.canaries.records import Plan, Record, Spend
 from cacheproof.canaries.target import CanaryTarget, is_local
 from cacheproof.fakes.host import Host
@@ -28,12 +28,12 @@ class Canary(Protocol):
     @property
     def RECORD(self) -> type[Record]: ...
 
-    def obstacle(self, target: CanaryTarget, /) -> str | None:
+    def why_unsupported(self, target: CanaryTarget, /) -> str | None:
         """Why it cannot run on this target."""
 
     def plan(self, target: CanaryTarget, /) -> Plan: ...
 
-    def conduct(self, bench: Bench, /) -> None:
+    def probe(self, prober: Prober, /) -> None:
         """Make the calls."""
 
     def conclude(self, record: Any, target: CanaryTarget, /) -> bool:
@@ -50,13 +50,13 @@ CANARIES: dict[str, Canary] = {
 """The quick ones come first."""
 
 
-def draft(name: str, target: CanaryTarget, simulated: bool, note: str = "") -> list[Record]:
+def plan_records(name: str, target: CanaryTarget, simulated: bool, note: str = "") -> list[Record]:
     """A record with a plan for each canary that `name` stands for."""
     chosen = list(CANARIES.values()) if name == ALL else [CANARIES[name]]
     # Under `all`, a canary that the provider has no use for is left out. A bad option is not.
     for canary in [lifetime] if name == ALL else chosen:
-        if obstacle := canary.obstacle(target):
-            raise InputError(obstacle)
+        if reason := canary.why_unsupported(target):
+            raise InputError(reason)
     url = target.endpoint.url
     return [
         canary.RECORD(
@@ -69,7 +69,7 @@ def draft(name: str, target: CanaryTarget, simulated: bool, note: str = "") -> l
             plan=canary.plan(target),
         )
         for canary in chosen
-        if not canary.obstacle(target)
+        if not canary.why_unsupported(target)
     ]
 
 
@@ -79,17 +79,17 @@ def overrun(records: Sequence[Record], budget: Budget) -> str | None:
     return needs and f"the plan does not fit the budget: it needs {needs}"
 
 
-def carry_out(records: Sequence[Record], target: CanaryTarget, lab: Lab, seed: int) -> bool:
+def execute(records: Sequence[Record], target: CanaryTarget, caller: Caller, seed: int) -> bool:
     """Fill in the records. False if the run was halted, and so can be resumed."""
     halt = ""
     for record in records:
         canary, cause, stands = CANARIES[record.canary], halt, not halt
         try:
             if not halt:
-                canary.conduct(Bench(lab, target, record, seed))
-        except GiveUp as reason:
+                canary.probe(Prober(caller, target, record, seed))
+        except Inconclusive as reason:
             cause = str(reason)
-        except (Halt, OSError, KeyboardInterrupt) as reason:
+        except (RunHalted, OSError, KeyboardInterrupt) as reason:
             cause = halt = str(reason) or "interrupted"
             stands = isinstance(reason, OutOfBudget)
         if any(sample.simulated for sample in record.samples):
@@ -115,5 +115,5 @@ def simulate(
     time, journal = Time(host.clock.now, host.clock.advance), journal or Journal()
     with httpx.Client(transport=transport(host)) as http:
         client = Client(target, Access(target, None), http, time.now)
-        lab = Lab(target, client, time, budget, journal, progress)
-        return carry_out(records, target, lab, journal.seed)
+        caller = Caller(target, client, time, budget, journal, progress)
+        return execute(records, target, caller, journal.seed)

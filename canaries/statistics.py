@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from cacheproof.canaries.records import Sample
 
-DOUBT = 1 / 5000
+SIGNIFICANCE = 1 / 5000
 """A run of misses counts once chance would produce it less often than this."""
 USUAL_MISS_RATE = 0.25
 """No host is trusted to miss less: one backend was seen to miss so often after a cold call."""
@@ -79,14 +79,14 @@ def trials(samples: Sequence[Sample], *labels: str) -> list[Trial]:
     return [Trial(*each, max(shared, each[0].read)) for each in found]
 
 
-class Odds(Struct, frozen=True):
+class MissHistory(Struct, frozen=True):
     """How the host has done on entries that were known to be there."""
 
     tried: int
     missed: int
 
     @classmethod
-    def of(cls, hits: Sequence[bool]) -> "Odds":
+    def of(cls, hits: Sequence[bool]) -> "MissHistory":
         return cls(len(hits), hits.count(False))
 
     def chance(self, misses: int) -> float:
@@ -97,39 +97,41 @@ class Odds(Struct, frozen=True):
     @property
     def needed(self) -> int:
         """Misses in a row that rule chance out, or more than any plan has room for."""
-        return next((misses for misses in range(1, 60) if self.chance(misses) <= DOUBT), 1000)
+        return next(
+            (misses for misses in range(1, 60) if self.chance(misses) <= SIGNIFICANCE), 1000
+        )
 
 
-class Edge(Struct, frozen=True):
+class HitBoundary(Struct, frozen=True):
     """Where hits end, along a scale on which they get harder, such as idle time."""
 
     last_hit: float | None
     misses: list[float]
     """Those past the last hit, the nearest first."""
-    odds: Odds
+    history: MissHistory
 
     @classmethod
-    def of(cls, points: Sequence[tuple[float, bool]]) -> "Edge":
+    def of(cls, points: Sequence[tuple[float, bool]]) -> "HitBoundary":
         last = max((place for place, hit in points if hit), default=None)
         if last is None:
-            return cls(None, [], Odds(0, 0))
+            return cls(None, [], MissHistory(0, 0))
         misses = sorted(place for place, _ in points if place > last)
-        return cls(last, misses, Odds.of([hit for place, hit in points if place <= last]))
+        return cls(last, misses, MissHistory.of([hit for place, hit in points if place <= last]))
 
     @property
     def gone_by(self) -> float | None:
         """The nearest place that has enough misses at or before it."""
-        needed = self.odds.needed
+        needed = self.history.needed
         return self.misses[needed - 1] if len(self.misses) >= needed else None
 
     @property
     def chance(self) -> float | None:
-        return None if self.gone_by is None else self.odds.chance(self.odds.needed)
+        return None if self.gone_by is None else self.history.chance(self.history.needed)
 
     @property
     def wants_controls(self) -> bool:
         """Knowing the miss rate better would now help more than another miss."""
-        return len(self.misses) >= 8 and self.odds.tried < 2 * len(self.misses) + 4
+        return len(self.misses) >= 8 and self.history.tried < 2 * len(self.misses) + 4
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:

@@ -82,7 +82,7 @@ def endpoints() -> list[LiveEndpoint]:
     return msgspec.toml.decode(text, type=dict[str, list[LiveEndpoint]])["endpoints"]
 
 
-def aim(options: CanaryOptions, rulebook: Rulebook) -> CanaryTarget:
+def resolve_target(options: CanaryOptions, rulebook: Rulebook) -> CanaryTarget:
     """A provider that only a user's rules know is taken to speak Chat Completions."""
     provider = options.provider
     own = [each for each in endpoints() if each.provider == provider] or [

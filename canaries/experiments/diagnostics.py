@@ -5,7 +5,7 @@ from typing import Any
 
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check
-from cacheproof.canaries.prompts import Bench
+from cacheproof.canaries.prober import Prober
 from cacheproof.canaries.records import DiagnosticsCanaryRecord, Plan, Sample
 from cacheproof.canaries.target import CanaryTarget
 from cacheproof.wire.formats.messages import Tool
@@ -29,7 +29,7 @@ _CHANGES: dict[str, tuple[dict[str, Any], str]] = {
 """What a request changes, and the answer that is documented for it."""
 
 
-def obstacle(target: CanaryTarget) -> str | None:
+def why_unsupported(target: CanaryTarget) -> str | None:
     if target.endpoint.format != "anthropic-messages" or not target.rules.diagnostics:
         return f"{target.rules.provider} does not have Anthropic's cache diagnostics"
     return None
@@ -41,22 +41,24 @@ def plan(target: CanaryTarget) -> Plan:
     return plan_for(target, calls, spares, sum(gaps))
 
 
-def conduct(bench: Bench) -> None:
-    bench.prepare()  # A request that is not cached may get no diagnosis.
+def probe(prober: Prober) -> None:
+    prober.prepare()  # A request that is not cached may get no diagnosis.
     for label, (change, _) in _CHANGES.items():
         for _ in range(_TRIES):
-            first = bench.write(_BASELINE, **_START, may_be_refused=True)
+            first = prober.write(_BASELINE, **_START, may_be_refused=True)
             if first.refusal:
                 return
             fields: dict[str, Any] = _START | change | {"previous_id": first.reply_id}
             # A new salt is an edit to the first message.
-            second = bench.read(label, first, **fields) if change else bench.write(label, **fields)
+            second = (
+                prober.read(label, first, **fields) if change else prober.write(label, **fields)
+            )
             if second.diagnosis not in _UNDECIDED:
                 break
-    for gap in _gaps(bench.target.options.waits):
-        first = bench.write(_BASELINE, **_START)
+    for gap in _gaps(prober.target.options.waits):
+        first = prober.write(_BASELINE, **_START)
         at = first.received + gap
-        bench.read(f"after {gap:g}s", first, at, True, **_START, previous_id=first.reply_id)
+        prober.read(f"after {gap:g}s", first, at, True, **_START, previous_id=first.reply_id)
 
 
 def conclude(record: DiagnosticsCanaryRecord, target: CanaryTarget) -> bool:

@@ -1,16 +1,16 @@
-"""How long entries survive: a stock of prefixes, written early and each read once.
+"""How long entries survive: a pool of prefixes, written early and each read once.
 
-A read renews an entry, so no prefix serves twice. The stock ages together, and any of it can be
-spent at any wait: little where entries are alive, and much at the edge, where misses need proof.
+A read renews an entry, so no prefix serves twice. The pool ages together, and any of it can be
+read at any wait: few entries where they are alive, and many where misses need proof.
 """
 
 import math
 from collections.abc import Sequence
 
-from cacheproof.canaries.caller import GiveUp
-from cacheproof.canaries.prompts import CONTROL, Bench
+from cacheproof.canaries.caller import Inconclusive
+from cacheproof.canaries.prober import CONTROL, Prober
 from cacheproof.canaries.records import Bracketed, Sample
-from cacheproof.canaries.statistics import Edge, trials
+from cacheproof.canaries.statistics import HitBoundary, trials
 
 WAIT = "wait"
 FIRST_CONTROLS = 6
@@ -22,9 +22,9 @@ _SHORT_RUN_S = 60
 _ROUNDING_S = 1e-4
 
 
-def edge_of(samples: Sequence[Sample], ttl: str | None) -> Edge:
+def boundary_of(samples: Sequence[Sample], ttl: str | None) -> HitBoundary:
     found = trials(samples, CONTROL, WAIT)
-    return Edge.of(
+    return HitBoundary.of(
         [(t.idle_s, t.hit) for t in found if t.sample.label == WAIT and t.sample.ttl == ttl]
         # A control that misses says how often the host misses, and nothing about expiry.
         + [(t.idle_s if t.hit else 0, t.hit) for t in found if t.sample.label == CONTROL]
@@ -36,41 +36,44 @@ def expiry_of(samples: Sequence[Sample], ttl: str | None) -> float | None:
     found = trials(samples, CONTROL, WAIT)
     own = [n for n, t in enumerate(found) if t.sample.label == WAIT and t.sample.ttl == ttl]
     still_caching = own and any(t.hit for t in found[own[-1] :])
-    return edge_of(samples, ttl).gone_by if still_caching else None
+    return boundary_of(samples, ttl).gone_by if still_caching else None
 
 
 def bracket(record: Bracketed, ttl: str | None) -> None:
     """Fill in the bracket, rounded outwards."""
-    edge, expired_s = edge_of(record.samples, ttl), expiry_of(record.samples, ttl)
-    if edge.last_hit is not None:
-        record.alive_s = math.floor(round(edge.last_hit * 100, 3)) / 100
+    boundary, expired_s = boundary_of(record.samples, ttl), expiry_of(record.samples, ttl)
+    if boundary.last_hit is not None:
+        record.alive_s = math.floor(round(boundary.last_hit * 100, 3)) / 100
     if expired_s is not None:
-        record.expired_s, record.chance = math.ceil(round(expired_s * 100, 3)) / 100, edge.chance
+        record.expired_s, record.chance = (
+            math.ceil(round(expired_s * 100, 3)) / 100,
+            boundary.chance,
+        )
 
 
-class Stock:
-    def __init__(self, bench: Bench, ttl: str | None, waits: Sequence[float]) -> None:
-        self.sequential = bench.target.options.sequential
+class EntryPool:
+    def __init__(self, prober: Prober, ttl: str | None, waits: Sequence[float]) -> None:
+        self.sequential = prober.target.options.sequential
         """Only one entry waits at a time, with no other call in between."""
-        self._bench, self._ttl, self._waits = bench, ttl, waits
+        self._prober, self._ttl, self._waits = prober, ttl, waits
         self._unread: list[Sample] = []
 
     def survives(self, wait: float) -> bool:
         """Read entries of this age until one hits, or their expiry is certain."""
-        bench = self._bench
-        if wait <= bench.pause_s:
+        prober = self._prober
+        if wait <= prober.pause_s:
             return True  # It cannot be read yet, and the controls have outlived it.
         self.top_up(wait)
         while True:
-            edge = edge_of(bench.samples, self._ttl)
-            if (edge.last_hit or 0) >= wait - _ROUNDING_S:
+            boundary = boundary_of(prober.samples, self._ttl)
+            if (boundary.last_hit or 0) >= wait - _ROUNDING_S:
                 return True
-            if self._is_settled(edge, wait):
-                if expiry_of(bench.samples, self._ttl) is not None:
+            if self._is_settled(boundary, wait):
+                if expiry_of(prober.samples, self._ttl) is not None:
                     return False
-                bench.controls()
-            elif edge.gone_by is None and edge.wants_controls:
-                bench.controls()
+                prober.controls()
+            elif boundary.gone_by is None and boundary.wants_controls:
+                prober.controls()
             elif not self.read_another(wait):
                 self.top_up(wait)
 
@@ -78,53 +81,53 @@ class Stock:
         """Read the oldest entry that is not past this age, if there is one."""
         for written in self._young_enough(wait)[:1]:
             self._unread.remove(written)
-            self._bench.read(WAIT, written, written.received + wait)
+            self._prober.read(WAIT, written, written.received + wait)
             return True
         return False
 
     def top_up(self, wait: float) -> None:
         """Write entries for this wait and those after it, for as long as that delays no read."""
-        bench, fresh = self._bench, self._young_enough(wait)
+        prober, fresh = self._prober, self._young_enough(wait)
         waits_left = sum(each >= wait for each in self._waits)
         if len(fresh) >= (1 if self.sequential else 2 * waits_left + _SPARES - 2):
             return
         wanted = 1 if self.sequential else 3 * waits_left + _SPARES - len(fresh)
-        alive_s = edge_of(bench.samples, self._ttl).last_hit or 0
-        deadline = bench.now + max(alive_s, self._waits[0]) / 2
+        alive_s = boundary_of(prober.samples, self._ttl).last_hit or 0
+        deadline = prober.now + max(alive_s, self._waits[0]) / 2
         if fresh:
-            deadline = min(deadline, fresh[0].received + wait - 4 * self._bench.latency_s)
+            deadline = min(deadline, fresh[0].received + wait - 4 * self._prober.latency_s)
         batch: list[Sample] = []
-        while len(batch) < wanted and (bench.now < deadline or not (fresh or batch)):
-            written = bench.write(WAIT, ttl=self._ttl)
+        while len(batch) < wanted and (prober.now < deadline or not (fresh or batch)):
+            written = prober.write(WAIT, ttl=self._ttl)
             if not written.disturbed:
                 batch.append(written)
         self._unread += self._uncrowded(batch)
 
     def _uncrowded(self, batch: list[Sample]) -> list[Sample]:
         """A small cache evicts the oldest of a batch, which must not pass for an expiry."""
-        bench, tries = self._bench, edge_of(self._bench.samples, self._ttl).odds.needed
+        prober, tries = self._prober, boundary_of(self._prober.samples, self._ttl).history.needed
         if len(batch) < 3:
             return batch
         for spent, written in enumerate(batch[:tries], 1):
-            trial = bench.trial_of(
-                bench.read("crowding", written, written.received + bench.pause_s)
+            trial = prober.trial_of(
+                prober.read("crowding", written, written.received + prober.pause_s)
             )
             if trial and trial.hit:
                 return batch[spent:]
         if len(batch) < tries:
             return []
         if sum(self._waits) > _SHORT_RUN_S:
-            raise GiveUp("the host cannot keep many entries at once: use --sequential")
+            raise Inconclusive("the host cannot keep many entries at once: use --sequential")
         self.sequential, self._unread = True, []
         return []
 
-    def _is_settled(self, edge: Edge, wait: float) -> bool:
+    def _is_settled(self, boundary: HitBoundary, wait: float) -> bool:
         """Late reads would leave the bracket wider than was asked for, so a few are made good."""
-        if edge.gone_by is None:
+        if boundary.gone_by is None:
             return False
-        on_time = edge.gone_by <= wait * _LATE + 3 * self._bench.latency_s
-        return on_time or len(edge.misses) >= edge.odds.needed + _SPARES
+        on_time = boundary.gone_by <= wait * _LATE + 3 * self._prober.latency_s
+        return on_time or len(boundary.misses) >= boundary.history.needed + _SPARES
 
     def _young_enough(self, wait: float) -> list[Sample]:
-        oldest = self._bench.now - wait * _LATE - self._bench.latency_s
+        oldest = self._prober.now - wait * _LATE - self._prober.latency_s
         return [each for each in self._unread if each.received >= oldest]

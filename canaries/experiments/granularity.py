@@ -8,11 +8,11 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cacheproof.canaries.budget import plan_for
-from cacheproof.canaries.caller import GiveUp
+from cacheproof.canaries.caller import Inconclusive
 from cacheproof.canaries.drift import check
-from cacheproof.canaries.prompts import Bench
+from cacheproof.canaries.prober import Prober
 from cacheproof.canaries.records import Check, Granularity, Plan, Sample
-from cacheproof.canaries.statistics import JITTER, Edge, Trial, trials
+from cacheproof.canaries.statistics import JITTER, HitBoundary, Trial, trials
 from cacheproof.canaries.target import CanaryTarget
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.fakes.cache.tokens import REPLY_PRIMER
@@ -28,7 +28,7 @@ _RESOLUTION = 2 * JITTER
 """Tokens to which the tail and the minimum are narrowed, and may differ from a rule."""
 
 
-def obstacle(target: CanaryTarget) -> str | None:
+def why_unsupported(target: CanaryTarget) -> str | None:
     return None
 
 
@@ -36,18 +36,18 @@ def plan(target: CanaryTarget) -> Plan:
     return plan_for(target, calls=68, spares=112)
 
 
-def conduct(bench: Bench) -> None:
-    bench.prepare(next_turn=True)
-    step = _find_step(bench)
+def probe(prober: Prober) -> None:
+    prober.prepare(next_turn=True)
+    step = _find_step(prober)
     for _ in range(10):
-        hits = _hits(bench.samples)
+        hits = _hits(prober.samples)
         if (tail := _tail(hits, step)) and (width := tail[1] - tail[0]) > _RESOLUTION:
             # This prompt ends just past a step. One step on, aim at the middle of what is unknown.
             nearest = min(hits, key=lambda trial: (_unread(trial), trial.first.chars))
-            more = round((step - width / 2) * bench.chars_per_token)
-            bench.pairs(STEP, [nearest.first.chars + more], next_turn=True)
-    while sizes := _next_sizes(bench):
-        bench.pairs(MINIMUM, sizes, next_turn=True)
+            more = round((step - width / 2) * prober.chars_per_token)
+            prober.pairs(STEP, [nearest.first.chars + more], next_turn=True)
+    while sizes := _next_sizes(prober):
+        prober.pairs(MINIMUM, sizes, next_turn=True)
 
 
 def conclude(record: Granularity, target: CanaryTarget) -> bool:
@@ -57,29 +57,29 @@ def conclude(record: Granularity, target: CanaryTarget) -> bool:
         return False
     record.tail_tokens = _tail(hits, record.step_tokens)
     found = trials(record.samples, STEP, MINIMUM)
-    edge = _edge(found)
+    boundary = _boundary(found)
     smallest = min((trial for trial in found if trial.read_any), key=lambda t: t.first.total)
-    if edge.gone_by is not None:
-        record.uncached_tokens, record.chance = -int(edge.gone_by), edge.chance
-    if edge.gone_by is not None or smallest.first.chars == _SMALLEST_CHARS:
+    if boundary.gone_by is not None:
+        record.uncached_tokens, record.chance = -int(boundary.gone_by), boundary.chance
+    if boundary.gone_by is not None or smallest.first.chars == _SMALLEST_CHARS:
         record.minimum_tokens = smallest.first.total
         record.smallest_read_tokens = min(t.sample.read for t in found if t.read_any)
     record.checks = _checks(record, record.step_tokens, target.rules)
     return True
 
 
-def _find_step(bench: Bench) -> int:
+def _find_step(prober: Prober) -> int:
     spans = iter(_SPANS)
     span, widened_at = next(spans), 0
-    while (step := _step(hits := _hits(bench.samples))) is None:
+    while (step := _step(hits := _hits(prober.samples))) is None:
         if len(hits) >= _MAX_HITS:
-            raise GiveUp("the reads follow no fixed step")
+            raise Inconclusive("the reads follow no fixed step")
         too_narrow = len({trial.sample.read for trial in hits}) < 3 or len(hits) > _HITS + 4
         if too_narrow and len(hits) >= widened_at + 3:
             span, widened_at = next(spans, span), len(hits)
-        widest = round(span * bench.chars_per_token)
-        sizes = [bench.chars + bench.random.randrange(widest) for _ in range(bench.batch)]
-        bench.pairs(STEP, sizes, next_turn=True)
+        widest = round(span * prober.chars_per_token)
+        sizes = [prober.chars + prober.random.randrange(widest) for _ in range(prober.batch)]
+        prober.pairs(STEP, sizes, next_turn=True)
     return step
 
 
@@ -120,15 +120,15 @@ def _tail(hits: list[Trial], step: int) -> tuple[int, int] | None:
     return max(min(most - step + 1, least), 0), max(least, 0)
 
 
-def _edge(found: list[Trial]) -> Edge:
+def _boundary(found: list[Trial]) -> HitBoundary:
     """Smaller is harder. A late miss, or a read of only the host's preamble, counts neither way."""
     clear = [t for t in found if t.read_any or (t.timely and t.sample.read <= JITTER)]
-    return Edge.of([(-trial.first.total, trial.read_any) for trial in clear])
+    return HitBoundary.of([(-trial.first.total, trial.read_any) for trial in clear])
 
 
-def _next_sizes(bench: Bench) -> list[int]:
+def _next_sizes(prober: Prober) -> list[int]:
     """Bisect for the minimum. A later hit undoes any miss, so a random one only costs time."""
-    found = trials(bench.samples, STEP, MINIMUM)
+    found = trials(prober.samples, STEP, MINIMUM)
     high = min((trial.first for trial in found if trial.read_any), key=lambda each: each.chars)
     below = [trial for trial in found if trial.first.chars < high.chars]
     if high.chars == _SMALLEST_CHARS:
@@ -138,15 +138,15 @@ def _next_sizes(bench: Bench) -> list[int]:
     low = max(below, key=lambda trial: trial.first.chars)
     if low.sample.read > JITTER:
         return []  # The host's own preamble is above its minimum.
-    chars, resolution = low.first.chars, _RESOLUTION * bench.chars_per_token
+    chars, resolution = low.first.chars, _RESOLUTION * prober.chars_per_token
     again = [chars] * (sum(trial.first.chars == chars for trial in below) < 2)
     if (width := high.chars - chars) > resolution:
-        parts = bench.batch - len(again) + 1
+        parts = prober.batch - len(again) + 1
         return again + [chars + width * part // parts for part in range(1, parts)]
-    edge = _edge(found)
-    if edge.gone_by is not None and high.total + edge.gone_by <= 2 * _RESOLUTION:
+    boundary = _boundary(found)
+    if boundary.gone_by is not None and high.total + boundary.gone_by <= 2 * _RESOLUTION:
         return []
-    return [chars] * bench.batch
+    return [chars] * prober.batch
 
 
 def _checks(record: Granularity, step: int, rules: Rules) -> list[Check]:

@@ -7,12 +7,12 @@ from cacheproof.canaries.drift import check, check_lifetime
 from cacheproof.canaries.experiments.expiry_search import (
     FIRST_CONTROLS,
     WAIT,
-    Stock,
+    EntryPool,
+    boundary_of,
     bracket,
-    edge_of,
     expiry_of,
 )
-from cacheproof.canaries.prompts import Bench
+from cacheproof.canaries.prober import Prober
 from cacheproof.canaries.records import Lifetime, Plan, Sample
 from cacheproof.canaries.statistics import Trial, trials
 from cacheproof.canaries.target import CanaryTarget
@@ -36,7 +36,7 @@ def waits_for(target: CanaryTarget) -> tuple[float, ...]:
     return target.options.waits or (*usual, *longer)
 
 
-def obstacle(target: CanaryTarget) -> str | None:
+def why_unsupported(target: CanaryTarget) -> str | None:
     ttl, offered = target.options.ttl, target.rules.ttls
     if ttl and ttl not in offered and not target.options.base_url:
         return (
@@ -51,35 +51,35 @@ def plan(target: CanaryTarget) -> Plan:
     return plan_for(target, 45 + 5 * len(waits), 85 + len(waits), waiting_s, target.options.ttl)
 
 
-def conduct(bench: Bench) -> None:
-    ttl, waits = bench.target.options.ttl, waits_for(bench.target)
-    bench.prepare()
-    bench.controls(FIRST_CONTROLS)
-    stock, start = Stock(bench, ttl, waits), bench.now
+def probe(prober: Prober) -> None:
+    ttl, waits = prober.target.options.ttl, waits_for(prober.target)
+    prober.prepare()
+    prober.controls(FIRST_CONTROLS)
+    pool, start = EntryPool(prober, ttl, waits), prober.now
     for wait in waits:
-        if not stock.survives(wait):
+        if not pool.survives(wait):
             break
-        stock.read_another(wait)  # So that renewal does not hang on one entry.
-    alive_s, expired_s = edge_of(bench.samples, ttl).last_hit, expiry_of(bench.samples, ttl)
+        pool.read_another(wait)  # So that renewal does not hang on one entry.
+    alive_s, expired_s = boundary_of(prober.samples, ttl).last_hit, expiry_of(prober.samples, ttl)
     if not alive_s or not expired_s:
         return
 
     def undecided() -> bool:
-        return _renews(bench.samples, ttl) is None
+        return _renews(prober.samples, ttl) is None
 
-    survivors = [] if stock.sequential else [t for t in trials(bench.samples, WAIT) if t.hit]
+    survivors = [] if pool.sequential else [t for t in trials(prober.samples, WAIT) if t.hit]
     for trial in reversed(survivors[-2:]):
         if undecided():
-            bench.read(_RENEWAL, trial.first, trial.first.received + expired_s)
+            prober.read(_RENEWAL, trial.first, trial.first.received + expired_s)
     hops = _hops(alive_s, expired_s)
     deadline = start + waits[-1] + min(3 * waits[-1], _OVERTIME_S)
-    rounds = (_FEW, _MANY) if bench.now + 2 * expired_s <= deadline else (_MANY,)
-    for wanted in (1, 1, 1) if stock.sequential else rounds:
+    rounds = (_FEW, _MANY) if prober.now + 2 * expired_s <= deadline else (_MANY,)
+    for wanted in (1, 1, 1) if pool.sequential else rounds:
         # More entries than can be read between two hops would all be read late.
-        entries = min(wanted, 1 + int(expired_s / hops / max(1.5 * bench.latency_s, 1e-3)))
-        has_time = stock.sequential or bench.now + expired_s <= deadline
+        entries = min(wanted, 1 + int(expired_s / hops / max(1.5 * prober.latency_s, 1e-3)))
+        has_time = pool.sequential or prober.now + expired_s <= deadline
         if undecided() and has_time and hops <= _MAX_HOPS:
-            _keep_reading(bench, entries, hops, expired_s)
+            _keep_reading(prober, entries, hops, expired_s)
 
 
 def conclude(record: Lifetime, target: CanaryTarget) -> bool:
@@ -102,18 +102,18 @@ def _hops(alive_s: float, expired_s: float) -> int:
     return math.ceil(expired_s / (0.85 * alive_s))
 
 
-def _keep_reading(bench: Bench, entries: int, hops: int, expired_s: float) -> None:
-    alive = [bench.write(_RENEWAL, ttl=bench.target.options.ttl) for _ in range(entries)]
+def _keep_reading(prober: Prober, entries: int, hops: int, expired_s: float) -> None:
+    alive = [prober.write(_RENEWAL, ttl=prober.target.options.ttl) for _ in range(entries)]
     for hop in range(1, hops + 1):
-        reads = [bench.read(_RENEWAL, w, w.received + expired_s * hop / hops) for w in alive]
-        hits = [trial for trial in map(bench.trial_of, reads) if trial and trial.hit]
+        reads = [prober.read(_RENEWAL, w, w.received + expired_s * hop / hops) for w in alive]
+        hits = [trial for trial in map(prober.trial_of, reads) if trial and trial.hit]
         alive = [trial.first for trial in hits]
 
 
 def _renews(samples: list[Sample], ttl: str | None) -> bool | None:
     """A miss writes the entry anew, so only an unbroken run of reads says anything."""
-    edge, expired_s = edge_of(samples, ttl), expiry_of(samples, ttl)
-    if not edge.last_hit or expired_s is None:
+    boundary, expired_s = boundary_of(samples, ttl), expiry_of(samples, ttl)
+    if not boundary.last_hit or expired_s is None:
         return None
     runs: dict[str, list[Trial]] = {}
     for trial in trials(samples, WAIT, _RENEWAL):
@@ -123,6 +123,10 @@ def _renews(samples: list[Sample], ttl: str | None) -> bool | None:
         if before and all(trial.hit for trial in before):
             if last.hit and last.sample.sent - last.first.received >= expired_s - 1e-3:
                 return True
-            lost += not last.hit and last.idle_s <= edge.last_hit
+            lost += not last.hit and last.idle_s <= boundary.last_hit
     # Every read after the first is one more occasion for a random miss.
-    return False if lost >= edge.odds.needed * (_hops(edge.last_hit, expired_s) - 1) else None
+    return (
+        False
+        if lost >= boundary.history.needed * (_hops(boundary.last_hit, expired_s) - 1)
+        else None
+    )

@@ -4,7 +4,7 @@ from typing import Literal
 
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.client import Affinity
-from cacheproof.canaries.prompts import Bench
+from cacheproof.canaries.prober import Prober
 from cacheproof.canaries.records import MissRate, Plan, Rate
 from cacheproof.canaries.statistics import trials, wilson
 from cacheproof.canaries.target import CanaryTarget
@@ -15,7 +15,7 @@ _ARMS: dict[str, Affinity] = {"unkeyed": "none", "keyed": "all"}
 _FEWEST_CALLS = 5
 
 
-def obstacle(target: CanaryTarget) -> str | None:
+def why_unsupported(target: CanaryTarget) -> str | None:
     return None
 
 
@@ -24,19 +24,19 @@ def plan(target: CanaryTarget) -> Plan:
     return plan_for(target, calls, spares=0)
 
 
-def conduct(bench: Bench) -> None:
-    bench.prepare()
-    arms = _arms(bench.target)
+def probe(prober: Prober) -> None:
+    prober.prepare()
+    arms = _arms(prober.target)
     # The arms take turns, so that a bad minute at the host falls on both.
-    for _ in range(bench.target.options.chains):
+    for _ in range(prober.target.options.chains):
         for arm in list(arms):
-            written = bench.write(arm, affinity=_ARMS[arm], may_be_refused=arm == "keyed")
+            written = prober.write(arm, affinity=_ARMS[arm], may_be_refused=arm == "keyed")
             if written.refusal:
                 arms.remove(arm)
                 continue
             # The first read comes at once, as an agent's would.
-            for pause_s in (0, *[bench.pause_s] * (_READS - 1)):
-                bench.read(arm, written, written.received + pause_s, affinity=_ARMS[arm])
+            for pause_s in (0, *[prober.pause_s] * (_READS - 1)):
+                prober.read(arm, written, written.received + pause_s, affinity=_ARMS[arm])
 
 
 def conclude(record: MissRate, target: CanaryTarget) -> bool:

@@ -6,17 +6,17 @@ from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.drift import check, check_lifetime
 from cacheproof.canaries.experiments.expiry_search import (
     FIRST_CONTROLS,
-    Stock,
+    EntryPool,
+    boundary_of,
     bracket,
-    edge_of,
     expiry_of,
 )
-from cacheproof.canaries.prompts import CONTROL, Bench
-from cacheproof.canaries.records import Hour, Plan, Sample
-from cacheproof.canaries.statistics import Odds, trials
+from cacheproof.canaries.prober import CONTROL, Prober
+from cacheproof.canaries.records import HourTtl, Plan, Sample
+from cacheproof.canaries.statistics import MissHistory, trials
 from cacheproof.canaries.target import CanaryTarget
 
-RECORD = Hour
+RECORD = HourTtl
 HOUR = "1h"
 _WAITS_S = (6 * 60, 55 * 60, 70 * 60)
 _COUNTING_FORMATS = ("anthropic-messages", "bedrock-converse")
@@ -28,7 +28,7 @@ def waits_for(target: CanaryTarget) -> tuple[float, ...]:
     return (target.options.waits or _WAITS_S)[: 1 if target.options.quick else None]
 
 
-def obstacle(target: CanaryTarget) -> str | None:
+def why_unsupported(target: CanaryTarget) -> str | None:
     if HOUR not in target.rules.ttls:
         return f"the rules for {target.model} at {target.rules.provider} have no ttl of 1h"
     return None
@@ -41,21 +41,21 @@ def plan(target: CanaryTarget) -> Plan:
     return plan_for(target, 65 + 5 * len(waits), 45 + len(waits), waiting_s, HOUR)
 
 
-def conduct(bench: Bench) -> None:
-    bench.prepare()
-    asked = bench.write(_ASK, ttl=HOUR, may_be_refused=True)
+def probe(prober: Prober) -> None:
+    prober.prepare()
+    asked = prober.write(_ASK, ttl=HOUR, may_be_refused=True)
     while asked.disturbed and not asked.refusal:
-        asked = bench.write(_ASK, ttl=HOUR)
+        asked = prober.write(_ASK, ttl=HOUR)
     if asked.refusal:
         return
-    bench.controls(FIRST_CONTROLS)
+    prober.controls(FIRST_CONTROLS)
     for _ in range(12):
-        if _warm_resend(bench.samples) is None:
-            written = bench.write(_RESEND)
-            bench.read(_RESEND, written, written.received + bench.pause_s, ttl=HOUR)
+        if _warm_resend(prober.samples) is None:
+            written = prober.write(_RESEND)
+            prober.read(_RESEND, written, written.received + prober.pause_s, ttl=HOUR)
 
-    first, *later = waits = waits_for(bench.target)
-    hour, plain = Stock(bench, HOUR, waits), Stock(bench, None, [first])
+    first, *later = waits = waits_for(prober.target)
+    hour, plain = EntryPool(prober, HOUR, waits), EntryPool(prober, None, [first])
     if not hour.sequential:
         hour.top_up(first)
         plain.top_up(first)
@@ -65,7 +65,7 @@ def conduct(bench: Bench) -> None:
         alive = alive and hour.survives(wait)
 
 
-def conclude(record: Hour, target: CanaryTarget) -> bool:
+def conclude(record: HourTtl, target: CanaryTarget) -> bool:
     samples, rules, waits = record.samples, target.rules, waits_for(target)
     asked = next((each for each in reversed(samples) if each.label == _ASK), None)
     if asked is None:
@@ -89,7 +89,7 @@ def conclude(record: Hour, target: CanaryTarget) -> bool:
 
     if expiry_of(samples, None) is not None:
         record.control_expired = True
-    elif (edge_of(samples, None).last_hit or 0) >= waits[0] - 0.01:
+    elif (boundary_of(samples, None).last_hit or 0) >= waits[0] - 0.01:
         record.control_expired = False
     alive_s = record.alive_s or 0
     if record.control_expired and alive_s >= waits[0] - 0.01:
@@ -108,5 +108,5 @@ def _warm_resend(samples: list[Sample]) -> Literal["read", "rewritten"] | None:
     resent = trials(samples, _RESEND)
     if any(trial.hit for trial in resent):
         return "read"
-    odds = Odds.of([trial.hit for trial in trials(samples, CONTROL)])
-    return "rewritten" if len(resent) >= odds.needed else None
+    history = MissHistory.of([trial.hit for trial in trials(samples, CONTROL)])
+    return "rewritten" if len(resent) >= history.needed else None

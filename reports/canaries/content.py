@@ -10,7 +10,7 @@ from cacheproof.canaries.records import (
     Bracketed,
     DiagnosticsCanaryRecord,
     Granularity,
-    Hour,
+    HourTtl,
     Lifetime,
     MissRate,
     Plan,
@@ -133,7 +133,7 @@ def _findings(record: Record) -> Iterator[Row]:
         case Lifetime():
             yield "Lifetime", _bracket(record)
             yield "A read renews", _answer(record.renews)
-        case Hour():
+        case HourTtl():
             yield "1h accepted", _answer(record.accepted)
             if record.accepted:
                 yield "Counted as 1h", _answer(record.counted)
@@ -161,7 +161,7 @@ def _bracket(record: Bracketed) -> str:
     alive = f"read after {span(record.alive_s)} idle"
     if record.expired_s is not None:
         return f"{alive}, gone by {span(record.expired_s)}{_odds(record.chance)}"
-    short_of_the_hour = isinstance(record, Hour) and record.alive_s < 55 * 60
+    short_of_the_hour = isinstance(record, HourTtl) and record.alive_s < 55 * 60
     return f"{alive}; {'the hour' if short_of_the_hour else 'its end'} is unmeasured"
 
 

@@ -8,7 +8,7 @@ from random import Random
 
 from cacheproof.canaries import run
 from cacheproof.canaries.budget import budget_for
-from cacheproof.canaries.target import CanaryOptions, aim
+from cacheproof.canaries.target import CanaryOptions, resolve_target
 from cacheproof.fakes.cache.rulebook import GENERIC, Provider, Rulebook, Table
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.faults import Faults
@@ -34,8 +34,10 @@ def measure(name, host, provider=None, budget=None, journal=None, rulebook=None,
     """The record of one canary. Without a provider, the host is an unknown one."""
     if provider is None:
         options = {"model": "mystery", "base_url": ELSEWHERE} | options
-    target = aim(CanaryOptions(provider=provider or GENERIC, **options), rulebook or Rulebook())
-    (record,) = run.draft(name, target, simulated=True)
+    target = resolve_target(
+        CanaryOptions(provider=provider or GENERIC, **options), rulebook or Rulebook()
+    )
+    (record,) = run.plan_records(name, target, simulated=True)
     run.simulate([record], target, budget or budget_for(target, 1, None), host, journal)
     return record
 
@@ -50,7 +52,7 @@ def error(status, message, headers=None, **more):
 
 
 @dataclass
-class Stranger:
+class MockHost:
     """A Chat Completions host that shares no cache code and no token estimate with the fakes."""
 
     tokenizer: str = "pieces"

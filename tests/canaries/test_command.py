@@ -15,7 +15,7 @@ from cacheproof.fakes.host import Host
 from cacheproof.fakes.server import Server
 from cacheproof.reports.canaries.markdown import measured_page
 from cacheproof.wire.errors import InputError
-from tests.canaries.helpers import Stranger, error
+from tests.canaries.helpers import MockHost, error
 
 KEY = "sk-test-0123456789abcdefghij"
 
@@ -47,7 +47,7 @@ def everything_written(result):
 
 
 def test_without_live_the_plan_is_printed_and_nothing_is_sent():
-    host = Stranger()
+    host = MockHost()
     with served(host) as where:
         status, record = as_json(f"lifetime {where}")
         plan = canary(f"lifetime {where} --model claude-haiku-5-5").stdout
@@ -57,7 +57,7 @@ def test_without_live_the_plan_is_printed_and_nothing_is_sent():
 
 
 def test_a_plan_that_does_not_fit_names_the_budget_that_it_needs():
-    host = Stranger(step=64)
+    host = MockHost(step=64)
     with served(host) as where:
         line = f"granularity {where} --model claude-opus-4-6 --live"
         status, record = as_json(line)
@@ -69,7 +69,7 @@ def test_a_plan_that_does_not_fit_names_the_budget_that_it_needs():
 
 @pytest.mark.parametrize("limit", ["--max-tokens 5000", "--max-usd 0.001"])
 def test_an_unknown_price_is_capped_in_tokens(limit):
-    host = Stranger()
+    host = MockHost()
     with served(host) as where:
         status, record = as_json(f"granularity {where} --live {limit}")
     assert (status, host.requests) == (2, [])
@@ -77,7 +77,7 @@ def test_an_unknown_price_is_capped_in_tokens(limit):
 
 
 def test_spares_need_not_fit_the_budget():
-    host = Stranger(step=64, minimum=1024)
+    host = MockHost(step=64, minimum=1024)
     with served(host) as where:
         status, record = as_json(f"granularity {where} --live --max-tokens 200000")
     assert (status, record["step_tokens"]) == (0, 64)
@@ -85,7 +85,7 @@ def test_spares_need_not_fit_the_budget():
 
 
 def test_a_live_run_keeps_its_record_and_never_its_key():
-    host = Stranger(step=128, minimum=1024)
+    host = MockHost(step=128, minimum=1024)
     with served(host) as where:
         result = canary(f"granularity {where} --live --format json -o r.html --write-rules r.toml")
     record = json.loads(result.stdout)
@@ -100,16 +100,16 @@ def test_a_live_run_keeps_its_record_and_never_its_key():
 
 
 def test_drift_from_written_rules_exits_with_1():
-    with served(Stranger(step=128)) as where:
+    with served(MockHost(step=128)) as where:
         canary(f"granularity {where} --live --write-rules r.toml")
-    with served(Stranger(step=64)) as where:
+    with served(MockHost(step=64)) as where:
         result = canary(f"granularity {where} --live --rules r.toml")
     assert (result.exit_code, result.stdout.split()[0]) == (1, "DRIFTED")
 
 
 def test_a_host_s_words_stay_text_and_lose_the_key():
     answer = error(401, f"Bad key {KEY} \x1b[2J <script>alert(1)</script>")
-    with served(Stranger(interfere=lambda host: answer)) as where:
+    with served(MockHost(interfere=lambda host: answer)) as where:
         result = canary(f"all {where} --live -o r.html -o r.json -o r.md")
     assert result.exit_code == 2
     assert "the key was refused" in result.stdout
@@ -118,7 +118,7 @@ def test_a_host_s_words_stay_text_and_lose_the_key():
 
 
 def test_a_halted_run_resumes():
-    host = Stranger(
+    host = MockHost(
         step=16, interfere=lambda h: error(402, "Pay") if len(h.requests) == 9 else None
     )
     with served(host) as where:
@@ -129,7 +129,7 @@ def test_a_halted_run_resumes():
 
 
 def test_a_server_that_is_gone_stops_the_run_at_once():
-    with served(Stranger()) as where:
+    with served(MockHost()) as where:
         pass
     status, record = as_json(f"granularity {where} --live")
     assert (status, record["spent"]["calls"]) == (2, 1)

@@ -11,7 +11,7 @@ import pytest
 
 from cacheproof.canaries.journal import Journal
 from cacheproof.fakes.faults import Faults
-from tests.canaries.helpers import TOKENIZERS, Stranger, fake, measure
+from tests.canaries.helpers import TOKENIZERS, MockHost, fake, measure
 
 SEEDS = range(int(os.environ.get("CACHEPROOF_SEEDS", "8")))
 WAITS = [60 * minutes for minutes in (2, 4, 6, 9, 15, 25, 35, 55, 70)]
@@ -34,10 +34,10 @@ def a_fake(seed, tail, **rules):
     return fake(faults=faults, unread_tail=tail, text_chars=chars, **rules)
 
 
-def a_stranger(seed, **rules):
+def a_mock(seed, **rules):
     tokenizer = list(TOKENIZERS)[seed % len(TOKENIZERS)]
     delay_s = (0, 0, 3)[seed % 3]
-    return Stranger(tokenizer, **rules, miss=0.25, latency_s=1, write_delay_s=delay_s, seed=seed)
+    return MockHost(tokenizer, **rules, miss=0.25, latency_s=1, write_delay_s=delay_s, seed=seed)
 
 
 def grades(make, seed):
@@ -83,7 +83,7 @@ def grades(make, seed):
     }
 
 
-@pytest.mark.parametrize("make", [a_fake, a_stranger])
+@pytest.mark.parametrize("make", [a_fake, a_mock])
 def test_hidden_rules_are_recovered_and_never_mistaken(make):
     runs = [grades(make, seed) for seed in SEEDS]
     tally = {finding: Counter(run[finding] for run in runs) for finding in runs[0]}

@@ -7,11 +7,11 @@ import pytest
 from cacheproof.canaries import journal, run
 from cacheproof.canaries.budget import Budget, budget_for
 from cacheproof.canaries.records import Spend
-from cacheproof.canaries.target import CanaryOptions, aim, endpoints
+from cacheproof.canaries.target import CanaryOptions, endpoints, resolve_target
 from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
 from cacheproof.fakes.faults import Faults
 from cacheproof.wire.errors import InputError
-from tests.canaries.helpers import ELSEWHERE, START, TOKENIZERS, Stranger, error, fake, measure
+from tests.canaries.helpers import ELSEWHERE, START, TOKENIZERS, MockHost, error, fake, measure
 
 OPTIONS = CanaryOptions(provider=GENERIC)
 
@@ -32,8 +32,8 @@ def test_every_provider_has_an_endpoint():
 def test_all_default_plans_fit_one_default_budget(provider):
     unknown = {"model": "mystery", "base_url": ELSEWHERE} if provider == GENERIC else {}
     rulebook = Rulebook()
-    target = aim(CanaryOptions(provider=provider, **unknown), rulebook)
-    records = run.draft("all", target, False)
+    target = resolve_target(CanaryOptions(provider=provider, **unknown), rulebook)
+    records = run.plan_records("all", target, False)
     assert run.overrun(records, budget_for(target, 1, None)) is None
     assert all((record.plan.usd or 0) <= 1 for record in records)
     assert target.rules.known_model
@@ -41,21 +41,23 @@ def test_all_default_plans_fit_one_default_budget(provider):
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai", "deepseek", "gemini", "kimi"])
 def test_what_a_plan_says_that_it_needs_is_enough(provider):
-    for plan in run.draft("all", aim(CanaryOptions(provider=provider), Rulebook()), False):
+    for plan in run.plan_records(
+        "all", resolve_target(CanaryOptions(provider=provider), Rulebook()), False
+    ):
         budget = Budget(plan.plan.needs.usd, plan.plan.needs.tokens)
         record = measure(plan.canary, fake(provider, Faults(miss=0.1)), provider, budget)
         assert (record.outcome, record.reason) == ("measured", "")
 
 
 def test_what_was_proven_before_the_budget_ran_out_stands():
-    record = measure("granularity", Stranger(step=64, minimum=1500), budget=Budget(1, 90_000))
+    record = measure("granularity", MockHost(step=64, minimum=1500), budget=Budget(1, 90_000))
     assert (record.outcome, record.step_tokens, record.minimum_tokens) == ("measured", 64, None)
     assert "the budget is spent" in record.reason
 
 
 @pytest.mark.parametrize("tokenizer", TOKENIZERS)
 def test_no_tokenizer_takes_a_run_past_its_cap(tokenizer):
-    host = Stranger(tokenizer, step=64)
+    host = MockHost(tokenizer, step=64)
     record = measure("granularity", host, budget=Budget(1, 30_000))
     assert 25_000 < host.billed == record.spent.tokens <= 30_000
     assert record.outcome == "inconclusive"
@@ -63,14 +65,16 @@ def test_no_tokenizer_takes_a_run_past_its_cap(tokenizer):
 
 
 def test_an_unknown_price_gets_a_million_tokens_for_a_dollar():
-    target = aim(CanaryOptions(provider=GENERIC, model="mystery", base_url=ELSEWHERE), Rulebook())
+    target = resolve_target(
+        CanaryOptions(provider=GENERIC, model="mystery", base_url=ELSEWHERE), Rulebook()
+    )
     budget = budget_for(target, 0.5, None)
     assert budget.shortfall(Spend(tokens=500_000)) is None
     assert budget.shortfall(Spend(tokens=600_000)) == "--max-usd 0.60 or --max-tokens 600000"
 
 
 def test_a_host_that_ignores_the_output_cap_stays_within_the_budget():
-    host = Stranger(output=8000)
+    host = MockHost(output=8000)
     measure("granularity", host, budget=Budget(1, 32_000))
     assert 20_000 < host.billed <= 32_000
 
@@ -82,14 +86,14 @@ def test_the_dollar_budget_is_hard():
 
 
 def test_a_hopeless_run_stays_within_its_plan():
-    record = measure("lifetime", Stranger(miss=0.8, minimum=4000, lifetime_s=1.5), waits=(1, 2))
+    record = measure("lifetime", MockHost(miss=0.8, minimum=4000, lifetime_s=1.5), waits=(1, 2))
     assert record.outcome == "inconclusive"
     assert record.spent.calls <= record.plan.calls
     assert record.spent.tokens <= record.plan.tokens
 
 
 def test_retries_are_charged():
-    host = Stranger(interfere=lambda host: error(500, "Oops"))
+    host = MockHost(interfere=lambda host: error(500, "Oops"))
     record = measure("granularity", host, budget=Budget(1, 1200))
     assert len(host.requests) == record.spent.calls == 3
     assert "budget" in record.reason
@@ -97,7 +101,7 @@ def test_retries_are_charged():
 
 @pytest.mark.parametrize("header", ["7", formatdate(START + 7, usegmt=True)])
 def test_retry_after_is_honoured(header):
-    host = Stranger(interfere=at_request(1, lambda: error(429, "Slow", {"retry-after": header})))
+    host = MockHost(interfere=at_request(1, lambda: error(429, "Slow", {"retry-after": header})))
     assert measure("granularity", host).step_tokens == 1
     assert host.requests[1]["at"] - host.requests[0]["at"] == 7
 
@@ -123,7 +127,7 @@ def test_a_troubled_host_is_still_measured():
     ],
 )
 def test_what_no_retry_cures_stops_the_run_at_once(answer, cause):
-    host = Stranger(interfere=lambda host: answer)
+    host = MockHost(interfere=lambda host: answer)
     record = measure("lifetime", host)
     assert (len(host.requests), record.outcome) == (1, "inconclusive")
     assert cause in record.reason
@@ -131,14 +135,14 @@ def test_what_no_retry_cures_stops_the_run_at_once(answer, cause):
 
 @pytest.mark.parametrize("headers", [{}, {"retry-after": "1"}, {"retry-after": "nan"}])
 def test_retries_end(headers):
-    host = Stranger(interfere=lambda host: error(429, "Slow", headers))
+    host = MockHost(interfere=lambda host: error(429, "Slow", headers))
     assert "limiting the rate" in measure("lifetime", host).reason
     assert len(host.requests) <= 15
 
 
 @pytest.mark.parametrize("name", ["lifetime", "granularity", "miss-rate"])
 def test_an_interrupted_run_resumes_without_repeating_a_call(name, tmp_path):
-    host = Stranger(step=64, lifetime_s=1000, interfere=at_request(55, interrupt), minimum=900)
+    host = MockHost(step=64, lifetime_s=1000, interfere=at_request(55, interrupt), minimum=900)
     log = journal.Journal(1, journal.start(tmp_path, name, OPTIONS).path)
     log.path.write_text('{"version": 1, "seed": 1}\n')
     first = measure(name, host, journal=log)
@@ -156,7 +160,7 @@ def test_an_interrupted_run_resumes_without_repeating_a_call(name, tmp_path):
 
 
 def test_the_budget_carries_across_a_resume(tmp_path):
-    host, budget = Stranger(step=64), Budget(1, 30_000)
+    host, budget = MockHost(step=64), Budget(1, 30_000)
     measure("granularity", host, budget=budget, journal=journal.start(tmp_path, "g", OPTIONS))
     calls = len(host.requests)
     again = measure(
@@ -193,7 +197,7 @@ def test_a_run_with_other_options_is_not_resumed(tmp_path):
 
 def test_only_a_model_that_is_known_to_take_it_is_told_not_to_reason():
     efforts = [
-        aim(CanaryOptions(provider="grok", model=model), Rulebook()).endpoint.effort
+        resolve_target(CanaryOptions(provider="grok", model=model), Rulebook()).endpoint.effort
         for model in (None, "grok-4.7")
     ]
     assert efforts == ["none", None]

@@ -16,7 +16,7 @@ from cacheproof.canaries.budget import Budget, budget_for
 from cacheproof.canaries.drift import rules_file
 from cacheproof.canaries.live import measure
 from cacheproof.canaries.records import Record, outcome_of, write_records
-from cacheproof.canaries.target import OWN_KEY, CanaryOptions, CanaryTarget, aim
+from cacheproof.canaries.target import OWN_KEY, CanaryOptions, CanaryTarget, resolve_target
 from cacheproof.cli.options import simulation_options
 from cacheproof.cli.output import SUFFIXES, screen_of
 from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
@@ -115,20 +115,22 @@ def command(
         raise click.BadParameter("must be a finite amount", param_hint="--max-usd")
     files = {path: _renderer_for(path) for path in outputs}
     provider = provider or (GENERIC if options["base_url"] else "anthropic")
-    target = aim(CanaryOptions(provider=provider, **options), rulebook)
+    target = resolve_target(CanaryOptions(provider=provider, **options), rulebook)
     budget = budget_for(target, max_usd, max_tokens)
-    records = run.draft(name, target, simulate, note.encode(errors="replace").decode())
+    records = run.plan_records(name, target, simulate, note.encode(errors="replace").decode())
     for path in filter(None, (*outputs, write_rules)):  # Fail now, not after a long run.
         path.parent.mkdir(parents=True, exist_ok=True)
 
-    excuse = run.overrun(records, budget)
-    if simulate and not excuse:
+    refusal = run.overrun(records, budget)
+    if simulate and not refusal:
         host = Host(rulebook, Clock(stopped_at=round(time.time())), provider=provider)
         run.simulate(records, target, budget, host)
-    elif not excuse:
-        excuse = _go_live(name, records, target, budget, resume) if live else "--live was not given"
-    for record in records if excuse else ():
-        record.reason = excuse or ""
+    elif not refusal:
+        refusal = (
+            _go_live(name, records, target, budget, resume) if live else "--live was not given"
+        )
+    for record in records if refusal else ():
+        record.reason = refusal or ""
 
     if write_rules and any(check.facts for record in records for check in record.checks):
         files[write_rules] = rules_file

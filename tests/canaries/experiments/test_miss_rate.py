@@ -2,7 +2,7 @@ import pytest
 
 from cacheproof.canaries.statistics import wilson
 from cacheproof.fakes.faults import Faults
-from tests.canaries.helpers import Stranger, error, fake, measure
+from tests.canaries.helpers import MockHost, error, fake, measure
 
 
 def rates(record):
@@ -22,7 +22,7 @@ def test_an_affinity_key_is_seen_to_help():
 
 
 def test_cold_and_warm_calls_are_told_apart():
-    class SlowToSpread(Stranger):
+    class SlowToSpread(MockHost):
         last = 0
 
         def read(self, shared, total):
@@ -39,11 +39,11 @@ def test_a_host_that_refuses_the_key_is_measured_without_it():
     def strict(host):
         return error(400, "Unknown field") if b"cache_key" in host.requests[-1]["body"] else None
 
-    record = measure("miss-rate", Stranger(interfere=strict))
+    record = measure("miss-rate", MockHost(interfere=strict))
     assert (record.outcome, set(rates(record))) == ("measured", {(False, "cold"), (False, "warm")})
     assert "refused the affinity key" in record.reason
 
 
 def test_a_host_that_reports_no_reads_has_no_miss_rate():
-    record = measure("miss-rate", Stranger(reports=False))
+    record = measure("miss-rate", MockHost(reports=False))
     assert (record.outcome, record.rates) == ("inconclusive", [])

@@ -5,7 +5,7 @@ from random import Random
 from statistics import median
 from typing import Any, Literal
 
-from cacheproof.canaries.caller import GiveUp, Lab
+from cacheproof.canaries.caller import Caller, Inconclusive
 from cacheproof.canaries.client import Probe
 from cacheproof.canaries.records import Record, Sample
 from cacheproof.canaries.statistics import Trial, trials
@@ -26,8 +26,8 @@ _FRAMING = 128
 """Tokens allowed for all that a request holds beside its prefix."""
 
 
-class Bench:
-    def __init__(self, lab: Lab, target: CanaryTarget, record: Record, seed: int) -> None:
+class Prober:
+    def __init__(self, caller: Caller, target: CanaryTarget, record: Record, seed: int) -> None:
         self.target, self.samples = target, record.samples
         self.random = Random(f"{seed} {record.canary}")
         self.chars_per_token = 1.0
@@ -37,7 +37,7 @@ class Bench:
         self.batch = 1
         """Pairs that share one pause."""
         self._delay_s = self._slack_s = 0.0
-        self._lab, self._record, self._overhead = lab, record, 0
+        self._caller, self._record, self._overhead = caller, record, 0
 
     @property
     def now(self) -> float:
@@ -58,7 +58,7 @@ class Bench:
         small, large = (self.write("sizing", chars) for chars in (200, 1800))
         rate = (large.total - small.total) / (large.chars - small.chars)
         if not 1 / 16 <= rate <= 2:
-            raise GiveUp("the host's token counts do not follow the size of the prompt")
+            raise Inconclusive("the host's token counts do not follow the size of the prompt")
         self.chars_per_token = 1 / rate
         self._overhead = max(round(small.total - small.chars * rate), 0)
         for growth in _GROWTH:
@@ -75,8 +75,8 @@ class Bench:
                         self.batch = min(1 + room, _LARGEST_BATCH)
                     return
         if 2 * written.read > written.total:
-            raise GiveUp("the host reports cache reads for prompts that it has never seen")
-        raise GiveUp(
+            raise Inconclusive("the host reports cache reads for prompts that it has never seen")
+        raise Inconclusive(
             f"the host reported no cache read on prompts of up to {written.total:,} tokens: "
             "it does not cache them, or does not say so"
         )
@@ -142,7 +142,7 @@ class Bench:
         probe = Probe(
             label=label, prefix=salt, chars=chars, tokens=tokens, messages=messages, **more
         )
-        return self._lab.ask(self._record, probe, at)
+        return self._caller.ask(self._record, probe, at)
 
 
 def _says(role: Literal["user", "assistant"], text: str) -> Message:

@@ -2,7 +2,7 @@ import pytest
 
 from cacheproof.canaries.journal import Journal
 from cacheproof.fakes.faults import Faults
-from tests.canaries.helpers import START, Stranger, error, fake, measure, standings
+from tests.canaries.helpers import START, MockHost, error, fake, measure, standings
 
 SHORT = (1, 2, 4)
 
@@ -31,7 +31,7 @@ def test_waits_that_end_before_the_floor_confirm_nothing():
 
 
 def test_a_lifetime_below_the_first_wait_is_bracketed_by_the_controls():
-    record = measure("lifetime", Stranger(lifetime_s=0.5), waits=SHORT)
+    record = measure("lifetime", MockHost(lifetime_s=0.5), waits=SHORT)
     assert (record.outcome, record.alive_s, round(record.expired_s)) == ("measured", 0, 1)
 
 
@@ -52,13 +52,13 @@ def test_a_longer_retention_is_measured(provider, ttl, seconds):
 
 
 def test_no_prefix_serves_two_waits():
-    record = measure("lifetime", Stranger(lifetime_s=3), waits=SHORT)
+    record = measure("lifetime", MockHost(lifetime_s=3), waits=SHORT)
     prefixes = [sample.prefix for sample in record.samples if sample.label == "wait"]
     assert max(map(prefixes.count, prefixes)) == 2
 
 
 def test_five_misses_in_a_row_prove_no_expiry():
-    class Unlucky(Stranger):
+    class Unlucky(MockHost):
         bad_luck = 5
 
         def read(self, shared, total):
@@ -76,7 +76,7 @@ def test_a_host_that_stops_caching_has_not_expired_anything():
     def break_down(host):
         host.reports = host.clock.now() < START + 3
 
-    record = measure("lifetime", Stranger(interfere=break_down), waits=SHORT)
+    record = measure("lifetime", MockHost(interfere=break_down), waits=SHORT)
     assert (record.outcome, record.expired_s) == ("inconclusive", None)
 
 
@@ -92,26 +92,26 @@ def test_a_host_that_stops_caching_has_not_expired_anything():
     ids=str,
 )
 def test_quirks_do_not_pass_for_an_expiry(quirk):
-    record = measure("lifetime", Stranger(lifetime_s=3, **quirk), waits=SHORT)
+    record = measure("lifetime", MockHost(lifetime_s=3, **quirk), waits=SHORT)
     assert record.outcome == "measured"
     assert 2 <= record.alive_s < 3 < record.expired_s < 5.5
 
 
 def test_renewal_does_not_drag_out_a_short_run_on_a_slow_host():
-    host = Stranger(lifetime_s=3, latency_s=0.3, renews=False)
+    host = MockHost(lifetime_s=3, latency_s=0.3, renews=False)
     record = measure("lifetime", host, waits=SHORT)
     assert record.alive_s < 3 < record.expired_s
     assert host.clock.now() - START < 30
 
 
 def test_a_small_cache_is_named_where_sampling_one_by_one_would_take_hours():
-    record = measure("lifetime", Stranger(capacity=4))
+    record = measure("lifetime", MockHost(capacity=4))
     assert record.outcome == "inconclusive"
     assert "--sequential" in record.reason
 
 
 def test_sequential_sampling_leaves_the_host_idle():
-    host = Stranger(lifetime_s=3)
+    host = MockHost(lifetime_s=3)
     record = measure("lifetime", host, waits=SHORT, sequential=True)
     waited = [sample.prefix for sample in record.samples if sample.label == "wait"]
     assert waited[::2] == waited[1::2]
@@ -119,7 +119,7 @@ def test_sequential_sampling_leaves_the_host_idle():
 
 
 def test_a_sleeping_laptop_does_not_shorten_the_lifetime():
-    class Laptop(Stranger):
+    class Laptop(MockHost):
         def __post_init__(self):
             super().__post_init__()
             advance, naps = self.clock.advance, [3000]
@@ -130,7 +130,7 @@ def test_a_sleeping_laptop_does_not_shorten_the_lifetime():
 
 
 def test_a_failed_call_that_rewrote_the_entry_does_not_lengthen_the_lifetime():
-    class Forgetful(Stranger):
+    class Forgetful(MockHost):
         def handle(self, *request):
             answer = super().handle(*request)
             return error(502, "Bad gateway") if self.random.random() < 0.15 else answer

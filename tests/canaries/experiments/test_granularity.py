@@ -5,7 +5,7 @@ from cacheproof.canaries.target import endpoints
 from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
-from tests.canaries.helpers import START, Stranger, fake, measure, standings
+from tests.canaries.helpers import START, MockHost, fake, measure, standings
 
 DEFAULTS = [(each.provider, each.model) for each in endpoints() if each.model]
 OTHERS = [("vertex", "claude-haiku-5-5"), ("openai", "gpt-5-nano"), ("gemini", "gemini-4-neon")]
@@ -30,7 +30,7 @@ def test_a_changed_rule_is_drift(rule, value):
 
 
 def test_steps_may_be_counted_from_the_minimum():
-    class Offset(Stranger):
+    class Offset(MockHost):
         def read(self, shared, total):
             return 1000 + (shared - 1000) // 128 * 128 if shared >= 1000 else 0
 
@@ -38,7 +38,7 @@ def test_steps_may_be_counted_from_the_minimum():
 
 
 def test_an_exact_repeat_that_reads_everything_does_not_hide_the_step():
-    class Generous(Stranger):
+    class Generous(MockHost):
         def read(self, shared, total):
             return total if shared == total else shared // 256 * 256
 
@@ -46,7 +46,7 @@ def test_an_exact_repeat_that_reads_everything_does_not_hide_the_step():
 
 
 def test_a_tail_that_varies_leaves_the_step_known():
-    class Ragged(Stranger):
+    class Ragged(MockHost):
         def read(self, shared, total):
             return max(shared - self.random.randrange(300), 0) // 64 * 64
 
@@ -55,7 +55,7 @@ def test_a_tail_that_varies_leaves_the_step_known():
 
 
 def test_a_slow_write_is_waited_for_by_several_prompts_at_once():
-    host = Stranger(step=64, minimum=1024, write_delay_s=1)
+    host = MockHost(step=64, minimum=1024, write_delay_s=1)
     record = measure("granularity", host)
     assert record.step_tokens == 64
     assert record.uncached_tokens <= 1024 <= record.minimum_tokens <= 1024 + 32
@@ -63,7 +63,7 @@ def test_a_slow_write_is_waited_for_by_several_prompts_at_once():
 
 
 def test_a_slow_write_into_a_small_cache_is_waited_for_alone():
-    record = measure("granularity", Stranger(step=64, minimum=1024, write_delay_s=1, capacity=1))
+    record = measure("granularity", MockHost(step=64, minimum=1024, write_delay_s=1, capacity=1))
     assert record.step_tokens == 64
     assert record.uncached_tokens <= 1024 <= record.minimum_tokens
 
@@ -72,12 +72,12 @@ def test_reads_that_come_after_an_expiry_show_no_minimum():
     def doze(host):
         host.clock.advance(400 * (len(host.requests[-1]["body"]) < 2000))
 
-    record = measure("granularity", Stranger(step=16, lifetime_s=300, interfere=doze))
+    record = measure("granularity", MockHost(step=16, lifetime_s=300, interfere=doze))
     assert (record.step_tokens, record.minimum_tokens) == (16, None)
 
 
 def test_a_cached_preamble_is_not_taken_for_the_minimum():
-    record = measure("granularity", Stranger(preamble=1500, step=128, minimum=1024))
+    record = measure("granularity", MockHost(preamble=1500, step=128, minimum=1024))
     assert (record.step_tokens, record.minimum_tokens) == (128, None)
 
 
@@ -93,7 +93,7 @@ def test_a_cached_preamble_is_not_taken_for_the_minimum():
     ids=["no cache", "invented reads", "a share", "a cap", "doubling"],
 )
 def test_reads_without_a_step_are_inconclusive(read, reason):
-    host = Stranger()
+    host = MockHost()
     host.read = read
     record = measure("granularity", host)
     assert (record.outcome, record.step_tokens, record.checks) == ("inconclusive", None, [])
@@ -102,7 +102,7 @@ def test_reads_without_a_step_are_inconclusive(read, reason):
 
 def test_the_fakes_behave_as_measured_under_the_written_rules(tmp_path):
     def stranger():
-        return Stranger(step=48, minimum=700, tail=100, lifetime_s=1000, renews=False)
+        return MockHost(step=48, minimum=700, tail=100, lifetime_s=1000, renews=False)
 
     records = [measure(name, stranger()) for name in ("granularity", "lifetime")]
     for record in records:

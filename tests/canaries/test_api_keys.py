@@ -5,7 +5,7 @@ import pytest
 from dotenv import dotenv_values
 
 from cacheproof.canaries.api_keys import Access, read_variables
-from cacheproof.canaries.target import OWN_KEY, CanaryOptions, aim, endpoints
+from cacheproof.canaries.target import OWN_KEY, CanaryOptions, endpoints, resolve_target
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.wire.errors import InputError
 from tests.canaries.helpers import ELSEWHERE
@@ -17,7 +17,9 @@ HOSTED = [each for each in endpoints() if each.model]
 
 
 def access(variables, provider="openai", **options):
-    return Access(aim(CanaryOptions(provider=provider, **options), Rulebook()), variables)
+    return Access(
+        resolve_target(CanaryOptions(provider=provider, **options), Rulebook()), variables
+    )
 
 
 @pytest.mark.parametrize("endpoint", HOSTED, ids=lambda each: each.provider)
