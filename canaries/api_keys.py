@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -13,6 +13,7 @@ from cacheproof.wire.formats.requests import auth_headers
 
 _VARIABLE = re.compile(r"\{(\w+)\}")
 _WORD = re.compile(r"[\w*.~+/=%-]+")
+_HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:\s*([!-~][ -~]*?)\s*", re.ASCII)
 _PIECE_CHARS = 8
 """So many characters of a key in a row count as the key."""
 
@@ -28,10 +29,29 @@ def read_variables(dotenv: Path) -> dict[str, str]:
     }
 
 
+def read_headers(options: Sequence[str]) -> dict[str, str]:
+    """Each `--header`. The messages do not repeat one, since any part of it may be a secret."""
+    headers = {}
+    for number, option in enumerate(options, 1):
+        found = _HEADER.fullmatch(option)
+        if not found:
+            raise InputError(f"--header number {number} is not 'Name: value' in plain ASCII")
+        name = found[1].lower()
+        if name in ("content-length", "transfer-encoding"):
+            raise InputError(f"--header cannot set {name}, which depends on each request")
+        headers[name] = found[2]
+    return headers
+
+
 class Access:
     """An endpoint's URL and headers, with the key. Not a Struct, whose repr would show it."""
 
-    def __init__(self, target: CanaryTarget, variables: Mapping[str, str] | None) -> None:
+    def __init__(
+        self,
+        target: CanaryTarget,
+        variables: Mapping[str, str] | None,
+        headers: Mapping[str, str] = {},
+    ) -> None:
         """Without `variables` it is for a simulation, which needs neither key nor account."""
         endpoint = target.endpoint
         self._variables = variables
@@ -46,26 +66,25 @@ class Access:
             raise InputError(f"{endpoint.key} holds a space or a character that no key has")
         self.url = self._filled(endpoint.url)
         signed = auth_headers("openai-chat" if endpoint.bearer else endpoint.format, self._key)
-        self.headers = {name: self._filled(value) for name, value in endpoint.headers.items()} | {
-            name: value for name, value in signed.items() if value not in ("", "Bearer ")
-        }
+        self.headers = {name: self._filled(value) for name, value in endpoint.headers.items()}
+        for name, variable in endpoint.optional_headers.items():
+            if variables and variable in variables:
+                self.headers[name] = self._filled(f"{{{variable}}}")
+        self.headers |= {name: each for name, each in signed.items() if each not in ("", "Bearer ")}
+        self.headers |= headers
+        # A host may quote a header's token without the scheme before it.
+        tokens = [value.split()[-1] for value in headers.values()]
+        self._secrets = list(filter(None, [self._key, *headers.values(), *tokens]))
 
     @property
     def has_key(self) -> bool:
-        return bool(self._key)
+        return bool(self._secrets)
 
     def scrubbed(self, text: str) -> str:
-        """A host's words without the key, which errors quote whole, cut short or starred."""
-        key = self._key
-        if not key:
-            return text
-        pieces = {key[start : start + _PIECE_CHARS] for start in range(len(key) - _PIECE_CHARS + 1)}
-
-        def hidden(word: re.Match[str]) -> str:
-            return "[key]" if "***" in word[0] or any(p in word[0] for p in pieces) else word[0]
-
-        whole = re.escape(key) if pieces else rf"(?<!\w){re.escape(key)}(?!\w)"
-        return _WORD.sub(hidden, re.sub(whole, "[key]", text))
+        """A host's words without the key, and without the values of the user's headers."""
+        for secret in self._secrets:
+            text = _without(secret, text)
+        return text
 
     def _filled(self, template: str) -> str:
         def value(variable: re.Match[str]) -> str:
@@ -76,3 +95,15 @@ class Access:
             return found
 
         return _VARIABLE.sub(value, template)
+
+
+def _without(secret: str, text: str) -> str:
+    """Errors quote a key whole, cut short or starred."""
+    starts = range(len(secret) - _PIECE_CHARS + 1)
+    pieces = {secret[start : start + _PIECE_CHARS] for start in starts}
+
+    def hidden(word: re.Match[str]) -> str:
+        return "[key]" if "***" in word[0] or any(p in word[0] for p in pieces) else word[0]
+
+    whole = re.escape(secret) if pieces else rf"(?<!\w){re.escape(secret)}(?!\w)"
+    return _WORD.sub(hidden, re.sub(whole, "[key]", text))

@@ -8,25 +8,28 @@ from msgspec.structs import replace
 
 from cacheproof.canaries.records import Plan, Sample, Spend
 from cacheproof.canaries.target import CanaryTarget
+from cacheproof.wire.cost import cost
+from cacheproof.wire.usage import Usage
 
 _MARGIN = 1.2
 """On a prompt's size, which is an estimate until the host has counted it."""
 _SETUP_CALLS, _SETUP_SPARES = 10, 21
 """Every canary starts with `Prober.prepare`."""
-_TOKENS_PER_USD = 1_000_000
-"""The default token cap, for each dollar of a budget that cannot be held in dollars."""
+UNKNOWN_USD_PER_MILLION = 75
+"""For every token of a model without a known price: what Claude Opus 4.1 takes for its output."""
+_OTHER_HOST_USD_PER_MILLION = 1
 
 
 class Budget(Struct, frozen=True):
     max_usd: float
     max_tokens: int | None
-    tokens_as_usd: bool = False
-    """Tokens count against the dollars at a flat rate, where that is more than their price."""
+    usd_per_million: float = 0
+    """Tokens count against the dollars at this flat rate, where that is more than their price."""
 
     def shortfall(self, total: Spend) -> str | None:
         """The options that `total` would need, if it does not fit."""
         needs = []
-        usd = max(total.usd, total.tokens / _TOKENS_PER_USD if self.tokens_as_usd else 0)
+        usd = max(total.usd, total.tokens * self.usd_per_million / 1e6)
         if usd > self.max_usd:
             other = f" or --max-tokens {total.tokens}" if total.usd <= self.max_usd else ""
             needs.append(f"--max-usd {math.ceil(usd * 100) / 100:.2f}{other}")
@@ -36,9 +39,15 @@ class Budget(Struct, frozen=True):
 
 
 def budget_for(target: CanaryTarget, max_usd: float, max_tokens: int | None) -> Budget:
-    """Another host need not charge the list price, so its tokens are capped too."""
-    unsure = target.price is None or target.options.base_url is not None
-    return Budget(max_usd, max_tokens, tokens_as_usd=unsure and max_tokens is None)
+    """A flat rate stands in for an uncertain price, unless the user caps the tokens."""
+    if max_tokens is not None:
+        return Budget(max_usd, max_tokens)
+    rate: float = 0
+    if target.peak_time is None:
+        rate = target.endpoint.max_usd_per_million or UNKNOWN_USD_PER_MILLION
+    if target.options.base_url:  # Another host need not charge the list price.
+        rate = max(rate, _OTHER_HOST_USD_PER_MILLION)
+    return Budget(max_usd, None, rate)
 
 
 def plan_for(
@@ -46,19 +55,19 @@ def plan_for(
 ) -> Plan:
     """Spares are for a host that is slow to show its cache, or that misses often."""
 
-    def cost(calls: int, size: float) -> Spend:
-        output = calls * target.endpoint.max_output
-        return replace(_cost(target, ttl, int(calls * size), 0, output), calls=calls)
+    def spend(calls: int, size: float) -> Spend:
+        each = _cost(target, ttl, int(size), 0, target.endpoint.max_output)
+        return Spend(calls, calls * each.tokens, calls * each.usd)
 
     calls, spares = calls + _SETUP_CALLS, spares + _SETUP_SPARES
     # An unknown host may have a higher minimum, so its prompts get room to grow.
     room = _MARGIN * (2 if target.options.base_url else 1)
-    worst = cost(calls + spares, target.prefix_tokens * room)
+    worst = spend(calls + spares, target.prefix_tokens * room)
     return Plan(
         calls=worst.calls,
         tokens=worst.tokens,
-        usd=worst.usd if target.price else None,
-        needs=cost(calls, target.prefix_tokens),
+        usd=None if target.peak_time is None else worst.usd,
+        needs=spend(calls, target.prefix_tokens),
         seconds=waiting_s + calls,
     )
 
@@ -72,16 +81,17 @@ def worst_cost(
 
 
 def cost_of(target: CanaryTarget, sample: Sample) -> Spend:
-    read = min(sample.read, sample.total)
-    return _cost(target, sample.ttl, sample.total - read, read, sample.output)
+    """Some gateways leave the cached tokens out of the total."""
+    unread = max(sample.total - sample.read, sample.write)
+    return _cost(target, sample.ttl, unread, sample.read, sample.output)
 
 
 def _cost(target: CanaryTarget, ttl: str | None, unread: int, read: int, output: int) -> Spend:
     """All that is not read is priced as written, since not every host counts its writes."""
-    usd = 0.0
-    if price := target.price:
-        rules = target.rules
-        multiple = max(1, rules.write_price, rules.long_write_price if ttl else 1)
-        usd = unread * max(price.write, price.input * multiple)
-        usd += read * price.read + output * price.output
-    return Spend(1, unread + read + output, usd)
+    total, rules = unread + read, target.rules
+    price = target.price(total)
+    if price is None:
+        return Spend(1, total + output)
+    price = replace(price, write=max(price.write, price.input * max(rules.write_price, 1)))
+    usage = Usage(total, read, write=unread, write_long=unread if ttl else 0, output=output)
+    return Spend(1, total + output, cost(usage, price.with_long_write(rules.long_write_price)))

@@ -10,11 +10,8 @@ from cacheproof.canaries.budget import Budget, cost_of, worst_cost
 from cacheproof.canaries.client import Client, Probe
 from cacheproof.canaries.journal import Attempt, Journal
 from cacheproof.canaries.records import Record, Sample, Spend
+from cacheproof.canaries.retries import BACKOFF_S, LONGEST_WAIT_S, Pacer
 from cacheproof.canaries.target import CanaryTarget
-
-_BACKOFF_S = (0.25, 0.5, 1, 2, 4, 8, 15)
-_MAX_ATTEMPTS = 15
-_LONGEST_RETRY_AFTER_S = 900
 
 
 class RunHalted(Exception):
@@ -29,6 +26,10 @@ class Inconclusive(Exception):
     """This canary can learn no more."""
 
 
+class UnfitHost(Inconclusive):
+    """No other canary would learn anything from this host either."""
+
+
 class Time(Struct, frozen=True):
     now: Callable[[], float]
     """Wall time, which unlike a monotonic clock goes on while a laptop sleeps."""
@@ -36,8 +37,8 @@ class Time(Struct, frozen=True):
     """It may return early or late."""
 
 
-Progress = Callable[[Record, float], None]
-"""Is told of the record so far, and of the seconds until the next call."""
+Progress = Callable[[Record, float, str], None]
+"""Is given the record so far, the seconds until the next call, and the cause if that is a retry."""
 
 
 class Caller:
@@ -54,6 +55,7 @@ class Caller:
         self._budget, self._journal, self._progress = budget, journal, progress
         self._earlier = deque(journal.earlier)
         self._spent = Spend()
+        self._pacer = Pacer()
 
     def ask(self, record: Record, probe: Probe, not_before: float = 0) -> Sample:
         """Make the call, within the record's plan, and add its sample to the record."""
@@ -61,55 +63,67 @@ class Caller:
         used = sum(sample.total + sample.output for sample in record.samples)
         if len(record.samples) >= record.plan.calls or used + charge.tokens > record.plan.tokens:
             raise Inconclusive("the planned calls were used up before chance was ruled out")
-        attempted = bool(self._earlier)
+        resumed = bool(self._earlier)
         sample = self._replay(record, probe) or self._send(
-            record, probe, charge, not_before, disturbed=attempted
+            record, probe, charge, not_before, disturbed=resumed
         )
-        self._pay(record, cost_of(self._target, sample) - charge)
         record.samples.append(sample)
         return sample
 
     def _replay(self, record: Record, probe: Probe) -> Sample | None:
         """The answer from before an interruption, if there was one."""
+        charge = Spend()
         while self._earlier:
             line = self._earlier.popleft()
             if isinstance(line, Attempt):
-                self._pay(record, line.charge)
+                charge = line.charge
+                self._pay(record, charge)
             elif (line.label, line.prefix, line.chars) == (probe.label, probe.prefix, probe.chars):
+                self._pay(record, cost_of(self._target, line) - charge)
                 return line
             else:
-                raise RunHalted(
-                    "the journal is of a run with other rules, or of another cacheproof"
-                )
+                raise RunHalted("the journal is of a run with other rules or another cacheproof")
         return None
 
     def _send(
         self, record: Record, probe: Probe, charge: Spend, not_before: float, disturbed: bool
     ) -> Sample:
-        backoff, attempts = iter(_BACKOFF_S), 0
+        backoff, cause, limited_s = iter(BACKOFF_S), "", 0.0
+        not_before = max(not_before, self._pacer.next_at)
         while True:
-            attempts += 1
             if needs := self._budget.shortfall(self._spent + charge):
                 raise OutOfBudget(f"the budget is spent: the next call alone needs {needs}")
-            while (left := not_before - self._time.now()) > 0:
-                self._progress(record, left)
-                self._time.sleep(left)
-            self._progress(record, 0)
-            self._journal.add(Attempt(charge))
-            self._pay(record, charge)  # Nobody can tell whether a failed call is billed.
+            self._wait(record, not_before, cause)
+            self._charge(record, charge)  # Beforehand, since a call that fails may be billed too.
             answer = self._client.attempt(probe)
             if isinstance(answer, Sample):
-                sample = replace(answer, disturbed=disturbed)
+                self._pacer.answered(answer.sent, limited_s)
+                sample = replace(answer, disturbed=disturbed, pace_s=round(self._pacer.gap_s, 2))
                 self._journal.add(sample)
+                self._pay(record, cost_of(self._target, sample) - charge)
                 return sample
-            asked = answer.retry_after_s
-            delay = next(backoff, None) if asked is None else asked
-            if not answer.passing or delay is None or attempts == _MAX_ATTEMPTS:
-                raise RunHalted(answer.cause)
-            if delay > _LONGEST_RETRY_AFTER_S:
-                raise RunHalted(f"{answer.cause}, and asks for a pause of {delay:.0f} seconds")
-            disturbed |= answer.reached_cache
-            not_before = self._time.now() + delay
+            if not answer.processed:
+                self._charge(record, Spend(tokens=-charge.tokens, usd=-charge.usd))
+            cause, least_s = answer.cause, next(backoff, None)
+            if not answer.retryable or least_s is None:
+                raise RunHalted(cause)
+            delay_s = max(least_s, answer.asked_wait_s)
+            if delay_s > LONGEST_WAIT_S:
+                raise RunHalted(f"{cause}, and asks for a pause of {delay_s:.0f} seconds")
+            if answer.rate_limited:
+                limited_s += delay_s
+            disturbed |= answer.processed
+            not_before = self._time.now() + delay_s
+
+    def _wait(self, record: Record, until: float, cause: str) -> None:
+        while (left := until - self._time.now()) > 0:
+            self._progress(record, left, cause)
+            self._time.sleep(left)
+        self._progress(record, 0, cause)
+
+    def _charge(self, record: Record, charge: Spend) -> None:
+        self._journal.add(Attempt(charge))
+        self._pay(record, charge)
 
     def _pay(self, record: Record, cost: Spend) -> None:
         self._spent += cost

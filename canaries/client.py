@@ -1,10 +1,7 @@
 """One attempt at one call: the request that a probe becomes, and what the answer means."""
 
-import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -15,6 +12,7 @@ from msgspec.structs import asdict, replace
 
 from cacheproof.canaries.api_keys import Access
 from cacheproof.canaries.records import Sample
+from cacheproof.canaries.retries import asked_wait_s
 from cacheproof.canaries.target import OWN_KEY, CanaryTarget
 from cacheproof.fakes.host import SIMULATED_HEADER
 from cacheproof.wire.codecs.json import text_of
@@ -33,11 +31,13 @@ _CAUSES = {
     401: "the key was refused",
     402: "the credit is used up",
     403: "the key has no access",
-    404: "the model or the URL is unknown",
+    404: "the URL is wrong, or this key cannot use the model: try another --model",
 }
 # These come as a 429 or a 400, and no wait cures them.
 _NO_CREDIT = re.compile(
-    r"insufficient.(quota|balance|credit|funds)|credit.balance|spend.(limit|cap)|usage.limit", re.I
+    r"insufficient.(quota|balance|credit|funds)|credit.balance|spend.(limit|cap)|usage.limit"
+    r"|arrearage",
+    re.I,
 )
 
 
@@ -60,11 +60,11 @@ class Probe(Struct, frozen=True, kw_only=True):
 
 class Failure(Struct, frozen=True, kw_only=True):
     cause: str
-    passing: bool = False
-    """Another attempt may succeed."""
-    retry_after_s: float | None = None
-    reached_cache: bool = False
-    """The host may have read or written the cache all the same."""
+    retryable: bool = False
+    asked_wait_s: float = 0
+    rate_limited: bool = False
+    processed: bool = True
+    """The host may have run the request all the same: it may be billed, and be in the cache."""
 
 
 class Client:
@@ -73,6 +73,8 @@ class Client:
     ) -> None:
         self._target, self._access, self._http, self._now = target, access, http, now
         self._connected = False
+        self._counted = self._uncounted = 0
+        """Successful replies with token counts, and without."""
 
     def attempt(self, probe: Probe) -> Sample | Failure:
         url, headers, body = self._request(probe)
@@ -89,10 +91,10 @@ class Client:
                         return Failure(cause="the reply is far too long for its output cap")
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             cause = f"cannot connect to the host: {self._quoted(str(error))}"
-            return Failure(cause=cause, passing=self._connected)
+            return Failure(cause=cause, retryable=self._connected, processed=False)
         except httpx.HTTPError as error:
             cause = f"the connection failed: {self._quoted(repr(error))}"
-            return Failure(cause=cause, passing=True, reached_cache=True)
+            return Failure(cause=cause, retryable=True)
         sample = Sample(
             label=probe.label,
             prefix=probe.prefix,
@@ -110,7 +112,7 @@ class Client:
             each for each in rules.affinity if re.match(r"headers\.|prompt_cache_key", each)
         ]
         steering = steering[: {"none": 0, "strongest": 1, "all": None}[probe.affinity]]
-        marked = rules.entries == "markers"
+        marked = self._target.needs_markers
         first, *rest = probe.messages
         conversation = Conversation(
             model=self._target.model,
@@ -126,7 +128,7 @@ class Client:
             effort=endpoint.effort,
             stream=endpoint.stream,
         )
-        body = write_request(endpoint.format, conversation, endpoint.cloud)
+        body = write_request(endpoint.format, conversation, endpoint.cloud) | endpoint.no_thinking
         if probe.diagnose:
             body["diagnostics"] = {"previous_message_id": probe.previous_id}
         path = endpoint.path.format(quote(conversation.model, safe="@"))
@@ -146,33 +148,46 @@ class Client:
         reader.feed(content)
         facts = reader.response()
         usage = read_usage(format, facts.usage or {})
-        if response.is_success and usage and not facts.error:
-            sample = replace(sample, **asdict(usage))
-            if not probe.diagnose:
-                return sample
-            diagnosis = self._quoted(_diagnosis(reader.raw_diagnostics()))
-            return replace(sample, reply_id=self._quoted(facts.id or ""), diagnosis=diagnosis)
+        if facts.error or not response.is_success:
+            text = content.decode(errors="replace")
+            message = dig(facts.error, "message") or facts.error or text
+            said = f"{status}: {self._quoted(text_of(message))}"
+            if status in (400, 422) and probe.may_be_refused and not _NO_CREDIT.search(text):
+                return replace(sample, refusal=said)
+            return self._failure(response, text, said)
+        if not usage:
+            self._uncounted += 1
+            # A host that starts with two such replies never counts. Later, one is a passing fault.
+            retryable = self._counted > 0 or self._uncounted < 2
+            return Failure(cause="the host's reply has no token counts", retryable=retryable)
+        self._counted += 1
+        no_counter = "cache" not in text_of(facts.usage).lower()
+        sample = replace(sample, **asdict(usage), no_cache_counter=no_counter)
+        if not probe.diagnose:
+            return sample
+        diagnosis = self._quoted(_diagnosis(reader.raw_diagnostics()))
+        return replace(sample, reply_id=self._quoted(facts.id or ""), diagnosis=diagnosis)
 
-        text = content.decode(errors="replace")
-        message = dig(facts.error, "message") or facts.error or text
-        said = f"{status}: {self._quoted(text_of(message))}"
+    def _failure(self, response: httpx.Response, text: str, said: str) -> Failure:
+        status = response.status_code
+        no_credit = status < 500 and _NO_CREDIT.search(text)
         if 300 <= status < 400:
             return Failure(cause=f"the host redirects ({status}), and a key follows no redirect")
-        if response.is_success and not facts.error:
-            return Failure(cause="the host's reply has no token counts")
         if status == 401 and not self._access.has_key:
             return Failure(cause=f"the host wants a key, and {OWN_KEY} is not set ({said})")
-        if status in _CAUSES or (status < 500 and _NO_CREDIT.search(text)):
-            return Failure(cause=f"{_CAUSES.get(status, _CAUSES[402])} ({said})")
-        if status in (400, 422) and probe.may_be_refused:
-            return replace(sample, refusal=said)
+        if status in _CAUSES:
+            return Failure(cause=f"{_CAUSES[status]} ({said})")
+        if no_credit and not (status == 429 and self._target.endpoint.quota_refills):
+            return Failure(cause=f"{_CAUSES[402]} ({said})")
         if 400 <= status < 500 and status not in (408, 429):
             return Failure(cause=f"the host refused the request ({said})")
+        limited = status == 429
         return Failure(
-            cause=f"the host is {'limiting the rate' if status == 429 else 'failing'} ({said})",
-            passing=True,
-            retry_after_s=_retry_after(response.headers.get("retry-after", ""), self._now()),
-            reached_cache=status != 429,
+            cause=f"the host is {'limiting the rate' if limited else 'failing'} ({said})",
+            retryable=True,
+            asked_wait_s=asked_wait_s(response.headers.get("retry-after", ""), text, self._now()),
+            rate_limited=limited,
+            processed=not limited,
         )
 
     def _quoted(self, text: str) -> str:
@@ -184,12 +199,3 @@ def _diagnosis(diagnostics: Any) -> str:
     if diagnostics is msgspec.UNSET or diagnostics is None:
         return "none" if diagnostics is None else "absent"
     return str(dig(diagnostics, "cache_miss_reason", "type") or "pending")
-
-
-def _retry_after(header: str, now: float) -> float | None:
-    """The header gives seconds or a date."""
-    with suppress(ValueError):
-        return max(float(header), 0) if math.isfinite(float(header)) else None
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(header).timestamp() - now, 0)
-    return None

@@ -1,12 +1,6 @@
-"""Findings beside the rules, and as rules."""
+"""Findings beside the rules that the fake hosts run."""
 
-import json
-import re
-from collections.abc import Sequence
-from typing import Any
-
-from cacheproof.canaries.records import Bracketed, Check, Record, Standing
-from cacheproof.fakes.cache import rulebook
+from cacheproof.canaries.records import Bracketed, Check, Standing
 from cacheproof.fakes.cache.rules import Basis, Rules
 from cacheproof.wire.codecs.json import Json
 
@@ -49,28 +43,6 @@ def check_lifetime(record: Bracketed, rules: Rules, ttl: str | None) -> list[Che
             facts={"ttls": rules.ttls | {ttl: value}} if ttl else {"lifetime_s": value},
         )
     ]
-
-
-def rules_file(records: Sequence[Record]) -> str:
-    """A file for `--rules`. A simulation's findings stay assumed, since they measure nothing."""
-    lines = [f"version = {rulebook.VERSION}", f"name = {_toml(records[0].provider)}"]
-    for record in records:
-        facts = {name: value for each in record.checks for name, value in each.facts.items()}
-        table = {
-            "models": f"^{re.escape(record.model.lower())}$",
-            "evidence": "assumed" if record.source == "simulated" else "measured",
-            "source": f"the {record.canary} canary, {record.source}, at {record.url}",
-        }
-        if facts:
-            lines += ["", "[[rules]]", f"date = {record.date}"]
-            lines += [f"{name} = {_toml(value)}" for name, value in (table | facts).items()]
-    return "\n".join(lines) + "\n"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _worded(value: object) -> str:

@@ -18,15 +18,18 @@ from cacheproof.canaries.target import CanaryOptions
 from cacheproof.wire.errors import InputError
 
 VERSION = 1
+_UNNAMED_MODELS = {"qwen": "qwen-flash"}
+"""The first journals name no model. These were the defaults then, where they have changed since."""
 
 
 class Header(Struct):
     version: int
     seed: int = 0
+    model: str | None = None
 
 
 class Attempt(Struct, tag="attempt"):
-    """What the call may cost. It stands unless a sample follows."""
+    """What the call may cost. It stands unless a sample follows, or its negative as a refund."""
 
     charge: Spend
 
@@ -34,8 +37,10 @@ class Attempt(Struct, tag="attempt"):
 class Journal:
     """Without a path it keeps nothing."""
 
-    def __init__(self, seed: int = 0, path: Path | None = None) -> None:
+    def __init__(self, seed: int = 0, path: Path | None = None, model: str | None = None) -> None:
         self.seed, self.path = seed, path
+        self.model = model
+        """A resumed run keeps to it, whatever the provider's default has become."""
         self.earlier: list[Attempt | Sample] = []
         """The lines from before an interruption."""
 
@@ -47,11 +52,11 @@ class Journal:
                 os.fsync(file.fileno())
 
 
-def start(folder: Path, canary: str, options: CanaryOptions) -> Journal:
+def start(folder: Path, canary: str, options: CanaryOptions, model: str) -> Journal:
     folder.mkdir(parents=True, exist_ok=True)
     seed, now = secrets.randbits(48), time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     journal = Journal(seed, folder / f"{_stem(canary, options)}-{now}-{seed % 10**4:04}.jsonl")
-    journal.add(Header(VERSION, seed))
+    journal.add(Header(VERSION, seed, model))
     return journal
 
 
@@ -67,7 +72,8 @@ def resume(folder: Path, canary: str, options: CanaryOptions) -> Journal:
         header = msgspec.json.decode(lines[0] if lines else b"", type=Header)
         if header.version != VERSION:
             raise ValueError(f"its version is {header.version}; this cacheproof reads {VERSION}")
-        journal = Journal(header.seed, path)
+        model = header.model or options.model or _UNNAMED_MODELS.get(options.provider)
+        journal = Journal(header.seed, path, model)
         for line in lines[1:]:
             number += 1
             journal.earlier.append(msgspec.json.decode(line, type=Attempt | Sample))

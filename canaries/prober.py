@@ -5,7 +5,7 @@ from random import Random
 from statistics import median
 from typing import Any, Literal
 
-from cacheproof.canaries.caller import Caller, Inconclusive
+from cacheproof.canaries.caller import Caller, Inconclusive, UnfitHost
 from cacheproof.canaries.client import Probe
 from cacheproof.canaries.records import Record, Sample
 from cacheproof.canaries.statistics import Trial, trials
@@ -35,7 +35,7 @@ class Prober:
         self.chars = 0
         """The size of a prompt that the host caches."""
         self.batch = 1
-        """Pairs that share one pause."""
+        """How many prompts are written before they are read, so that they share one pause."""
         self._delay_s = self._slack_s = 0.0
         self._caller, self._record, self._overhead = caller, record, 0
 
@@ -46,7 +46,9 @@ class Prober:
 
     @property
     def latency_s(self) -> float:
-        return median(each.received - each.sent for each in self.samples)
+        """The time that one call takes up, a rate limit's share included."""
+        answered_s = median(each.received - each.sent for each in self.samples)
+        return max(answered_s, self.samples[-1].pace_s)
 
     @property
     def pause_s(self) -> float:
@@ -54,17 +56,19 @@ class Prober:
         return self._delay_s + self._slack_s
 
     def prepare(self, next_turn: bool = False) -> None:
-        """Learn how the host counts, and show that it caches at all."""
+        """Try the key, the model and the counts in two small calls, then show that it caches."""
         small, large = (self.write("sizing", chars) for chars in (200, 1800))
         rate = (large.total - small.total) / (large.chars - small.chars)
         if not 1 / 16 <= rate <= 2:
-            raise Inconclusive("the host's token counts do not follow the size of the prompt")
+            raise UnfitHost("the host's token counts do not follow the size of the prompt")
         self.chars_per_token = 1 / rate
         self._overhead = max(round(small.total - small.chars * rate), 0)
         for growth in _GROWTH:
             self.chars = int(self.target.prefix_tokens * growth * self.chars_per_token)
             # What holds for a smaller prompt holds comfortably for the full one.
             written = self.write("warm-up", self.chars * 85 // 100)
+            if 2 * written.total < written.chars * rate:
+                raise UnfitHost("the host counts too few prompt tokens: it may omit cached ones")
             for pause_s in _PAUSES_S:
                 sample = self.read("warm-up", written, self.now + pause_s, next_turn)
                 shared = large.read if written.disturbed else max(large.read, written.read)
@@ -74,12 +78,8 @@ class Prober:
                         room = int(self._delay_s / max(self.latency_s, _NO_PAUSE_S))
                         self.batch = min(1 + room, _LARGEST_BATCH)
                     return
-        if 2 * written.read > written.total:
-            raise Inconclusive("the host reports cache reads for prompts that it has never seen")
-        raise Inconclusive(
-            f"the host reported no cache read on prompts of up to {written.total:,} tokens: "
-            "it does not cache them, or does not say so"
-        )
+        # Some hosts read an exact repeat and no next turn, and the other canaries send repeats.
+        raise (Inconclusive if next_turn else UnfitHost)(self._why_no_read(written))
 
     def write(self, label: str, chars: int = 0, **more: Any) -> Sample:
         """Send a prompt that the host has never seen. `more` are fields of the probe."""
@@ -103,7 +103,8 @@ class Prober:
             for written in batch:
                 sample = self.read(label, written, written.received + self.pause_s, next_turn)
                 trial = self.trial_of(sample)
-                missed += bool(trial and not trial.hit and written.chars >= self.chars)
+                if trial and not trial.hit and written.chars >= self.chars:
+                    missed += 1
             # The pause may be only just long enough, which would double the misses.
             self._slack_s = min(self._slack_s + missed * self.latency_s / 2, 2 * self.latency_s)
             if missed == self.batch:  # The cache may be too small for a batch.
@@ -116,6 +117,18 @@ class Prober:
     def trial_of(self, sample: Sample) -> Trial | None:
         """None if a retry spoilt it."""
         return next((t for t in trials(self.samples, sample.label) if t.sample is sample), None)
+
+    def _why_no_read(self, written: Sample) -> str:
+        if 2 * written.read > written.total:
+            return "the host reports cache reads for prompts that it has never seen"
+        cause = "it does not cache them"
+        if all(sample.no_cache_counter for sample in self.samples):
+            cause = "its usage has no cache counter"
+        elif self.target.options.base_url and self.target.needs_markers:
+            cause = "a gateway may be dropping the markers or the counts"
+        elif self.target.options.base_url:
+            cause += ". If this is Claude under another name, use --provider anthropic"
+        return f"no cache read was reported on prompts of up to {written.total:,} tokens: {cause}"
 
     def _learn_pause(self, enough_s: float, next_turn: bool) -> None:
         """The first read may have come late through bad luck, so shorter pauses are tried too."""

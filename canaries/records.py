@@ -36,6 +36,10 @@ class Sample(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="sample"
     write: int = 0
     write_long: int = 0
     output: int = 0
+    no_cache_counter: bool = False
+    """The usage does not mention the cache. Some hosts leave the counter out when it is 0."""
+    pace_s: float = 0
+    """The time that a rate limit had the run leave between calls."""
     disturbed: bool = False
     """An earlier attempt at this call may have reached the cache."""
     refusal: str | None = None
@@ -136,6 +140,8 @@ class HourTtl(Bracketed, kw_only=True, tag="ttl-1h"):
 class Granularity(Record, kw_only=True, tag="granularity"):
     step_tokens: int | None = None
     """1 where reads are exact to the token or the marker."""
+    irregular: bool | None = None
+    """The reads follow no fixed step."""
     tail_tokens: tuple[int, int] | None = None
     """Bounds on the end of a prompt that the next turn never reads, framing included."""
     minimum_tokens: int | None = None

@@ -7,8 +7,16 @@ from typing import Any, Protocol
 import httpx
 
 from cacheproof.canaries.api_keys import Access
-from cacheproof.canaries.budget import Budget
-from cacheproof.canaries.caller import Caller, Inconclusive, OutOfBudget, Progress, RunHalted, Time
+from cacheproof.canaries.budget import UNKNOWN_USD_PER_MILLION, Budget
+from cacheproof.canaries.caller import (
+    Caller,
+    Inconclusive,
+    OutOfBudget,
+    Progress,
+    RunHalted,
+    Time,
+    UnfitHost,
+)
 from cacheproof.canaries.client import Client
 from cacheproof.canaries.experiments import diagnostics, granularity, lifetime, miss_rate, ttl_1h
 from cacheproof.canaries.journal import Journal
@@ -76,31 +84,40 @@ def plan_records(name: str, target: CanaryTarget, simulated: bool, note: str = "
 def overrun(records: Sequence[Record], budget: Budget) -> str | None:
     """Why the plans may not start, if they need more than the budget."""
     needs = budget.shortfall(sum((record.plan.needs for record in records), Spend()))
-    return needs and f"the plan does not fit the budget: it needs {needs}"
+    why = "the plan does not fit the budget"
+    if budget.usd_per_million == UNKNOWN_USD_PER_MILLION:
+        why += f" at the ${UNKNOWN_USD_PER_MILLION} a million tokens assumed of an unknown price"
+    return needs and f"{why}: it needs {needs}"
 
 
 def execute(records: Sequence[Record], target: CanaryTarget, caller: Caller, seed: int) -> bool:
     """Fill in the records. False if the run was halted, and so can be resumed."""
-    halt = ""
-    for record in records:
-        canary, cause, stands = CANARIES[record.canary], halt, not halt
+    for done, record in enumerate(records, 1):
+        stop: BaseException | None = None
         try:
-            if not halt:
-                canary.probe(Prober(caller, target, record, seed))
-        except Inconclusive as reason:
-            cause = str(reason)
-        except (RunHalted, OSError, KeyboardInterrupt) as reason:
-            cause = halt = str(reason) or "interrupted"
-            stands = isinstance(reason, OutOfBudget)
-        if any(sample.simulated for sample in record.samples):
-            record.source = "simulated"
-        if canary.conclude(record, target) and stands:
-            record.outcome, record.reason = "measured", record.reason or cause
-        else:
-            record.outcome = "inconclusive" if record.spent.calls else "not-run"
-            record.reason = cause or record.reason or "chance could not be ruled out"
-            record.checks = []
-    return not halt
+            CANARIES[record.canary].probe(Prober(caller, target, record, seed))
+        except (Inconclusive, RunHalted, OSError, KeyboardInterrupt) as error:
+            stop = error
+        cause = "" if stop is None else str(stop) or "interrupted"
+        halted = isinstance(stop, RunHalted | OSError | KeyboardInterrupt)
+        _conclude(record, target, cause, complete=not halted or isinstance(stop, OutOfBudget))
+        if halted or isinstance(stop, UnfitHost):
+            for skipped in records[done:]:
+                skipped.reason = cause
+            return not halted
+    return True
+
+
+def _conclude(record: Record, target: CanaryTarget, cause: str, complete: bool) -> None:
+    """`cause` is what stopped the canary early. Only a complete one can be a measurement."""
+    if any(sample.simulated for sample in record.samples):
+        record.source = "simulated"
+    if CANARIES[record.canary].conclude(record, target) and complete:
+        record.outcome, record.reason = "measured", record.reason or cause
+    else:
+        record.outcome = "inconclusive" if record.spent.calls else "not-run"
+        record.reason = cause or record.reason or "chance could not be ruled out"
+        record.checks = []
 
 
 def simulate(
@@ -109,9 +126,9 @@ def simulate(
     budget: Budget,
     host: Host,
     journal: Journal | None = None,
-    progress: Progress = lambda record, wait_s: None,
+    progress: Progress = lambda record, wait_s, cause: None,
 ) -> bool:
-    """Carry the run out on a fake host, whose clock does the waiting."""
+    """Run on a fake host, whose clock does the waiting."""
     time, journal = Time(host.clock.now, host.clock.advance), journal or Journal()
     with httpx.Client(transport=transport(host)) as http:
         client = Client(target, Access(target, None), http, time.now)

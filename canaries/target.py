@@ -1,6 +1,7 @@
 """What a run measures: a model at an endpoint, with its rules, its price and the user's options."""
 
 import re
+import time
 from functools import cache
 from ipaddress import ip_address
 from pathlib import Path
@@ -10,8 +11,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.rulebook import Rulebook, built_in
 from cacheproof.fakes.cache.rules import Rules
+from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.cost import Price, price_of
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.formats.requests import Cloud
@@ -19,6 +21,7 @@ from cacheproof.wire.routes import Format
 
 OWN_KEY = "CACHEPROOF_API_KEY"
 """The only key that goes to a `--base-url`."""
+_HALF_HOUR_S = 1800
 
 
 class LiveEndpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -28,6 +31,7 @@ class LiveEndpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     format: Format = "openai-chat"
     cloud: Cloud | None = None
     url: str = "http://simulated.invalid"
+    """{NAME} in it, or in a header, is an environment variable."""
     path: str = ""
     """What follows the URL, where that is not the format's usual path. `{}` is the model."""
     key: str = OWN_KEY
@@ -35,18 +39,30 @@ class LiveEndpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     bearer: bool = False
     """The key is a bearer token, whatever the format's usual header is."""
     headers: dict[str, str] = {}
-    model: str = ""
+    optional_headers: dict[str, str] = {}
+    """Each is sent with the value of the variable that it names, if that is set."""
     max_output: int = 1
     """The smallest output cap that it takes."""
-    effort: str | None = None
-    """For a model whose reasoning the cap may not stop."""
     stream: bool = False
     system: str = ""
     """For a host that demands a system prompt."""
+    quota_refills: bool = False
+    """A 429 with `insufficient_quota` is a rate limit here, and no lack of credit."""
+
+    model: str = ""
+    """The default model. The fields below hold for it alone."""
+    effort: str | None = None
+    no_thinking: Json = {}
+    """Fields for the body. Like `effort`, they stop reasoning that the output cap may not stop."""
+    max_usd_per_million: float | None = None
+    """No token costs more. It is for a model that the price list lacks."""
 
 
 class CanaryOptions(Struct, frozen=True, kw_only=True):
-    """All that decides which calls a run makes. A run resumes only under the same options."""
+    """All that decides which calls a run makes.
+
+    A journal's name is a hash of these fields, so a new one would orphan every unfinished run.
+    """
 
     provider: str
     model: str | None = None
@@ -63,7 +79,15 @@ class CanaryTarget(Struct, frozen=True):
     endpoint: LiveEndpoint
     model: str
     rules: Rules
-    price: Price | None
+    needs_markers: bool
+    peak_time: float | None
+    """When in the next day the model is dearest. None if its price is unknown."""
+
+    def price(self, prompt_tokens: int) -> Price | None:
+        """The day's highest, since nobody knows in which hour a call will be made."""
+        if self.peak_time is None:
+            return None
+        return price_of(self.options.provider, self.model, self.peak_time, prompt_tokens)
 
     @property
     def prefix_tokens(self) -> int:
@@ -79,7 +103,10 @@ class CanaryTarget(Struct, frozen=True):
 @cache
 def endpoints() -> list[LiveEndpoint]:
     text = Path(__file__).with_name("endpoints.toml").read_bytes()
-    return msgspec.toml.decode(text, type=dict[str, list[LiveEndpoint]])["endpoints"]
+    tables = msgspec.toml.decode(text, type=dict[str, list[LiveEndpoint]])["endpoints"]
+    # A user's rules are not asked, or a rules file could send a provider's key to another host.
+    urls = {provider.name: provider.base_url for provider in built_in()}
+    return [replace(each, url=urls[each.provider] or each.url) for each in tables]
 
 
 def resolve_target(options: CanaryOptions, rulebook: Rulebook) -> CanaryTarget:
@@ -94,6 +121,10 @@ def resolve_target(options: CanaryOptions, rulebook: Rulebook) -> CanaryTarget:
     if not (model.isascii() and model.isprintable()):
         raise InputError(f"--model {model!a} is no model's name")
     endpoint = next(each for each in own if re.search(each.models, model))
+    if not (endpoint.model and model.startswith(endpoint.model)):
+        endpoint = replace(endpoint, effort=None, no_thinking={}, max_usd_per_million=None)
+    rules = rulebook.rules(provider, model, endpoint.format)
+    needs_markers = rules.entries == "markers"
     if options.base_url is not None:
         # Only Anthropic itself is known to take a cap of 0.
         endpoint = replace(
@@ -102,8 +133,18 @@ def resolve_target(options: CanaryOptions, rulebook: Rulebook) -> CanaryTarget:
             key=OWN_KEY,
             max_output=max(endpoint.max_output, 1),
         )
-    rules = rulebook.rules(provider, model, endpoint.format)
-    return CanaryTarget(options, endpoint, model, rules, price_of(provider, model))
+        # A gateway passes the markers on to the model's maker, who may cache nothing without them.
+        maker = rulebook.provider_for("", endpoint.format, model)
+        if endpoint.format == "openai-chat" and rulebook.rules(maker, model).entries == "markers":
+            needs_markers = True
+    return CanaryTarget(options, endpoint, model, rules, needs_markers, _peak_time(provider, model))
+
+
+def _peak_time(provider: str, model: str) -> float | None:
+    start = time.time() // _HALF_HOUR_S * _HALF_HOUR_S
+    times = [start + step * _HALF_HOUR_S for step in range(49)]
+    prices = {at: price.input for at in times if (price := price_of(provider, model, at))}
+    return max(prices, key=lambda at: prices[at], default=None)
 
 
 def is_local(url: str) -> bool:

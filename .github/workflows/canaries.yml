@@ -11,7 +11,7 @@ permissions:
 jobs:
   measure:
     runs-on: ubuntu-latest
-    timeout-minutes: 300
+    timeout-minutes: 350
     strategy:
       fail-fast: false
       matrix:
@@ -26,27 +26,54 @@ jobs:
           - { provider: openai, key: OPENAI_API_KEY }
           - { provider: openrouter, key: OPENROUTER_API_KEY }
           - { provider: qwen, key: DASHSCOPE_API_KEY }
-    # A job's own `if` cannot see secrets, so each step asks.
     env:
+      PROVIDER: ${{ matrix.provider }}
+      # A job's own `if` cannot see secrets, so each step asks.
       HAS_KEY: ${{ secrets[matrix.key] != '' }}
     steps:
       - if: env.HAS_KEY == 'true'
-        uses: actions/checkout@v4
+        uses: actions/checkout@v7
       - if: env.HAS_KEY == 'true'
-        uses: actions/setup-python@v5
+        uses: actions/setup-python@v7
         with:
           python-version: "3.13"
       - if: env.HAS_KEY == 'true'
         run: pip install .
+      # "Re-run failed jobs" goes on from the journal. The next week's run starts afresh.
+      - if: env.HAS_KEY == 'true'
+        uses: actions/cache/restore@v6
+        with:
+          path: .cacheproof/canaries/*.jsonl
+          key: journal-${{ matrix.provider }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: journal-${{ matrix.provider }}-${{ github.run_id }}-
       - if: env.HAS_KEY == 'true'
         name: Measure, for at most $1
+        timeout-minutes: 340 # Less than the job's, so that the journal is still saved.
         env:
+          KEY_NAME: ${{ matrix.key }}
           KEY: ${{ secrets[matrix.key] }}
-        run: >-
-          ${{ matrix.key }}="$KEY" cacheproof canary all --provider ${{ matrix.provider }} --live
-          -o results/${{ matrix.provider }}.json -o results/${{ matrix.provider }}.html
-      - if: always() && env.HAS_KEY == 'true'
-        uses: actions/upload-artifact@v4
+        run: |
+          export "$KEY_NAME=$KEY"
+          unfinished() { compgen -G '.cacheproof/canaries/*.jsonl' >/dev/null; }
+          for pause in 0 600 600; do
+            sleep "$pause"
+            options=(--live -o "results/$PROVIDER.json" -o "results/$PROVIDER.html")
+            if unfinished; then options+=(--resume); fi
+            status=0
+            cacheproof canary all --provider "$PROVIDER" "${options[@]}" || status=$?
+            unfinished || break
+          done
+          exit "$status"
+      - if: always() && hashFiles('.cacheproof/canaries/*.jsonl') != ''
+        uses: actions/cache/save@v6
         with:
-          name: canaries-${{ matrix.provider }}
-          path: results/
+          path: .cacheproof/canaries/*.jsonl
+          key: journal-${{ matrix.provider }}-${{ github.run_id }}-${{ github.run_attempt }}
+      - if: always() && env.HAS_KEY == 'true'
+        uses: actions/upload-artifact@v7
+        with:
+          name: canaries-${{ matrix.provider }}-${{ github.run_attempt }}
+          include-hidden-files: true
+          path: |
+            results/
+            .cacheproof/canaries/*.jsonl

@@ -16,6 +16,7 @@ from cacheproof.canaries.statistics import JITTER, HitBoundary, Trial, trials
 from cacheproof.canaries.target import CanaryTarget
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.fakes.cache.tokens import REPLY_PRIMER
+from cacheproof.wire.codecs.json import Json
 
 RECORD = Granularity
 STEP, MINIMUM = "step", "minimum"
@@ -41,7 +42,7 @@ def probe(prober: Prober) -> None:
     step = _find_step(prober)
     for _ in range(10):
         hits = _hits(prober.samples)
-        if (tail := _tail(hits, step)) and (width := tail[1] - tail[0]) > _RESOLUTION:
+        if step and (tail := _tail(hits, step)) and (width := tail[1] - tail[0]) > _RESOLUTION:
             # This prompt ends just past a step. One step on, aim at the middle of what is unknown.
             nearest = min(hits, key=lambda trial: (_unread(trial), trial.first.chars))
             more = round((step - width / 2) * prober.chars_per_token)
@@ -53,9 +54,12 @@ def probe(prober: Prober) -> None:
 def conclude(record: Granularity, target: CanaryTarget) -> bool:
     hits = _hits(record.samples)
     record.step_tokens = _step(hits)
-    if record.step_tokens is None:
+    if record.step_tokens:
+        record.irregular, record.tail_tokens = False, _tail(hits, record.step_tokens)
+    elif _is_irregular(hits):
+        record.irregular = True
+    else:
         return False
-    record.tail_tokens = _tail(hits, record.step_tokens)
     found = trials(record.samples, STEP, MINIMUM)
     boundary = _boundary(found)
     smallest = min((trial for trial in found if trial.read_any), key=lambda t: t.first.total)
@@ -64,16 +68,19 @@ def conclude(record: Granularity, target: CanaryTarget) -> bool:
     if boundary.gone_by is not None or smallest.first.chars == _SMALLEST_CHARS:
         record.minimum_tokens = smallest.first.total
         record.smallest_read_tokens = min(t.sample.read for t in found if t.read_any)
-    record.checks = _checks(record, record.step_tokens, target.rules)
+    record.checks = _checks(record, target.rules)
     return True
 
 
-def _find_step(prober: Prober) -> int:
+def _find_step(prober: Prober) -> int | None:
+    """None if the reads are irregular."""
     spans = iter(_SPANS)
     span, widened_at = next(spans), 0
     while (step := _step(hits := _hits(prober.samples))) is None:
+        if _is_irregular(hits):
+            return None
         if len(hits) >= _MAX_HITS:
-            raise Inconclusive("the reads follow no fixed step")
+            raise Inconclusive("the reads hardly grow with the prompt, so they show no step")
         too_narrow = len({trial.sample.read for trial in hits}) < 3 or len(hits) > _HITS + 4
         if too_narrow and len(hits) >= widened_at + 3:
             span, widened_at = next(spans, span), len(hits)
@@ -112,6 +119,11 @@ def _step(hits: list[Trial]) -> int | None:
     return step if proven or len(reads) >= _HITS + 4 else None
 
 
+def _is_irregular(hits: list[Trial]) -> bool:
+    """For reads that have shown no step: whether there are enough to say that they have none."""
+    return len(hits) >= _MAX_HITS and len({trial.sample.read for trial in hits}) >= 3
+
+
 def _tail(hits: list[Trial], step: int) -> tuple[int, int] | None:
     """What is unread is the tail plus less than a step. None where it varies by more."""
     least, most = min(map(_unread, hits)), max(map(_unread, hits))
@@ -139,7 +151,8 @@ def _next_sizes(prober: Prober) -> list[int]:
     if low.sample.read > JITTER:
         return []  # The host's own preamble is above its minimum.
     chars, resolution = low.first.chars, _RESOLUTION * prober.chars_per_token
-    again = [chars] * (sum(trial.first.chars == chars for trial in below) < 2)
+    tries = sum(trial.first.chars == chars for trial in below)
+    again = [chars] if tries < 2 else []
     if (width := high.chars - chars) > resolution:
         parts = prober.batch - len(again) + 1
         return again + [chars + width * part // parts for part in range(1, parts)]
@@ -149,13 +162,16 @@ def _next_sizes(prober: Prober) -> list[int]:
     return [chars] * prober.batch
 
 
-def _checks(record: Granularity, step: int, rules: Rules) -> list[Check]:
+def _checks(record: Granularity, rules: Rules) -> list[Check]:
     # A host that writes at markers or message ends reads exactly to them.
     exact = rules.entries in ("markers", "boundaries")
     expected = 1 if exact else rules.step
-    facts = {"step": step} | ({"entries": "prefix"} if exact and step > 1 else {})
+    step = record.step_tokens or 0
+    facts: Json = {"step": step} if step else {}
+    if exact and step > 1:
+        facts["entries"] = "prefix"
     basis = rules.basis("entries" if exact else "step")
-    checks = [check("step", basis, expected, step, step == expected, facts)]
+    checks = [check("step", basis, expected, step or "irregular", step == expected, facts)]
 
     least, most = record.tail_tokens or (0, 0)
     if record.tail_tokens:
@@ -169,8 +185,10 @@ def _checks(record: Granularity, step: int, rules: Rules) -> list[Check]:
         low, high = record.uncached_tokens or 0, record.minimum_tokens
         # No prompt shows a read before it has a whole step and the tail, whatever the minimum is.
         # And some hosts apply their minimum to the read, not to the prompt.
+        # Irregular reads may start at any size above it.
         agrees = rules.minimum <= high + _RESOLUTION and (
-            low - _RESOLUTION <= max(rules.minimum, step + most)
+            not step
+            or low - _RESOLUTION <= max(rules.minimum, step + most)
             or 0 <= (record.smallest_read_tokens or 0) - rules.minimum < step + _RESOLUTION
         )
         facts = {"minimum": max(high - REPLY_PRIMER, 0) if low else 0}

@@ -123,7 +123,8 @@ def _renews(samples: list[Sample], ttl: str | None) -> bool | None:
         if before and all(trial.hit for trial in before):
             if last.hit and last.sample.sent - last.first.received >= expired_s - 1e-3:
                 return True
-            lost += not last.hit and last.idle_s <= boundary.last_hit
+            if not last.hit and last.idle_s <= boundary.last_hit:
+                lost += 1
     # Every read after the first is one more occasion for a random miss.
     return (
         False

@@ -1,1 +1,11 @@
 """Renderers of canary records."""
+
+SIGNATURE = "|".join(
+    [
+        r"\A(MEASURED|DRIFTED|SIMULATED|INCONCLUSIVE|NOT-RUN) [a-z1-]+: ",
+        r'\A\{\s*("canary": |"schema": ?\d+,\s*"outcome": )',
+        r"\A## [a-z1-]+ of `.*: (measured|drifted|simulated|inconclusive|not-run)\n",
+        r"<title>(Simulated canaries|Canaries) · cacheproof</title>",
+    ]
+)
+"""How a report in each of the formats starts, in this release and in earlier ones."""

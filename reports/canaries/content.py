@@ -1,5 +1,6 @@
 """What every rendering of a canary's record says, and what its plots show."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -18,7 +19,7 @@ from cacheproof.canaries.records import (
     Spend,
 )
 from cacheproof.canaries.statistics import trials
-from cacheproof.reports.result.summary import count, dollars
+from cacheproof.reports.layout.figures import count, dollars
 
 SOURCES = {
     "live": "live, as reported by the host",
@@ -35,6 +36,9 @@ TONES = {
     "inconclusive": "inconclusive",
     "not-run": "note",
 }
+_REAL_SAMPLES = re.compile(
+    rf'{SOURCES["live"]}|{SOURCES["local"]}|"source": "(live|local)",[\s\S]*"label": '
+)
 _UNKNOWN = "not established"
 
 Row = tuple[str, str]
@@ -59,6 +63,11 @@ def verdict(record: Record) -> str:
     return "simulated" if is_simulated else record.outcome
 
 
+def shows_real_calls(report: str) -> bool:
+    """Whether a report, in any format, is of a run that reached a real host."""
+    return bool(_REAL_SAMPLES.search(report))
+
+
 def subject(record: Record) -> str:
     return f"{record.model} ({record.provider}) at {record.url}"
 
@@ -74,21 +83,29 @@ def span(seconds: float) -> str:
     return f"{round(seconds / 60, 1):g}m" if seconds < 7200 else f"{round(seconds / 3600, 1):g}h"
 
 
+def rough_span(seconds: float) -> str:
+    """An estimate in words: `40 seconds`, `72 minutes`, `3.5 hours`."""
+    if seconds < 120:
+        return count(round(seconds), "second")
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
+
+
 def rows(record: Record) -> list[Row]:
     """The findings, then the cost. A canary that did not run has only its plan."""
     plan = record.plan
-    reason = [("Remark" if record.outcome == "measured" else "Why", record.reason)]
+    label = "Remark" if record.outcome == "measured" else "Why"
+    reason = [(label, record.reason)] if record.reason else []
     if record.outcome == "not-run":
         worst = _cost(Spend(plan.calls, plan.tokens, plan.usd or 0), plan)
         return [
             ("Needs", _cost(plan.needs, plan)),
             ("Worst case", f"{worst}; never more than the budget"),
-            ("Takes about", span(plan.seconds)),
+            ("Takes about", rough_span(plan.seconds)),
             *reason,
         ]
     cost_row = ("Would cost" if record.source == "simulated" else "Cost", _cost(record.spent, plan))
     findings = _findings(record) if record.samples else ()
-    return [*findings, *reason * bool(record.reason), cost_row]
+    return [*findings, *reason, cost_row]
 
 
 def check_rows(record: Record) -> list[list[str]]:
@@ -167,8 +184,12 @@ def _bracket(record: Bracketed) -> str:
 
 def _granularity(record: Granularity) -> Iterator[Row]:
     step, tail, minimum = record.step_tokens, record.tail_tokens, record.minimum_tokens
-    exact = "1 token: exact to the token or marker"
-    yield "Read step", _UNKNOWN if not step else exact if step == 1 else f"{step:,} tokens: stepped"
+    if record.irregular:
+        yield "Read step", "none: the reads follow no fixed step"
+    elif step == 1:
+        yield "Read step", "1 token: exact to the token or marker"
+    else:
+        yield "Read step", f"{step:,} tokens: stepped" if step else _UNKNOWN
     between = " to ".join(f"{each:,}" for each in dict.fromkeys(tail or ()))
     yield "Unread tail", f"{between} tokens, framing included" if tail else _UNKNOWN
     if minimum and record.uncached_tokens:

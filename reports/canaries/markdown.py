@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cacheproof.canaries.records import Record, read_records
 from cacheproof.reports.canaries import content, terminal
-from cacheproof.reports.result.markdown import code, prose, table
+from cacheproof.reports.layout.markdown import code, prose, table
 from cacheproof.wire.errors import InputError
 
 _KEPT = Path(__file__).parents[1] / "measured"

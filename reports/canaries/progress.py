@@ -5,21 +5,31 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from cacheproof.canaries.records import Record
-from cacheproof.reports.canaries.content import span
-from cacheproof.reports.layout.console import clip
-from cacheproof.reports.result.summary import count, dollars
+from cacheproof.reports.canaries.content import rough_span, span
+from cacheproof.reports.layout.console import Screen, clip
+from cacheproof.reports.layout.figures import count, dollars
 
 _REDRAW_S, _LOG_S = 0.2, 60
+_LONG_RETRY_S = 4
 
 
 class Ticker:
     """One line that a console redraws. A log gets it as each canary starts, and once a minute."""
 
-    def __init__(self, records: Sequence[Record], stream: TextIO, width: int) -> None:
-        self._records, self._stream, self._width = records, stream, width - 1
+    def __init__(self, records: Sequence[Record], stream: TextIO, screen: Screen) -> None:
+        self._records, self._stream, self._width = records, stream, screen.width - 1
+        self._screen = screen
         self._shown: tuple[Record | None, float] = (None, 0)
+        self._said: set[str] = set()
 
-    def __call__(self, record: Record, wait_s: float) -> None:
+    def __call__(self, record: Record, wait_s: float, retry_cause: str) -> None:
+        if retry_cause and wait_s >= _LONG_RETRY_S:
+            self._say_once(f"Retrying, since {retry_cause}")
+        elif record is self._records[0] and len(record.samples) == 2:
+            note = "The key and the model work, and the host counts tokens."
+            if all(sample.no_cache_counter for sample in record.samples):
+                note += " It has shown no cache counter yet."
+            self._say_once(note)
         now, console = time.time(), self._stream.isatty()
         if record is self._shown[0] and now - self._shown[1] < (_REDRAW_S if console else _LOG_S):
             return
@@ -29,7 +39,8 @@ class Ticker:
         left_s = max(record.plan.seconds - elapsed_s, wait_s) + later_s
         spent = record.spent
         cost = count(spent.tokens, "token") if record.plan.usd is None else dollars(spent.usd)
-        line = f"{record.canary}: {count(spent.calls, 'call')}, {cost}; about {span(left_s)} left"
+        line = f"{record.canary}: {count(spent.calls, 'call')}, {cost}"
+        line += f"; about {rough_span(left_s)} left"
         line += f"; next call in {span(round(wait_s))}" if wait_s >= 1 else ""
         self._stream.write(f"\r{clip(line, self._width):{self._width}}" if console else f"{line}\n")
         self._stream.flush()
@@ -37,3 +48,9 @@ class Ticker:
     def clear(self) -> None:
         if self._stream.isatty():
             self._stream.write(f"\r{'':{self._width}}\r")
+
+    def _say_once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            self.clear()
+            self._stream.write(f"{self._screen.safe(line)}\n")

@@ -1,5 +1,6 @@
 """Canary records for a console, with plots in ASCII."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from cacheproof.canaries.records import Record
@@ -29,7 +30,7 @@ def read_plot(record: Record) -> list[str]:
     grid = [[" "] * (_COLUMNS + 1) for _ in range(_ROWS + 1)]
     for size, read in points:
         # The bottom row is for prompts of which nothing was read.
-        row = -(-read * _ROWS // highest)
+        row = math.ceil(read * _ROWS / highest)
         grid[_ROWS - row][size * _COLUMNS // widest] = "#" if read else "."
     scale = align([[f"{highest:,}"], *[[""]] * (_ROWS - 1), ["0"], [""], [""]])
     lines = [f"|{''.join(row)}" for row in grid]

@@ -1,4 +1,4 @@
-"""Hosts to measure: the fakes under rules that the canaries are not told, and a stranger."""
+"""Hosts to measure: the fakes under rules that the canaries are not told, and a mock."""
 
 import json
 import re
@@ -14,6 +14,7 @@ from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.host import Answer, Host
 
+MAX_TOKENS = 1_000_000
 START = 1_800_000_000
 ELSEWHERE = "https://host.invalid/v1"
 TOKENIZERS = {
@@ -38,8 +39,12 @@ def measure(name, host, provider=None, budget=None, journal=None, rulebook=None,
         CanaryOptions(provider=provider or GENERIC, **options), rulebook or Rulebook()
     )
     (record,) = run.plan_records(name, target, simulated=True)
-    run.simulate([record], target, budget or budget_for(target, 1, None), host, journal)
+    run.simulate([record], target, budget or budget_for(target, 1, MAX_TOKENS), host, journal)
     return record
+
+
+def at_request(number, act):
+    return lambda host: act() if len(host.requests) == number else None
 
 
 def standings(record):
@@ -86,7 +91,9 @@ class MockHost:
         self.clock.advance(self.latency_s * self.random.uniform(0.3, 0.7))
         tokens = ["<preamble>"] * self.preamble
         for message in json.loads(body)["messages"]:
-            tokens += [message["role"], *TOKENIZERS[self.tokenizer](message["content"]), "<end>"]
+            content = message["content"]
+            text = content if isinstance(content, str) else content[0]["text"]
+            tokens += [message["role"], *TOKENIZERS[self.tokenizer](text), "<end>"]
         tokens.append("assistant")
         read = self.read(self._shared(tokens), len(tokens))
         self.clock.advance(self.latency_s * self.random.uniform(0.3, 0.7))

@@ -38,6 +38,20 @@ def test_a_base_url_gets_only_its_own_key():
     assert access({"OPENAI_API_KEY": KEY}, base_url=ELSEWHERE).headers == {}
 
 
+def test_the_workspace_is_sent_where_it_is_set():
+    key = {"ANTHROPIC_API_KEY": KEY}
+    assert "anthropic-workspace-id" not in access(key, "anthropic").headers
+    headers = access(key | {"ANTHROPIC_WORKSPACE_ID": "wrkspc_01"}, "anthropic").headers
+    assert headers["anthropic-workspace-id"] == "wrkspc_01"
+
+
+def test_a_rules_file_cannot_move_a_provider_s_key(tmp_path):
+    path = tmp_path / "openai.toml"
+    path.write_text(f'base_url = "{ELSEWHERE}"')
+    target = resolve_target(CanaryOptions(provider="openai"), Rulebook([path]))
+    assert Access(target, EVERYTHING).url == "https://api.openai.com/v1"
+
+
 def test_a_variable_cannot_move_the_url():
     with pytest.raises(InputError, match="AWS_REGION"):
         access(EVERYTHING | {"AWS_REGION": "other.invalid/"}, "bedrock")

@@ -1,6 +1,7 @@
 """`cacheproof canary`, over real sockets."""
 
 import json
+import shlex
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from cacheproof.fakes.host import Host
 from cacheproof.fakes.server import Server
 from cacheproof.reports.canaries.markdown import measured_page
 from cacheproof.wire.errors import InputError
-from tests.canaries.helpers import MockHost, error
+from tests.canaries.helpers import MockHost, at_request, error
 
 KEY = "sk-test-0123456789abcdefghij"
 
@@ -27,7 +28,7 @@ def _scratch(tmp_path, monkeypatch):
 
 
 def canary(line):
-    return CliRunner().invoke(main, ["canary", *line.split()], catch_exceptions=False)
+    return CliRunner().invoke(main, ["canary", *shlex.split(line)], catch_exceptions=False)
 
 
 def as_json(line):
@@ -36,9 +37,9 @@ def as_json(line):
 
 
 @contextmanager
-def served(host):
+def served(host, cap="--max-tokens 1000000"):
     with Server(host) as server:
-        yield f"--base-url {server.url}/v1 --model mystery"
+        yield f"--base-url {server.url}/v1 --model mystery {cap}"
 
 
 def everything_written(result):
@@ -52,13 +53,14 @@ def test_without_live_the_plan_is_printed_and_nothing_is_sent():
         status, record = as_json(f"lifetime {where}")
         plan = canary(f"lifetime {where} --model claude-haiku-5-5").stdout
     assert (status, record["outcome"], host.requests) == (2, "not-run", [])
-    assert all(word in plan for word in ("calls", "tokens", "$", "Takes about", "--live"))
+    assert all(word in plan for word in ("calls", "tokens", "$", "--live"))
+    assert "Takes about  72 minutes" in plan
     assert list(Path().iterdir()) == []
 
 
 def test_a_plan_that_does_not_fit_names_the_budget_that_it_needs():
     host = MockHost(step=64)
-    with served(host) as where:
+    with served(host, cap="") as where:
         line = f"granularity {where} --model claude-opus-4-6 --live"
         status, record = as_json(line)
         assert (status, record["outcome"], host.requests) == (2, "not-run", [])
@@ -67,11 +69,11 @@ def test_a_plan_that_does_not_fit_names_the_budget_that_it_needs():
         assert as_json(f"{line} {needed}")[0] == 0
 
 
-@pytest.mark.parametrize("limit", ["--max-tokens 5000", "--max-usd 0.001"])
+@pytest.mark.parametrize("limit", ["", "--max-tokens 5000", "--max-usd 0.001"])
 def test_an_unknown_price_is_capped_in_tokens(limit):
     host = MockHost()
-    with served(host) as where:
-        status, record = as_json(f"granularity {where} --live {limit}")
+    with served(host, limit) as where:
+        status, record = as_json(f"granularity {where} --live")
     assert (status, host.requests) == (2, [])
     assert "--max-tokens" in record["reason"]
 
@@ -92,6 +94,7 @@ def test_a_live_run_keeps_its_record_and_never_its_key():
     assert (result.exit_code, record["outcome"], record["step_tokens"]) == (0, "measured", 128)
     assert record["source"] == "local"
     assert "left" in result.stderr
+    assert "The key and the model work" in result.stderr
     assert {request["headers"]["authorization"] for request in host.requests} == {f"Bearer {KEY}"}
     assert KEY not in everything_written(result)
     (kept,) = Path(".cacheproof/canaries").iterdir()
@@ -115,6 +118,55 @@ def test_a_host_s_words_stay_text_and_lose_the_key():
     assert "the key was refused" in result.stdout
     assert not any(each in everything_written(result) for each in (KEY, "\x1b"))
     assert "<script>alert" not in Path("r.html").read_text("utf-8") + Path("r.md").read_text()
+
+
+def test_headers_are_sent_and_their_values_are_never_shown():
+    secrets = ["pk-0123456789abcdef", "hunter2"]
+    answer = error(400, f"Bad {secrets[0]} or {secrets[1]}")
+    host = MockHost(interfere=at_request(5, lambda: answer))
+    headers = f"--header 'X-Gateway-Key: {secrets[0]}' --header 'Authorization:Token {secrets[1]} '"
+    with served(host) as where:
+        result = canary(f"granularity {where} --live {headers} -o r.json -o r.html -o r.md")
+        assert "Bad [key] or [key]" in " ".join(result.stdout.split())
+        assert not any(secret in everything_written(result) for secret in secrets)
+        assert canary(f"granularity {where} --live --resume --header 'x-new: key'").exit_code == 0
+    sent = host.requests[0]["headers"]
+    assert (sent["x-gateway-key"], sent["authorization"]) == (secrets[0], f"Token {secrets[1]}")
+
+
+@pytest.mark.parametrize("name", ["r.json", "r.html", "r.md", "r.txt"])
+def test_a_real_run_s_report_gives_way_only_to_another_real_run(name):
+    for line in ("granularity", "all", "diagnostics --simulate"):
+        assert "kept" not in canary(f"{line} -o {name}").stderr
+    with served(MockHost()) as where:
+        line = f"miss-rate {where} --chains 2 -o {name}"
+        assert canary(f"{line} --live").exit_code == 0
+        paid = Path(name).read_bytes()
+        for lesser in ("", "--simulate", "--live --max-tokens 1"):
+            assert "so it is kept" in canary(f"{line} {lesser}").stderr
+        assert Path(name).read_bytes() == paid
+        canary(f"{line} --live --note again")
+    assert "again" in Path(name).read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("option", "name", "text"),
+    [
+        ("-o", "README.md", "# Mine"),
+        ("-o", "package.json", '{"name": "mine"}'),
+        ("--write-rules", "pyproject.toml", "[project]"),
+        ("--write-rules", "agent.py", "import os"),
+        ("--write-rules", "r.toml", 'name = "deepseek"'),
+        ("--write-rules", "r.toml", 'name = "openai-compatible"\nrules = [{step = 2}]'),
+    ],
+)
+def test_a_user_s_file_is_refused_before_anything_is_sent(option, name, text):
+    Path(name).write_text(text)
+    host = MockHost()
+    with served(host) as where:
+        result = canary(f"granularity {where} --live {option} {name}")
+    assert (result.exit_code, host.requests, Path(name).read_text()) == (2, [], text)
+    assert name in result.stderr
 
 
 def test_a_halted_run_resumes():
@@ -172,6 +224,11 @@ def test_a_newer_record_is_refused():
         ("lifetime --ttl 2h", "only: 5m, 1h"),
         ("lifetime --live", "--provider"),
         ("lifetime --resume", "--live"),
+        ("lifetime --provider openai --live --resume", "no unfinished run"),
+        (f"lifetime --header {KEY}", "--header number 1"),
+        (f"lifetime --header 'a: b' --header 'key: {KEY}\nmore'", "--header number 2"),
+        ("lifetime --header 'Content-Length: 1'", "content-length"),
+        ("lifetime -o r.txt --write-rules ./r.txt", "both"),
         ("lifetime -o r.pdf", ".html"),
         ("lifetime --provider openai-compatible", "--model"),
         ("lifetime --model m --base-url localhost:80", "http"),

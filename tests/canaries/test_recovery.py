@@ -45,21 +45,18 @@ def grades(make, seed):
     rules = hidden_rules(seed)
     sizes = measure("granularity", make(seed, **rules), journal=Journal(seed))
     times = measure("lifetime", make(seed, **rules), journal=Journal(seed))
+    assert not sizes.irregular
     # The fakes count three tokens of framing that are never cached.
     framing = 3 if make is a_fake else 0
     tail, lifetime_s = rules["tail"] + framing, rules["lifetime_s"]
     minimum = max(rules["minimum"] + framing, rules["step"] + tail)
 
     def grade(found, is_true, is_sharp=lambda: True):
-        return (
-            "open"
-            if found is None
-            else "wrong"
-            if not is_true()
-            else "right"
-            if is_sharp()
-            else "open"
-        )
+        if found is None:
+            return "open"
+        if not is_true():
+            return "wrong"
+        return "right" if is_sharp() else "open"
 
     low, high = sizes.uncached_tokens or 0, sizes.minimum_tokens
     before = max(wait for wait in WAITS if wait < lifetime_s - 2)

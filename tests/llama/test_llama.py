@@ -37,7 +37,8 @@ def cacheproof(line, folder):
 
 
 def canary(line, route, url, folder):
-    record = cacheproof(f"canary {line} {ROUTES[route].format(url)} --model tiny --live", folder)
+    where = f"{ROUTES[route].format(url)} --model tiny --max-tokens 1000000"
+    record = cacheproof(f"canary {line} {where} --live", folder)
     assert (record["outcome"], record["source"]) == ("measured", "local"), record["reason"]
     return record
 

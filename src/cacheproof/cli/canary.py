@@ -9,21 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from cacheproof.canaries import journal, run
-from cacheproof.canaries.api_keys import Access, read_variables
+from cacheproof.canaries.api_keys import Access, read_headers, read_variables
 from cacheproof.canaries.budget import Budget, budget_for
-from cacheproof.canaries.drift import rules_file
+from cacheproof.canaries.journal import Journal
 from cacheproof.canaries.live import measure
 from cacheproof.canaries.records import Record, outcome_of, write_records
+from cacheproof.canaries.rules_file import append_rules, earlier_tables
 from cacheproof.canaries.target import OWN_KEY, CanaryOptions, CanaryTarget, resolve_target
 from cacheproof.cli.options import simulation_options
-from cacheproof.cli.output import SUFFIXES, screen_of
+from cacheproof.cli.output import Outputs, screen_of
+from cacheproof.cli.report_file import ReportFile, report_file
 from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
-from cacheproof.reports.canaries import html, markdown, terminal
+from cacheproof.reports.canaries import SIGNATURE, content, html, markdown, terminal
 from cacheproof.reports.canaries.progress import Ticker
+from cacheproof.reports.layout.console import Screen
 from cacheproof.wire.errors import InputError
 
 _RUNS = Path(".cacheproof/canaries")
@@ -35,7 +39,6 @@ _RENDERERS: dict[str, Callable[[Sequence[Record]], str]] = {
 }
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _LONGEST_WAIT_S, _MOST_WAITS = 7 * 24 * 3600, 50
-_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 def _waits(context: click.Context, option: click.Parameter, text: str | None) -> tuple[float, ...]:
@@ -56,13 +59,20 @@ def _waits(context: click.Context, option: click.Parameter, text: str | None) ->
 @simulation_options
 @click.option("--model", help="[default: a cheap one of the provider's]")
 @click.option("--base-url", metavar="URL", help=f"Another host. Its key is {OWN_KEY} alone.")
+@click.option(
+    "--header",
+    "header_options",
+    metavar="'K: V'",
+    multiple=True,
+    help="Send this header too. Its value is kept secret. Repeatable.",
+)
 @click.option("--live", is_flag=True, help="Call the host, and pay for it.")
 @click.option("--simulate", is_flag=True, help="Call the fake hosts, on a virtual clock.")
 @click.option("--max-usd", type=click.FloatRange(min=0), default=1, help="[default: 1]")
 @click.option(
     "--max-tokens",
     type=click.IntRange(min=0),
-    help="[default: a million for each dollar, where the price is not certain]",
+    help="Cap the tokens. A model whose price is unknown needs this, or counts as very dear.",
 )
 @click.option("--waits", metavar="2m,4m,90s", callback=_waits, help="The idle times to try.")
 @click.option("--ttl", help="lifetime: ask for this retention, such as 1h or 12h.")
@@ -83,15 +93,20 @@ def _waits(context: click.Context, option: click.Parameter, text: str | None) ->
     "-o",
     "--output",
     "outputs",
-    type=_FILE,
+    metavar="[FORMAT=]FILE",
     multiple=True,
     help="Also write a .json, .html, .md or .txt report. Repeatable.",
 )
-@click.option("--write-rules", type=_FILE, help="Write the findings as a file for --rules.")
+@click.option(
+    "--write-rules",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Add the findings to this file for --rules.",
+)
 def command(
     name: str,
     rulebook: Rulebook,
     provider: str | None,
+    header_options: Sequence[str],
     live: bool,
     simulate: bool,
     max_usd: float,
@@ -99,7 +114,7 @@ def command(
     resume: bool,
     note: str,
     format: str,
-    outputs: Sequence[Path],
+    outputs: Sequence[str],
     write_rules: Path | None,
     **options: Any,
 ) -> None:
@@ -113,44 +128,53 @@ def command(
         raise click.UsageError("--resume needs --live")
     if not math.isfinite(max_usd):
         raise click.BadParameter("must be a finite amount", param_hint="--max-usd")
-    files = {path: _renderer_for(path) for path in outputs}
+    headers = read_headers(header_options)
     provider = provider or (GENERIC if options["base_url"] else "anthropic")
-    target = resolve_target(CanaryOptions(provider=provider, **options), rulebook)
+    chosen = CanaryOptions(provider=provider, **options)
+    earlier = journal.resume(_RUNS, name, chosen) if resume else None
+    target = resolve_target(replace(chosen, model=earlier.model) if earlier else chosen, rulebook)
     budget = budget_for(target, max_usd, max_tokens)
     records = run.plan_records(name, target, simulate, note.encode(errors="replace").decode())
-    for path in filter(None, (*outputs, write_rules)):  # Fail now, not after a long run.
-        path.parent.mkdir(parents=True, exist_ok=True)
+    files = [report_file(each, list(_RENDERERS), SIGNATURE) for each in outputs]
+    if write_rules:
+        _check_rules_file(write_rules, provider, files)
 
     refusal = run.overrun(records, budget)
-    if simulate and not refusal:
+    if not refusal and simulate:
         host = Host(rulebook, Clock(stopped_at=round(time.time())), provider=provider)
         run.simulate(records, target, budget, host)
+    elif not refusal and live:
+        refusal = _go_live(name, records, target, budget, headers, earlier)
     elif not refusal:
-        refusal = (
-            _go_live(name, records, target, budget, resume) if live else "--live was not given"
-        )
-    for record in records if refusal else ():
-        record.reason = refusal or ""
+        refusal = "--live was not given"
+    if refusal:
+        for record in records:
+            record.reason = refusal
 
-    if write_rules and any(check.facts for record in records for check in record.checks):
-        files[write_rules] = rules_file
-    elif write_rules:
-        click.echo(f"No rule was found, so {write_rules} is not written.", err=True)
-    _report(records, format, files)
+    try:
+        _report(records, format, files)
+    finally:
+        if write_rules:
+            _write_rules(write_rules, records)
     drifted = any(record.drifted for record in records)
     sys.exit(1 if drifted else 0 if outcome_of(records) == "measured" else 2)
 
 
 def _go_live(
-    name: str, records: list[Record], target: CanaryTarget, budget: Budget, resume: bool
+    name: str,
+    records: list[Record],
+    target: CanaryTarget,
+    budget: Budget,
+    headers: dict[str, str],
+    earlier: Journal | None,
 ) -> str | None:
     """Measure, or say why the run could not start."""
     try:
-        access = Access(target, read_variables(Path(".env")))
-        log = (journal.resume if resume else journal.start)(_RUNS, name, target.options)
+        access = Access(target, read_variables(Path(".env")), headers)
     except InputError as error:
         return str(error)
-    ticker = Ticker(records, sys.stderr, screen_of(sys.stderr).width)
+    log = earlier or journal.start(_RUNS, name, target.options, target.model)
+    ticker = Ticker(records, sys.stderr, screen_of(sys.stderr))
     kept = measure(records, target, access, budget, log, ticker)
     ticker.clear()
     if kept:
@@ -160,22 +184,33 @@ def _go_live(
     return None
 
 
-def _renderer_for(path: Path) -> Callable[[Sequence[Record]], str]:
-    if renderer := _RENDERERS.get(SUFFIXES.get(path.suffix.lower(), "")):
-        return renderer
-    raise InputError(f"--output {path}: end the name in .json, .html, .md or .txt")
+def _check_rules_file(path: Path, provider: str, reports: Sequence[ReportFile]) -> None:
+    """Fail now, and not after a long run."""
+    if any(report.path.resolve() == path.resolve() for report in reports):
+        raise InputError(f"{path} cannot hold both a report and the rules")
+    earlier_tables(path, provider)
+    path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _report(
-    records: list[Record], format: str, files: dict[Path, Callable[[Sequence[Record]], str]]
-) -> None:
-    # A full disk must not cost the printed report.
-    try:
-        for path, render in files.items():
-            path.write_text(render(records), "utf-8")
-    finally:
-        stream = sys.stdout if format == "terminal" else sys.stderr
-        screen = screen_of(stream)
-        click.echo(terminal.render(records, screen), stream, nl=False, color=screen.colour)
-        if format != "terminal":
-            click.echo(_RENDERERS[format](records).encode(), nl=False)
+def _write_rules(path: Path, records: list[Record]) -> None:
+    added = [record for record in records if append_rules(path, record)]
+    if not added:
+        click.echo(f"No new rule was found, so {path} is not written.", err=True)
+
+
+def _report(records: list[Record], format: str, files: Sequence[ReportFile]) -> None:
+    def render(format: str, screen: Screen) -> str:
+        if format == "terminal":
+            return terminal.render(records, screen)
+        return _RENDERERS[format](records)
+
+    if not any(record.samples and record.source != "simulated" for record in records):
+        paid = [file for file in files if _holds_real_run(file.path)]
+        for file in paid:
+            click.echo(f"{file.path} has a real run and this is none, so it is kept.", err=True)
+        files = [file for file in files if file not in paid]
+    Outputs(format=format, files=files).publish(render, lambda screen: render("terminal", screen))
+
+
+def _holds_real_run(path: Path) -> bool:
+    return path.is_file() and content.shows_real_calls(path.read_text("utf-8", "replace"))

@@ -1,10 +1,14 @@
+import re
+from random import Random
+
 import pytest
 
-from cacheproof.canaries.drift import rules_file
+from cacheproof.canaries.budget import Budget
+from cacheproof.canaries.rules_file import append_rules
 from cacheproof.canaries.target import endpoints
 from cacheproof.fakes.cache.rulebook import GENERIC, Rulebook
 from cacheproof.fakes.clock import Clock
-from cacheproof.fakes.host import Host
+from cacheproof.fakes.host import Answer, Host
 from tests.canaries.helpers import START, MockHost, fake, measure, standings
 
 DEFAULTS = [(each.provider, each.model) for each in endpoints() if each.model]
@@ -86,11 +90,9 @@ def test_a_cached_preamble_is_not_taken_for_the_minimum():
     [
         (lambda shared, total: 0, "no cache read"),
         (lambda shared, total: total, "never seen"),
-        (lambda shared, total: int(shared * 0.8), "no fixed step"),
         (lambda shared, total: 1024 * (shared > 1024), ""),
-        (lambda shared, total: 2 ** shared.bit_length() // 2, ""),
     ],
-    ids=["no cache", "invented reads", "a share", "a cap", "doubling"],
+    ids=["no cache", "invented reads", "a cap"],
 )
 def test_reads_without_a_step_are_inconclusive(read, reason):
     host = MockHost()
@@ -100,15 +102,51 @@ def test_reads_without_a_step_are_inconclusive(read, reason):
     assert reason in record.reason
 
 
+def test_irregular_reads_are_a_finding_and_the_minimum_is_still_found():
+    host = MockHost()
+    host.read = lambda shared, total: int(shared * 0.8) if shared >= 1024 else 0
+    record = measure("granularity", host)
+    assert (record.outcome, record.irregular, record.step_tokens) == ("measured", True, None)
+    assert record.uncached_tokens <= 1024 <= record.minimum_tokens
+    assert standings(record) == {"step": "newly-known", "minimum": "newly-known"}
+    assert "step" not in record.checks[0].facts
+
+
+def ragged(host, counter, block):
+    """The host, with its reads rounded down to blocks, less 10 to 30 tokens."""
+    handle, random = host.handle, Random(0)
+
+    def lessen(found):
+        return b"%s%d" % (found[1], max(int(found[2]) // block * block - random.randint(10, 30), 0))
+
+    def edited(*request):
+        answer = handle(*request)
+        body = re.sub(rb'("%s": ?)(\d+)' % counter, lessen, b"".join(answer.chunks))
+        return Answer(answer.status, {"content-type": "application/json"}, [body])
+
+    host.handle = edited
+    return host
+
+
+def test_irregular_reads_are_drift_only_where_a_step_is_documented():
+    gemini = ragged(fake("gemini"), b"cachedContentTokenCount", 4096)
+    record = measure("granularity", gemini, "gemini", Budget(1, None))
+    assert (record.outcome, record.irregular, record.drifted) == ("measured", True, False)
+    openai = ragged(fake("openai"), b"cached_tokens", 128)
+    record = measure("granularity", openai, "openai", model="gpt-5-nano")
+    assert (record.irregular, standings(record)["step"]) == (True, "drifted")
+
+
 def test_the_fakes_behave_as_measured_under_the_written_rules(tmp_path):
-    def stranger():
+    def mock():
         return MockHost(step=48, minimum=700, tail=100, lifetime_s=1000, renews=False)
 
-    records = [measure(name, stranger()) for name in ("granularity", "lifetime")]
+    records = [measure(name, mock()) for name in ("granularity", "lifetime")]
     for record in records:
         record.source = "live"
     path = tmp_path / "measured.toml"
-    path.write_text(rules_file(records))
+    for record in records:
+        append_rules(path, record)
     rulebook = Rulebook([path])
     host = Host(rulebook, Clock(START), provider=GENERIC)
 
@@ -123,6 +161,6 @@ def test_the_fakes_behave_as_measured_under_the_written_rules(tmp_path):
 
 def test_simulated_findings_never_become_measured_rules(tmp_path):
     path = tmp_path / "simulated.toml"
-    path.write_text(rules_file([measure("granularity", fake(step=32))]))
+    append_rules(path, measure("granularity", fake(step=32)))
     rules = Rulebook([path]).rules(GENERIC, "mystery")
     assert (rules.step, rules.basis("step")) == (32, "assumed")
