@@ -13,7 +13,8 @@ LONGEST_WAIT_S = 900
 _WAIT_IN_BODY = re.compile(
     r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )(\d+(?:\.\d+)?) ?s", re.IGNORECASE
 )
-_BRIEF_S = 5
+_BRIEF_S = 10
+_SLOW_GAP_S = 5
 _WINDOW_S = 60
 _LONGEST_GAP_S = 30
 _MARGIN, _EASING = 1.1, 0.99
@@ -47,8 +48,8 @@ class Pacer:
 
     def answered(self, sent: float, limited_s: float) -> None:
         """A call went through at `sent`, after the rate limit had held it for `limited_s`."""
-        # A brief 429 may be chance, unless the run is already close to a limit.
-        brief_s = 0 if self.gap_s > 1 else _BRIEF_S
+        # A brief 429 may be chance, unless a strict limit has already slowed the run.
+        brief_s = 0 if self.gap_s > _SLOW_GAP_S else _BRIEF_S
         if limited_s > brief_s and self._calls:
             share_s = min(limited_s, _WINDOW_S) / self._calls
             self.gap_s = min((self.gap_s + share_s) * _MARGIN, _LONGEST_GAP_S)
