@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_128_hexdigest
 
 from cacheproof.fakes.cache.call import Call, uncached
+from cacheproof.fakes.cache.refusals import lost_reasoning
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
 from cacheproof.fakes.clock import Clock
@@ -18,6 +19,7 @@ from cacheproof.fakes.replies.defaults import compose
 from cacheproof.fakes.replies.diagnostics import diagnostics
 from cacheproof.fakes.replies.embeddings import write_embeddings
 from cacheproof.fakes.replies.side_routes import answer_side_route
+from cacheproof.fakes.replies.stored import StoredObjects
 from cacheproof.fakes.script import Script
 from cacheproof.wire.codecs.compression import plain_body
 from cacheproof.wire.codecs.json import Json
@@ -80,6 +82,7 @@ class Host:
         """Held while a request is answered and observed."""
         self._simulation = Simulation(self.rulebook, provider)
         self._injector = FaultInjector(faults or Faults())
+        self._stored = StoredObjects()
         self._observer = observer
         # Ids differ between hosts, so that a stale one is unknown, yet repeat with a stopped clock.
         self._born = self.clock.now()
@@ -143,7 +146,7 @@ class Host:
             return None, outage
         request = self._simulation.admit(exchange, self.requests)
         assert request is not None, "the route is that of a model call"
-        if refusal := request.refusal or self._injector.refusal(request):
+        if refusal := request.refusal or lost_reasoning(request) or self._injector.refusal(request):
             return uncached(request, refusal), refusal
 
         call = self._simulation.use_cache(request, self._injector.fault(request))
@@ -152,6 +155,7 @@ class Host:
         extra = diagnostics(call, self._simulation.recall, self._injector)
         call = self._simulation.answered(call, reply.id, reply.usage.output if reply.usage else 0)
         exchange.response = Response(id=reply.id, model=reply.model)
+        self._stored.keep(exchange, call, reply)
         return call, self._write(exchange, call, reply, extra)
 
     def _write(self, exchange: Exchange, call: Call, reply: Reply, extra: Json) -> Answer:
@@ -175,7 +179,9 @@ class Host:
         return Answer(200, {"content-type": body.content_type}, chunks, cut)
 
     def _answer_other(self, route: Route | None, exchange: Exchange) -> Answer | Refusal:
-        found = answer_side_route(route, exchange, self._simulation)
+        found = self._stored.answer(exchange) or answer_side_route(
+            route, exchange, self._simulation
+        )
         return found if isinstance(found, Refusal) else json_answer(found)
 
     def _tell_time(self, exchange: Exchange) -> Answer:

@@ -113,7 +113,6 @@ class Rulebook:
     """The built-in providers. A user's file adds one, or adds tables to the one that it names."""
 
     def __init__(self, files: Sequence[Path] = ()) -> None:
-        self._files = tuple(files)
         self.providers = {provider.name: provider for provider in built_in()}
         for path in files:
             self.add(read_provider(path))
@@ -124,9 +123,9 @@ class Rulebook:
         self.provider_for = lru_cache(maxsize=256)(self._provider_for)
         self.provider_at = lru_cache(maxsize=256)(self._provider_at)
 
-    def __reduce__(self) -> tuple[type["Rulebook"], tuple[Sequence[Path]]]:
-        """Another process reads the same files again, since the memoised lookups do not pickle."""
-        return Rulebook, (self._files,)
+    def __reduce__(self) -> tuple[type["Rulebook"], tuple[()], dict[str, Any]]:
+        """Only the providers are pickled, since the memoised lookups cannot be."""
+        return Rulebook, (), {"providers": self.providers}
 
     def add(self, provider: Provider) -> None:
         if old := self.providers.pop(provider.name, None):
@@ -156,9 +155,10 @@ class Rulebook:
         marked = self.rules(provider, model, format, True)
         if marked == plain:
             return plain
-        sent = {mark.field for mark in prompt.marks().values()}
-        sent |= {field for field, value in prompt.fields.items() if value}
-        return marked if sent.intersection(marked.marker_fields) else plain
+        sent = {mark.field for mark in (*prompt.marks().values(), prompt.mark) if mark}
+        heeded = marked.marker_fields or sent  # Rules that name no field heed every marker.
+        is_marked = any(field in sent or prompt.fields.get(field) for field in heeded)
+        return marked if is_marked else plain
 
     def _provider_for(self, url: str, format: Format, model: str) -> str:
         """By the host; else by a leading `/<provider>/`, a telltale path, the model, the format."""

@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from cacheproof.fakes.cache.simulation import Simulation
+from cacheproof.fakes.replies.stored import is_stored_route
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import Refusal
 from cacheproof.wire.exchange import Exchange, Response
@@ -13,7 +14,8 @@ from cacheproof.wire.routes import Route, embedding_route_of, route_of
 def serves(method: str, url: str) -> bool:
     """The hosts have a route for it, be it a model call or not."""
     lists_models = method == "GET" and write_models(url, {})
-    return bool(route_of(method, url) or embedding_route_of(method, url, b"") or lists_models)
+    is_call = route_of(method, url) or embedding_route_of(method, url, b"")
+    return bool(is_call or lists_models or is_stored_route(url))
 
 
 def answer_side_route(

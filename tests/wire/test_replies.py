@@ -138,6 +138,8 @@ def test_converse_fits_botocores_model(reply):
 def test_invoke_model_wraps_anthropics_events():
     _, chunks = aws_events("InvokeModelWithResponseStream", written(INVOKE, FULL, stream=True))
     events = [json.loads(chunk["chunk"]["bytes"]) for chunk in chunks]
+    metrics = events[-1].pop("amazon-bedrock-invocationMetrics")
+    assert (metrics["inputTokenCount"], metrics["cacheReadInputTokenCount"]) == (500, 3000)
     assert events == documents(written(ANTHROPIC, FULL, stream=True))
 
 
@@ -196,7 +198,8 @@ def test_calls_without_an_id_get_distinct_ones(route):
     ],
 )
 def test_chat_usage_in_each_style(style, details, own):
-    [document] = documents(written(CHAT, FULL, style=style))
+    reply = replace(FULL, usage=replace(USAGE, write_long=0))
+    [document] = documents(written(CHAT, reply, style=style))
     counts = {"prompt_tokens": 5000, "completion_tokens": 40, "total_tokens": 5040}
     details = {"cached_tokens": 3000} | details
     assert document["usage"] == counts | {"prompt_tokens_details": details} | own
@@ -318,3 +321,16 @@ def test_any_value_in_any_place_of_a_reply_is_survived(route, stream, data):
 def test_absent_null_and_empty_diagnostics_stay_apart(stream, extra):
     reader = read(ANTHROPIC, written(ANTHROPIC, FULL, stream, extra=extra))
     assert reader.raw_diagnostics() == extra.get("diagnostics", UNSET)
+
+
+@pytest.mark.parametrize("field", ["cache_creation", "cache_creation_token_details"])
+def test_chat_usage_tells_the_hours_writes_as_qwen_and_litellm_do(field):
+    details = {"cache_write_tokens": 30, field: {"ephemeral_1h_input_tokens": 20}}
+    usage = read_usage("openai-chat", {"prompt_tokens": 50, "prompt_tokens_details": details})
+    assert usage == Usage(50, write=30, write_long=20)
+
+
+@both_ways
+def test_a_compactions_usage_is_that_of_its_iteration(stream):
+    reply = replace(FULL, parts=(Compaction("opaque"),))
+    assert read(ANTHROPIC, written(ANTHROPIC, reply, stream)).reply() == reply

@@ -1,8 +1,12 @@
+import pickle
+from urllib.parse import urlsplit
+
 import pytest
 
 from cacheproof.fakes.cache.rulebook import Rulebook, built_in
+from cacheproof.wire.cost import price_of
 from cacheproof.wire.errors import InputError
-from tests.traffic import chat, talk, usages
+from tests.traffic import MARK, calls, chat, talk, usages
 
 RULEBOOK = Rulebook()
 OWN = """\
@@ -126,3 +130,75 @@ def test_a_mistake_in_a_file_is_named(tmp_path, text, named):
     (path := tmp_path / "bad.toml").write_text(text)
     with pytest.raises(InputError, match=f"bad.*{named}"):
         Rulebook([path])
+
+
+@pytest.mark.parametrize(
+    ("host", "provider"),
+    [
+        ("aws-external-anthropic.us-east-1.api.aws", "anthropic"),
+        ("space.cn-beijing.maas.aliyuncs.com", "qwen"),
+        ("vpce-1.bedrock-runtime.us-east-1.vpce.amazonaws.com", "bedrock"),
+        ("eastus.api.cognitive.microsoft.com", "azure"),
+        ("s3.us-east-1.amazonaws.com", None),
+    ],
+)
+def test_whose_host_it_is(host, provider):
+    assert RULEBOOK.provider_at(host) == provider
+
+
+def test_each_base_url_is_at_one_of_its_providers_hosts():
+    for provider in built_in():
+        if provider.hosts:
+            assert RULEBOOK.provider_at(urlsplit(provider.base_url).hostname) == provider.name
+
+
+def test_the_newest_claude_is_known_but_its_minimum_is_not_published():
+    rules = RULEBOOK.rules("anthropic", "claude-opus-5-6")
+    assert (rules.known_model, rules.minimum, rules.basis("minimum")) == (True, 512, "assumed")
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "entries"),
+    [
+        ("bedrock", "global.moonshotai.kimi-k3", "prefix"),
+        ("bedrock", "global.zai.glm-5.3", "prefix"),
+        ("bedrock", "global.xai.grok-4.7", "prefix"),
+        ("bedrock", "us.amazon.nova-pro-v1:0", "markers"),
+        ("bedrock", "us.deepseek.r1-v1:0", "none"),
+    ],
+)
+def test_the_kind_of_cache(provider, model, entries):
+    assert RULEBOOK.rules(provider, model, "bedrock-converse").entries == entries
+
+
+@pytest.mark.parametrize(("model", "needs"), [("kimi-k3", True), ("kimi-for-coding", False)])
+def test_which_kimi_needs_a_marker_in_messages(model, needs):
+    assert RULEBOOK.rules("kimi", model, "anthropic-messages").needs_marker_to_write == needs
+
+
+@pytest.mark.parametrize(
+    ("provider", "model"),
+    [
+        *(("grok", f"grok-{version}") for version in ("4.3", "4.5", "4.7")),
+        *(("kimi", f"kimi-k{version}") for version in ("2.6", "3", "3.2-flash")),
+        *(("openai", model) for model in ("o1", "o3", "o3-mini", "o4-mini", "gpt-4.1")),
+        ("bedrock", "amazon.nova-pro-v1:0"),
+    ],
+)
+def test_read_prices_agree_with_the_price_list(provider, model):
+    price = price_of(provider, model)
+    listed = pytest.approx(price.read / price.input, abs=0.005)
+    assert RULEBOOK.rules(provider, model).read_price == listed
+
+
+def test_a_rulebook_reaches_another_process_whole(tmp_path):
+    (path := tmp_path / "own.toml").write_text(OWN)
+    copy = pickle.loads(pickle.dumps(Rulebook([path])))
+    assert copy.rules(copy.provider_at("llm.example.com"), "m").step == 100
+
+
+def test_rules_that_name_no_marker_field_take_any_marker(tmp_path):
+    (path := tmp_path / "own.toml").write_text(f"{OWN}[[rules]]\nmarked = true\nstep = 7")
+    bodies = chat(talk(1)), chat(talk(1), **MARK)
+    found = calls("https://llm.example.com/chat/completions", *bodies, rulebook=Rulebook([path]))
+    assert [call.rules.step for call in found] == [100, 7]

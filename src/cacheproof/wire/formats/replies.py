@@ -91,6 +91,7 @@ def write_reply(
             chunks = [eventstream.frame(*item) for event in events for item in event.items()]
             return ReplyBody(eventstream.CONTENT_TYPE, chunks)
         case "anthropic-messages" if route.bedrock:
+            events[-1] |= bedrock.invocation_metrics(reply.usage or Usage(0))
             payloads = ({"bytes": b64encode(msgspec.json.encode(e)).decode()} for e in events)
             chunks = [eventstream.frame("chunk", payload) for payload in payloads]
             return ReplyBody(eventstream.CONTENT_TYPE, chunks)

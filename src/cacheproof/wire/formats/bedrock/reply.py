@@ -63,6 +63,19 @@ def _deltas(whole: Json) -> list[Json]:
     return [{"text": piece} for piece in deltas(whole["text"])]
 
 
+def invocation_metrics(usage: Usage) -> Json:
+    """What Bedrock adds to the last event of an InvokeModel stream."""
+    metrics = {
+        "inputTokenCount": usage.uncached,
+        "outputTokenCount": usage.output,
+        "cacheReadInputTokenCount": usage.read,
+        "cacheWriteInputTokenCount": usage.write,
+        "invocationLatency": 0,
+        "firstByteLatency": 0,
+    }
+    return {"amazon-bedrock-invocationMetrics": metrics}
+
+
 def write_error(refusal: Refusal, style: UsageStyle) -> Json:
     return {"message": refusal.message}
 

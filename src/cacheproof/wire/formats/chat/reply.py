@@ -42,7 +42,7 @@ def _usage(usage: Usage, style: UsageStyle) -> Json:
     }
     if style in _WRITE_COUNTERS:
         counts["prompt_tokens_details"][_WRITE_COUNTERS[style]] = usage.write
-    if style == "qwen" and usage.write:
+    if style == "qwen" and usage.write_long:
         counts["prompt_tokens_details"]["cache_creation"] = {
             "ephemeral_5m_input_tokens": usage.write - usage.write_long,
             "ephemeral_1h_input_tokens": usage.write_long,
