@@ -1,102 +1,111 @@
-"""Finds the recordings among files, folders and standard input, and opens them in turn."""
+"""Finds the recordings among files, folders and standard input."""
 
 import os
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
-from cacheproof.conformance.traces.files import read_chunks
-from cacheproof.conformance.traces.importers import NoRecording, read_any
+from cacheproof.conformance.traces import order
+from cacheproof.conformance.traces.duplicates import each_once
+from cacheproof.conformance.traces.files import Progress, no_progress
+from cacheproof.conformance.traces.recording import STDIN, Recording
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 
-STDIN = Path("-")
-_SUFFIX = re.compile(r"\.(?:jsonl?|ndjson|ya?ml|har)(?:\.gz)?$|\.zz$", re.IGNORECASE)
-
-
-class Recording(Struct):
-    source: str
-    exchanges: Iterator[Exchange]
-    """All of them, model calls or not, so that counting them gives each its index."""
-    remarks: list[str]
-    """What could not be read although the rest could. Complete once `exchanges` is used up."""
-    named: bool
-    """The user named this file, and not just a folder above it."""
+_SUFFIX = re.compile(
+    r"\.(?:jsonl?|ndjson|ya?ml|har|csv|mitm)(?:\.gz|\.zst)?$|\.zz$|^\d+\.gz$", re.IGNORECASE
+)
+"""The last is how CloudWatch names what it exports."""
 
 
 class Recordings:
-    """Each recording's file stays open until the next one is asked for."""
+    """The files at some paths, each once. None is opened before it is read."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
-        self.passed_over: list[Path] = []
-        """Files in the folders that are no recordings. Complete once `read` is used up."""
-        self._named: dict[Path, bool] = {}
+        self._found: dict[str, Recording] = {}
+        self._other_files: list[Path] = []
+        self._folders: set[str] = set()
         for path in paths:
             if path != STDIN and path.is_dir():
                 self._add_folder(path)
             else:
-                self._named[path] = True
+                self._found[os.path.realpath(path)] = Recording(path, named=True)
+
+    def __iter__(self) -> Iterator[Recording]:
+        """Without those that reading has shown to be no recordings."""
+        return (each for each in self._found.values() if not each.is_other_file)
+
+    @property
+    def passed_over(self) -> list[Path]:
+        """Files in the folders that are no recordings. Complete once all have been read."""
+        opened = [each.path for each in self._found.values() if each.is_other_file]
+        return sorted(self._other_files + opened)
 
     @property
     def size(self) -> int | None:
         """The bytes to be read, or None if some come through a pipe."""
-        if any(path == STDIN or not path.is_file() for path in self._named):
+        if any(each.is_pipe for each in self):
             return None
-        return sum(path.stat().st_size for path in self._named)
+        size = 0
+        for recording in self:
+            with suppress(OSError):
+                size += recording.path.stat().st_size
+        return size
 
-    def read(self, progress: Callable[[int], None] = lambda size: None) -> Iterator[Recording]:
-        """`progress` is told of every piece of `size` as it is read."""
-        for path, named in self._named.items():
-            source = "standard input" if path == STDIN else str(path)
-            remarks: list[str] = []
-            with _blamed(source):
-                opened = nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb")
-                with opened as file:
-                    try:
-                        exchanges = read_any(read_chunks(file, progress, remarks), remarks, named)
-                    except NoRecording:
-                        if named:
-                            raise
-                        self.passed_over.append(path)
-                    else:
-                        yield Recording(source, _handed_on(source, exchanges), remarks, named)
+    def merged(self, progress: Progress = no_progress) -> Iterator[Exchange]:
+        """The exchanges of all files in time order, each call once.
+
+        Every file is read twice, first for its times. `progress` still adds up to about `size`.
+        """
+
+        def half(size: int) -> None:
+            progress(size // 2)
+
+        streams = []
+        for recording in self:
+            timing = order.timing_of(recording.exchanges(half))
+            if not recording.is_other_file:
+                exchanges = order.sort(recording.exchanges(half), timing)
+                streams.append((timing.start, _located(recording, exchanges)))
+        return each_once(order.merged(streams))
 
     def _add_folder(self, folder: Path) -> None:
-        for parent, folders, names in os.walk(folder, onerror=_refuse_folder):
+        for parent, folders, names in os.walk(folder, onerror=self._add_closed, followlinks=True):
+            real = os.path.realpath(parent)
+            if real in self._folders:  # A link has led back here.
+                folders.clear()
+                continue
+            self._folders.add(real)
             folders[:] = sorted(name for name in folders if name != ".git")
-            for path in sorted(Path(parent, name) for name in names):
-                if _SUFFIX.search(path.name) and path.is_file():
-                    self._named.setdefault(path, False)
-                else:
-                    self.passed_over.append(path)
+            for name in sorted(names):
+                self._add_file(Path(parent, name))
+
+    def _add_file(self, path: Path) -> None:
+        recording = Recording(path, named=False)
+        if _SUFFIX.search(path.name) and not recording.is_pipe:
+            self._found.setdefault(os.path.realpath(path), recording)
+        else:
+            self._other_files.append(path)
+
+    def _add_closed(self, error: OSError) -> None:
+        """A folder that cannot be listed cannot be opened either, which reading will report."""
+        self._found[error.filename] = Recording(Path(error.filename), named=False)
 
 
 def read_exchanges(path: Path) -> Iterator[Exchange]:
-    """The exchanges of one recording of any kind."""
-    for recording in Recordings([path]).read():
-        yield from recording.exchanges
+    """The exchanges of one recording of any kind, in time order and each call once.
+
+    If some of it cannot be read, InputError follows the rest.
+    """
+    for recording in Recordings([path]):
+        yield from recording.by_time(order.timing_of(recording.exchanges()))
+        if recording.problem:
+            raise InputError(f"{recording.source}: {recording.problem}")
 
 
-@contextmanager
-def _blamed(source: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{source}: {error.strerror}") from None
-
-
-def _handed_on(source: str, exchanges: Iterator[Exchange]) -> Iterator[Exchange]:
-    with _blamed(source):
-        for exchange in exchanges:
-            exchange.mask_keys()
-            yield exchange
-
-
-def _refuse_folder(error: OSError) -> None:
-    raise InputError(f"{error.filename}: {error.strerror}")
+def _located(recording: Recording, exchanges: Iterator[Exchange]) -> Iterator[Exchange]:
+    for exchange in exchanges:
+        exchange.place = f"{recording.source}: {exchange.place}"
+        exchange.origin = exchange.origin or "trace"  # Another file may have it too.
+        yield exchange

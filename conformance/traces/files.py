@@ -1,97 +1,119 @@
-"""A file as chunks or lines of UTF-8, however it was compressed or encoded."""
+"""A file as lines of UTF-8, however it was compressed or encoded."""
 
 import codecs
+import gzip
+import io
 import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
-from typing import BinaryIO
+from typing import Any
+
+import zstandard
 
 from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+Progress = Callable[[int], None]
+"""Is told how many more bytes of a file have been read."""
+
+BUFFER_BYTES = 4 * limits.MB
+"""`readline` is several times as fast on a line that lies within its buffer."""
+
+
+def no_progress(size: int) -> None:
+    pass
 
 
 def compression_of(data: bytes) -> str | None:
     """The content encoding that `data` starts like."""
     if data.startswith((b"\x78\x01", b"\x78\x9c", b"\x78\xda")):
         return "deflate"
-    return "gzip" if data[:2] == b"\x1f\x8b" else "zstd" if data[:4] == b"(\xb5/\xfd" else None
+    if data.startswith(b"\x1f\x8b"):
+        return "gzip"
+    return "zstd" if data.startswith(b"(\xb5/\xfd") else None
 
 
-def read_chunks(
-    file: BinaryIO, progress: Callable[[int], None], remarks: list[str]
+def read_lines(
+    file: io.BufferedReader, remarks: list[str], progress: Progress = no_progress
 ) -> Iterator[bytes]:
-    first, chunks = _peek(_stored(file, progress))
-    if compression_of(first) in ("gzip", "deflate"):
-        first, chunks = _peek(_inflated(chunks, remarks))
-    encoding = json.detect_encoding(first)
+    """The lines with their endings. One that is past the limit comes in several pieces."""
+    told = untold = 0
     try:
-        yield from chunks if encoding == "utf-8" else map(str.encode, _text(chunks, encoding))
-    except UnicodeError as error:
-        raise InputError(f"it starts as {encoding} text, but: {error}") from None
+        for line in _utf8_lines(_inflated(file)):
+            yield line
+            untold += len(line)
+            if untold > limits.MB and file.seekable():
+                progress(file.tell() - told)
+                told, untold = file.tell(), 0
+    except EOFError:
+        remarks.append("The compressed file is cut off. Only what stands before the cut was read.")
+    except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+        raise InputError(f"its compressed data is damaged ({error})") from None
+    if file.seekable():
+        progress(file.tell() - told)
 
 
-def numbered_lines(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+def numbered_lines(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     """The lines that are not blank, with their numbers."""
     latest = 0
-    for number, line in enumerate(_split(chunks), 1):
+    for number, line in enumerate(lines, 1):
         if len(line) > limits.LINE_BYTES:
             limit = limits.LINE_BYTES // limits.MB
             raise InputError(f"line {number}: longer than {limit} MB, which is the limit")
-        # Joined files have a BOM in the middle, and a power cut can leave zeros at the end.
-        if text := line.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\0"):
+        if not is_blank(line):
             latest = number
-            yield number, text
+            # Joined files have a BOM in the middle, and a power cut can leave zeros at the end.
+            yield number, line.removeprefix(codecs.BOM_UTF8).strip(b"\0")
         elif number - latest > limits.BLANK_LINES:
             raise InputError(
                 f"line {number}: more than {limits.BLANK_LINES:,} blank lines in a row"
             )
 
 
-def _split(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Several times as fast as `readline` on long lines. It ends at a line that is too long."""
-    pieces: list[memoryview] = []
-    for chunk in chunks:
-        view, start = memoryview(chunk), 0
-        while (end := chunk.find(b"\n", start)) >= 0:
-            yield b"".join([*pieces, view[start:end]])
-            pieces, start = [], end + 1
-        pieces.append(view[start:])
-        if sum(map(len, pieces)) > limits.LINE_BYTES:
-            break
-    yield b"".join(pieces)
+def is_blank(line: bytes) -> bool:
+    return not line.lstrip(b" \t\r\n\0" + codecs.BOM_UTF8)
 
 
-def _stored(file: BinaryIO, progress: Callable[[int], None]) -> Iterator[bytes]:
-    while chunk := file.read(limits.MB):
-        progress(len(chunk))
-        yield chunk
+def whole(lines: Iterable[bytes]) -> bytes:
+    """All of a document, which cannot be read a line at a time."""
+    text = bytearray()
+    for number, line in enumerate(lines):
+        text += line
+        if len(text) > limits.DOCUMENT_BYTES:
+            limit = limits.DOCUMENT_BYTES // limits.MB
+            raise InputError(f"larger than {limit} MB, which is the limit for one document")
+        if number > limits.JSON_VALUES:
+            raise InputError(f"more than {limits.JSON_VALUES:,} lines, which is the limit")
+    return bytes(text)
 
 
-def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    first = next(filter(None, chunks), b"")
-    return first, chain([first], chunks)
+def _inflated(file: io.BufferedReader) -> Any:
+    match compression_of(file.peek(4)):
+        case "gzip":
+            return gzip.open(file)
+        case "zstd":
+            reader = zstandard.ZstdDecompressor().stream_reader(
+                file, read_across_frames=True, closefd=False
+            )
+            return io.BufferedReader(reader)
+        case "deflate":  # Only cassettes come so, and they are read whole.
+            size = limits.DOCUMENT_BYTES + 1
+            data = zlib.decompressobj().decompress(file.read(size), size)
+            return io.BufferedReader(io.BytesIO(data))
+    return file
 
 
-def _inflated(chunks: Iterator[bytes], remarks: list[str]) -> Iterator[bytes]:
-    """Unlike `gzip.open`, this gives all that stands before the cut in a file that was cut off."""
-    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-    try:
-        for rest in chunks:
-            while rest:
-                if inflater.eof:  # Appending to a gzip file starts another member.
-                    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-                yield inflater.decompress(rest, limits.MB)
-                rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-        yield inflater.flush()
-    except zlib.error as error:
-        raise InputError(f"its compressed data is damaged ({error})") from None
-    if not inflater.eof:
-        remarks.append("The compressed file is cut off. Only what stands before the cut was read.")
+def _utf8_lines(file: Any) -> Iterator[bytes]:
+    encoding = json.detect_encoding(file.peek(4)[:4])
+    if encoding == "utf-8":
+        while line := file.readline(limits.LINE_BYTES + 1):
+            yield line
+    else:
+        text = io.TextIOWrapper(file, encoding, errors="replace", newline="\n")
+        while line := text.readline(limits.LINE_BYTES + 1):
+            yield line.encode()
+        text.detach()
 
 
-def _text(chunks: Iterator[bytes], encoding: str) -> Iterator[str]:
-    # Not told that the input has ended, it drops a last character that a crash cut in two.
-    return map(codecs.getincrementaldecoder(encoding)().decode, chunks)
+def read_chunks(file: Any, progress: Progress, remarks: list[str]) -> Iterator[bytes]:
+    return read_lines(io.BufferedReader(file), remarks, progress)

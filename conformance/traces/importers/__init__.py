@@ -1,81 +1,175 @@
-"""Tells by a file's opening what kind of recording it is, and hands it to that kind's reader."""
+"""Tells by a file's first records what kind of recording it is, and has that kind read it."""
 
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, count, islice
+from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec import Struct
 
-from cacheproof.conformance.traces.importers.jsonl import looks_like_trace, read_trace
+from cacheproof.conformance.traces.files import is_blank
+from cacheproof.conformance.traces.importers import cassettes, jsonl
+from cacheproof.conformance.traces.importers.logs import (
+    bedrock,
+    claude_code,
+    codex,
+    helicone,
+    langfuse,
+    litellm,
+    spans,
+    usage_lines,
+)
+from cacheproof.conformance.traces.records import Notes, Record, json_lines, records
 from cacheproof.wire import limits
-from cacheproof.wire.codecs.json import parse
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 
-_HEAD_BYTES = 64 * 1024
-_YAML_CASSETTE = re.compile(
-    rb"^(?:http_)?interactions:|^requests:\s+- +(?:body|method|[&!]\S)|^log:\s+(?:_|creator)"
-    rb"|^when:\s+(?:path|method|scheme|host|body|header):",
+Reader = Callable[[Any], Iterable[Exchange]]
+"""Turns one record after another into exchanges. It raises InputError for a bad one."""
+
+
+class Importer(Struct, frozen=True):
+    name: str
+    recognises: Callable[[Any], bool]
+    reader: Callable[[Notes], Reader]
+    """Makes the reader for one file."""
+    drops: str | None = None
+    """What such a log does not record. None for a recording of the wire itself."""
+    parts: tuple[str, Callable[[Any], Iterable[Any]]] | None = None
+    """Where one record holds many: what they are called, and how to get at them."""
+
+
+TRACE = Importer("trace", lambda record: True, lambda notes: jsonl.read)
+IMPORTERS = [
+    Importer(
+        "cassette",
+        cassettes.recognises,
+        lambda notes: lambda interaction: cassettes.read(interaction, notes),
+        parts=("interaction", cassettes.interactions_in),
+    ),
+    Importer(
+        "OpenTelemetry spans",
+        spans.recognises,
+        lambda notes: spans.read,
+        spans.DROPS,
+        parts=("span", spans.spans_in),
+    ),
+    Importer("a Langfuse export", langfuse.recognises, lambda notes: langfuse.read, langfuse.DROPS),
+    Importer("a LiteLLM log", litellm.recognises, lambda notes: litellm.read, litellm.DROPS),
+    Importer("a Bedrock log", bedrock.recognises, lambda notes: bedrock.read, bedrock.DROPS),
+    Importer("a Helicone export", helicone.recognises, lambda notes: helicone.read, helicone.DROPS),
+    Importer(
+        "a Claude Code transcript",
+        claude_code.recognises,
+        lambda notes: claude_code.Transcript().read,
+        claude_code.DROPS,
+    ),
+    Importer("a Codex rollout", codex.recognises, lambda notes: codex.Rollout().read, codex.DROPS),
+    Importer(
+        "a usage log", usage_lines.recognises, lambda notes: usage_lines.read, usage_lines.DROPS
+    ),
+]
+
+_SAMPLE = 50
+"""The records that are looked at to tell a file's kind."""
+_OPENING_BYTES = 64 * 1024
+_MITMPROXY_DUMP = re.compile(rb"\d+:\d+:[a-z_]+[;,]")
+_LFS_POINTER = b"version https://git-lfs"
+# By these, a file that cannot be parsed is a broken recording and not some other program's.
+_TELLTALE = re.compile(
+    rb'"log"\s*:\s*\{[^}]*"(?:entries|creator)"\s*:|"(?:http_)?interactions"\s*:\s*\['
+    rb"|^(?:http_)?interactions:|^requests:|^when:|^log:"
+    rb'|"(?:resourceSpans|ModelInvocationLog|request_created_at|call_type|provided_model_name)\\?"'
+    rb'|\A\{\s*"request"\s*:\s*\{\s*"method"',
     re.MULTILINE,
 )
-_JSON_START = re.compile(rb"\s*(?:\{|\Z)")
-_JSON_CASSETTE = rb'"(?:log"\s*:\s*\{|(?:http_)?interactions"\s*:\s*\[)'
-_INDENTED_CASSETTE = re.compile(rb"^[ \t]*" + _JSON_CASSETTE, re.MULTILINE)
-# A prompt may have any key, but only after the `body` that holds it.
-_FIRST_KEY = re.compile(rb'(?P<cassette>%s)|"body"\s*:' % _JSON_CASSETTE)
 
 
 class NoRecording(InputError):
     """The file is something else, as opposed to a broken recording."""
 
     def __init__(self) -> None:
-        super().__init__("it is no trace (one JSON object a line), HAR file or known cassette")
+        super().__init__("it is no trace (one JSON object a line), known log, HAR file or cassette")
 
 
-def read_any(chunks: Iterator[bytes], remarks: list[str], named: bool) -> Iterator[Exchange]:
-    """A file that the user has `named` is read as a trace even if it does not look like one."""
-    first = next(chunks, b"")
-    head, chunks = first[:_HEAD_BYTES], chain([first], chunks)
-    is_json, key = _JSON_START.match(head), _FIRST_KEY.search(head)
-    if not is_json and _YAML_CASSETTE.search(head):
-        from cacheproof.conformance.traces.importers.yaml import load_documents
+def read(lines: Iterator[bytes], notes: Notes, path: Path, named: bool) -> Iterator[Exchange]:
+    """A bad record is noted and left out. InputError means that no more can be read."""
+    opening = _opening(lines)
+    _refuse_stand_ins(opening, path, named)
+    lines = chain(opening, lines)
+    if jsonl.recognises(opening):
+        importer, found = TRACE, json_lines(lines, notes, jsonl.decode_line)
+    else:
+        importer, found = _recognise(opening, records(opening, lines, notes), notes, path, named)
+    if importer.drops:
+        notes.add_remark(f"Read as {importer.name}. {importer.drops}")
+    reader, positions = importer.reader(notes), count()
+    for place, record in _parts(importer, found):
+        try:
+            for exchange in reader(record):
+                exchange.place = place
+                if importer.drops:
+                    exchange.origin = exchange.origin or importer.name
+                else:
+                    exchange.index = next(positions)
+                yield exchange
+        except InputError as error:
+            notes.add_problem(f"{place or 'line 1'}: {error}")
+        except RecursionError:
+            notes.add_problem(f"{place or 'line 1'}: it is nested too deeply")
 
-        return _read_documents(load_documents(_whole(chunks)), remarks)
-    if is_json and ((key and key["cassette"]) or _INDENTED_CASSETTE.search(head)):
-        return _read_documents([_json_document(_whole(chunks))], remarks)
-    if (is_json and named) or looks_like_trace(first):
-        return read_trace(chunks, remarks)
+
+def _opening(lines: Iterator[bytes]) -> list[bytes]:
+    """Enough lines to tell the layout by: two that are not blank, and more if they are short."""
+    opening, size, filled = [], 0, 0
+    for line in islice(lines, limits.BLANK_LINES):
+        opening.append(line)
+        size += len(line)
+        filled += 0 if is_blank(line) else 1
+        if size > _OPENING_BYTES and filled >= 2:
+            break
+    return opening
+
+
+def _refuse_stand_ins(opening: list[bytes], path: Path, named: bool) -> None:
+    """Files that stand where a recording should be. To pass over them could hide a break."""
+    if ".csv" in path.suffixes and not named:
+        return
+    if all(map(is_blank, opening)):
+        raise InputError("it is empty")
+    if opening[0].startswith(_LFS_POINTER):
+        raise InputError("it is a Git LFS pointer; `git lfs pull` fetches the recording")
+    if _MITMPROXY_DUMP.match(opening[0]):
+        export = f"mitmdump -nr {path} --set hardump=out.har"
+        raise InputError(f"it is mitmproxy's own dump; `{export}` makes a HAR file of it")
+
+
+def _recognise(
+    opening: list[bytes], found: Iterator[Record], notes: Notes, path: Path, named: bool
+) -> tuple[Importer, Iterator[Record]]:
+    head = b"".join(opening)[:_OPENING_BYTES]
+    is_expected = named or ".har" in path.suffixes or _TELLTALE.search(head)
+    sample = []
+    try:
+        for place, record in islice(found, _SAMPLE):
+            sample.append((place, record))
+            for importer in IMPORTERS:
+                if importer.recognises(record):
+                    return importer, chain(sample, found)
+    except InputError:
+        if is_expected:
+            raise
+    if is_expected and notes.problems:
+        raise InputError("no known kind of recording")
+    if named and sample:
+        jsonl.explain(sample[0])
     raise NoRecording
 
 
-def _whole(chunks: Iterator[bytes]) -> bytes:
-    taken, size = [], 0
-    for chunk in chunks:
-        taken.append(chunk)
-        size += len(chunk)
-        if size > limits.DOCUMENT_BYTES:
-            limit = limits.DOCUMENT_BYTES // limits.MB
-            raise InputError(f"larger than {limit} MB, which is the limit for HAR and cassettes")
-    return b"".join(taken)
-
-
-def _json_document(text: bytes) -> Any:
-    limits.check_values(text, limits.JSON_VALUES)
-    try:
-        return parse(text)
-    except msgspec.DecodeError as error:
-        byte = re.search(r"\(byte (\d+)\)", str(error))
-        end = int(byte[1]) if byte else len(text) if "truncated" in str(error) else None
-        where = "" if end is None else f"line {text.count(10, 0, end) + 1}: "
-        raise InputError(f"{where}{error}") from None
-
-
-def _read_documents(documents: list[Any], remarks: list[str]) -> Iterator[Exchange]:
-    # Imported late, as is YAML, so that a trace does not wait for the readers of five formats.
-    from cacheproof.conformance.traces.importers.cassettes import interactions_in, read_interactions
-
-    interactions = interactions_in(documents)
-    if interactions is None:
-        raise NoRecording
-    return read_interactions(interactions, remarks)
+def _parts(importer: Importer, found: Iterable[Record]) -> Iterator[Record]:
+    if importer.parts is None:
+        return iter(found)
+    noun, parts_in = importer.parts
+    parts = (part for _, record in found for part in parts_in(record))
+    return ((f"{noun} {number}", part) for number, part in enumerate(parts))

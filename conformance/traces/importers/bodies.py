@@ -33,6 +33,8 @@ def _stored(message: Json) -> bytes:
             | {"body_base64": str(text)}  # httpmock's own spelling, assumed
         ):
             return b64decode(text)
+        case {"body": str(text)} if text.startswith("base64:"):  # Datadog's test agent
+            return b64decode(text.removeprefix("base64:"))
         case {"body": body} | {"content": str() | bytes() as body}:  # vcrpy's older httpx stub
             return _unwrapped(body)
     return b""

@@ -16,9 +16,10 @@ from cacheproof.conformance.traces.importers.values import (
     status_code,
     usable_url,
 )
+from cacheproof.conformance.traces.records import Notes
 from cacheproof.wire.codecs.json import Json, parse
 from cacheproof.wire.errors import InputError, TooLarge
-from cacheproof.wire.exchange import Exchange, as_body
+from cacheproof.wire.exchange import NO_BODY, Exchange, as_body
 from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.formats.replies import ReplyReader
 from cacheproof.wire.formats.responses.frames import asks_for_reply, ends_reply
@@ -28,48 +29,41 @@ Frame = tuple[bytes, float | None]
 """A WebSocket message, and its time."""
 
 
-def interactions_in(documents: list[Any]) -> list[Any] | None:
-    """The recorded interactions, or None if the documents are something else."""
-    found = []
-    for document in filter(None, documents):
-        match document:
-            case (
-                {"log": {"entries": list(listed)}}  # HAR
-                | {"interactions": list(listed)}  # vcrpy, go-vcr, OpenCode
-                | {"http_interactions": list(listed)}  # VCR for Ruby and for R, Betamax
-            ) if not listed or any(map(_is_interaction, listed)):
-                found += listed
-            case {"requests": [{"uri": _}, *_] as requests}:  # LangChain
-                for n, request in enumerate(requests):
-                    found.append({"request": request, "response": dig(document, "responses", n)})
-            case {"when": {"path": _} as request}:  # httpmock
-                found.append({"request": request, "response": document.get("then")})
-            case _ if found:
-                raise InputError(f"interaction {len(found)}: it holds no request")
-            case _:
-                return None
-    return found
+def recognises(document: Any) -> bool:
+    listed = _listed(document)
+    return listed is not None and (not listed or any(map(_is_interaction, listed)))
+
+
+def interactions_in(document: Any) -> list[Any]:
+    listed = _listed(document)
+    return [document] if listed is None else listed
+
+
+def _listed(document: Any) -> list[Any] | None:
+    match document:
+        case (
+            {"log": {"entries": list(listed)}}  # HAR
+            | {"interactions": list(listed)}  # vcrpy, go-vcr, OpenCode
+            | {"http_interactions": list(listed)}  # VCR for Ruby and for R, Betamax
+        ):
+            return listed
+        case {"requests": [{"uri": _}, *_] as requests}:  # LangChain
+            return [
+                {"request": request, "response": dig(document, "responses", n)}
+                for n, request in enumerate(requests)
+            ]
+        case {"when": {"path": _} as request}:  # httpmock
+            return [{"request": request, "response": document.get("then")}]
+        case {"request": {"method": str(), "url": str()}, "response": dict()}:  # dd-trace-py
+            return [document]
+    return None
 
 
 def _is_interaction(value: Any) -> bool:
     return isinstance(value, dict) and ("request" in value or "transport" in value)
 
 
-def read_interactions(interactions: list[Any], remarks: list[str]) -> Iterator[Exchange]:
-    damaged: list[str] = []
-    for position, interaction in enumerate(interactions):
-        place = f"interaction {position}"
-        try:
-            yield from (replace(each, place=place) for each in _exchanges(interaction, damaged))
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
-        except RecursionError:
-            raise InputError(f"{place}: it is nested too deeply") from None
-    if damaged:
-        remarks.append(f"The usage in {len(damaged)} of the replies cannot be read: {damaged[0]}.")
-
-
-def _exchanges(interaction: Any, damaged: list[str]) -> Iterator[Exchange]:
+def read(interaction: Any, notes: Notes) -> Iterator[Exchange]:
     match interaction:
         case {"transport": "websocket"}:
             # Where OpenCode keeps no URL, the frames show whether they are model calls.
@@ -78,14 +72,14 @@ def _exchanges(interaction: Any, damaged: list[str]) -> Iterator[Exchange]:
             )
             exchange = Exchange(method="GET", url=_url(request), headers=_headers(request))
         case {"request": dict(request)}:
-            exchange = _http_exchange(interaction, request, damaged)
+            exchange = _http_exchange(interaction, request, notes)
         case _:
             raise InputError("it holds no request")
     yield exchange
     yield from _websocket_exchanges(exchange, interaction)
 
 
-def _http_exchange(interaction: Json, request: Json, damaged: list[str]) -> Exchange:
+def _http_exchange(interaction: Json, request: Json, notes: Notes) -> Exchange:
     response = interaction.get("response")
     response = response if isinstance(response, dict) else {}
     reply_headers = _headers(response)
@@ -115,13 +109,16 @@ def _http_exchange(interaction: Json, request: Json, damaged: list[str]) -> Exch
     # Other traffic only keeps its place, so nothing in its bodies can spoil the verdict.
     if route := route_of(exchange.method, exchange.url):
         exchange.body = as_body(body_of(request, exchange.headers.get("content-encoding")))
+        if exchange.body == NO_BODY and route.action == "generate":
+            notes.add_remark("A request whose body the recorder did not keep was passed over.")
+            return replace(exchange, unrecorded=frozenset({"body"}))
         reader = ReplyReader(route, reply_headers.get("content-type", ""))
         try:
             reader.feed(body_of(response, reply_headers.get("content-encoding")))
         except TooLarge:
             raise
         except InputError as error:  # The request can be judged without its reply.
-            damaged.append(str(error))
+            notes.add_remark(f"The usage in a reply cannot be read: {error}.")
         exchange.response = reader.response()
     return exchange
 

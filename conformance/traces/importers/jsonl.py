@@ -1,25 +1,31 @@
-"""Reads cacheproof's own trace: one exchange a line, in constant memory, with bodies undecoded."""
+"""cacheproof's own trace: one exchange a line, read with its body undecoded."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct, UnsetType
 
-from cacheproof.conformance.traces.files import numbered_lines
 from cacheproof.conformance.traces.importers.values import (
     header_map,
-    seconds,
+    labels_of,
+    number,
     status_code,
+    text,
+    time_at,
     usable_url,
 )
-from cacheproof.wire import limits
+from cacheproof.conformance.traces.records import Record
 from cacheproof.wire.codecs.json import Sliced, decode
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.exchange import TRACE_VERSION, Exchange, Response, as_body
+from cacheproof.wire.exchange import NO_BODY, TRACE_VERSION, Exchange, Response, Undecoded, as_body
+from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.routes import route_of
 
 _SAMPLE_LINES = 20
+_CUT_LINE = re.compile(rb'\{[^{]*"url"\s*:\s*"([\w:/.%?=&-]*)"')
 
 
 class _Versioned(Struct):
@@ -28,22 +34,23 @@ class _Versioned(Struct):
 
 class _Essentials(Struct):
     url: str
-    body: Raw
+    body: Raw = Raw()
+    response: Any = None
 
 
 class _Line(Struct):
     url: str
-    body: Sliced | list[Any] | str | float | bool | None = None
+    body: Sliced | list[Any] | str | float | bool | UnsetType | None = UNSET
     version: int = TRACE_VERSION
     ts: float | str | None = None
     method: str | None = None
     headers: Any = None
     status: float | str | None = None
     response: Response | None = None
-    conversation: str | None = None
-    account: str | None = None
-    labels: dict[str, str] | None = None
-    duration_s: float | None = None
+    conversation: str | int | None = None
+    account: str | int | None = None
+    labels: dict[str, Any] | None = None
+    duration_s: float | str | None = None
 
 
 _VERSIONED = msgspec.json.Decoder(_Versioned)
@@ -51,68 +58,73 @@ _ESSENTIALS = msgspec.json.Decoder(_Essentials)
 _LINE = msgspec.json.Decoder(_Line)
 
 
-def looks_like_trace(opening: bytes) -> bool:
-    """Whether one of a file's first lines is an exchange, or the start of one."""
-    for line in opening.split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]:
-        if line.lstrip().startswith(b"{") and b'"body"' in line:
-            try:
-                decode(line, _ESSENTIALS)
-            except msgspec.ValidationError:
-                continue
-            except msgspec.DecodeError:
-                pass
-            return True
-    return False
+def recognises(opening: list[bytes]) -> bool:
+    """Whether one of a file's first lines is an exchange, or the start of a model call's."""
+    if opening[0].startswith(b"[{") or opening[0].rstrip().endswith((b"[", b"{")):
+        return False
+    return any(map(_is_exchange, opening[:_SAMPLE_LINES]))
 
 
-def read_trace(chunks: Iterable[bytes], remarks: list[str]) -> Iterator[Exchange]:
-    lines = numbered_lines(chunks)
-    for position, (number, line) in enumerate(lines):
-        try:
-            exchange = _read_line(line, f"line {number}")
-        except msgspec.DecodeError as error:
-            if not (position and _is_cut(line, error) and next(lines, None) is None):
-                raise InputError(f"line {number}: {_explained(line, error)}") from None
-            remarks.append(f"Line {number}, the last, is cut off and was left out.")
-        except InputError as error:
-            raise InputError(f"line {number}: {error}") from None
-        else:
-            yield exchange
-
-
-def _read_line(text: bytes, place: str) -> Exchange:
-    limits.check_values(text, limits.JSON_VALUES)
+def _is_exchange(line: bytes) -> bool:
     try:
-        line = decode(text, _LINE)
+        found = decode(line, _ESSENTIALS)
     except msgspec.ValidationError:
+        return False
+    except msgspec.DecodeError:
+        url = _CUT_LINE.match(line)
+        return bool(url and route_of("POST", url[1].decode(errors="replace")))
+    return bool(found.body) or bool(dig(found.response, "usage"))
+
+
+def explain(record: Record) -> None:
+    """Raise InputError for what was meant as a trace, and is none."""
+    place, value = record
+    if not isinstance(value, dict) or not value.keys() & {"url", "body", "version"}:
+        return
+    try:
+        decode_line(msgspec.json.encode(value))
+    except InputError as error:
+        raise InputError(f"{place or 'line 1'}: {error}") from None
+    raise InputError("line 1: a trace has one exchange a line; `jq -c .` rewrites indented JSON so")
+
+
+def decode_line(data: bytes) -> _Line:
+    try:
+        line = decode(data, _LINE)
+    except msgspec.ValidationError as error:
         with suppress(msgspec.DecodeError):  # A newer version may have other fields.
-            _check_version(decode(text, _VERSIONED).version)
-        raise
+            _check_version(decode(data, _VERSIONED).version)
+        raise InputError(f"no exchange: {error}") from None
     _check_version(line.version)
-    ts = seconds(line.ts)
-    if ts is None and line.ts not in (None, ""):
-        raise InputError(f"`ts` is neither a time since the epoch nor an ISO date: {line.ts!r:.40}")
-    return Exchange(
-        ts=ts,
+    if line.body is UNSET and not ((line.response and line.response.usage) or line.status):
+        raise InputError("no exchange: it has neither a `body` nor a `response` with `usage`")
+    return line
+
+
+def read(line: _Line) -> Iterator[Exchange]:
+    body = _body(line.body)
+    yield Exchange(
+        ts=time_at("ts", line.ts),
         method=(line.method or "POST").upper(),
         url=usable_url(line.url),
         headers=header_map(line.headers),
-        body=_body(line.body),
+        body=body,
         status=status_code(line.status),
         response=line.response,
-        conversation=line.conversation,
-        account=line.account,
-        labels=line.labels or {},
-        duration_s=line.duration_s,
-        unrecorded=frozenset({"body"} if line.body is None else ()),
-        place=place,
+        conversation=text(line.conversation),
+        account=text(line.account),
+        labels=labels_of(line.labels),
+        duration_s=number(line.duration_s),
+        unrecorded=frozenset({"body"} if body is NO_BODY else ()),
     )
 
 
-def _body(body: Any) -> Raw | Sliced:
+def _body(body: Any) -> Undecoded:
     """Some recorders store the body as a string that holds its JSON."""
     if isinstance(body, dict):
         return body
+    if body is UNSET or body is None:
+        return NO_BODY
     return as_body(body.encode() if isinstance(body, str) else msgspec.json.encode(body))
 
 
@@ -122,17 +134,3 @@ def _check_version(version: int) -> None:
             f"the trace has version {version}, and this cacheproof reads up to version "
             f"{TRACE_VERSION}; upgrade cacheproof"
         )
-
-
-def _is_cut(line: bytes, error: msgspec.DecodeError) -> bool:
-    """Whether the line could be the start of a good one. A cut number counts as an invalid one."""
-    message = str(error)
-    return line.startswith(b"{") and ("truncated" in message or f"(byte {len(line)})" in message)
-
-
-def _explained(line: bytes, error: msgspec.DecodeError) -> str:
-    if isinstance(error, msgspec.ValidationError):
-        return f"no exchange: {error}"
-    if line == b"{":
-        return "a trace has one exchange a line; `jq -c .` rewrites indented JSON in that way"
-    return str(error)

@@ -1,4 +1,4 @@
-"""Times, URLs, headers and statuses, in all the shapes that recorders give them."""
+"""Times, numbers, URLs, headers and the like, in all the shapes that recorders give them."""
 
 import re
 from contextlib import suppress
@@ -6,6 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from msgspec import DecodeError
+
+from cacheproof.wire.codecs.json import Json, parse
 from cacheproof.wire.errors import InputError
 
 _LATEST_S = 1e11  # The year 5138 in seconds, and 1973 in milliseconds.
@@ -19,6 +22,16 @@ def seconds(value: Any) -> float | None:
         return next((each for each in scaled if 0 <= each < _LATEST_S), None)
     moment = _date(value) if isinstance(value, str) else None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+
+
+def time_at(field: str, value: Any) -> float | None:
+    """As `seconds`, but what is there and is no time is refused, since order matters."""
+    ts = seconds(value)
+    if ts is None and value not in (None, ""):
+        raise InputError(
+            f"`{field}` is neither a time since the epoch nor an ISO date: {value!r:.40}"
+        )
+    return ts
 
 
 def _date(text: str) -> datetime | None:
@@ -67,3 +80,52 @@ def status_code(status: Any) -> int | None:
     """From `200` or `"200 OK"`. Browsers write 0 for a request that got no reply."""
     found = re.match(r"[1-5]\d\d\b", plain_text(status), re.ASCII)
     return int(found[0]) if found else None
+
+
+def unpacked(value: Any) -> Any:
+    """Logs often keep JSON in a string, and exports may wrap that in another."""
+    while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        try:
+            value = parse(value.encode())
+        except DecodeError:
+            break
+    return value
+
+
+def mapping(value: Any) -> Json:
+    value = unpacked(value)
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: Any) -> list[Json]:
+    """The objects in an array."""
+    value = unpacked(value)
+    return [each for each in map(mapping, value) if each] if isinstance(value, list) else []
+
+
+def first(record: Json, *names: str) -> Any:
+    """The value of the first of these fields that is filled."""
+    return next((record[name] for name in names if record.get(name) not in (None, "")), None)
+
+
+def text(value: Any) -> str | None:
+    return str(value) if isinstance(value, str | int | float) and value != "" else None
+
+
+def number(value: Any) -> float | None:
+    """A count or a duration, which OTLP, CSV and ClickHouse write as text."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= float(value) < 2**53:
+            return float(value)
+    return None
+
+
+def labels_of(values: Json | None) -> dict[str, str]:
+    """Those that are filled and plain. A list, as of tags, is joined in sorted order."""
+    labels = {}
+    for name, value in (values or {}).items():
+        if isinstance(value, list):
+            value = ",".join(sorted(filter(None, map(text, value))))
+        if label := text(value):
+            labels[name] = label
+    return labels

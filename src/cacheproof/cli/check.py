@@ -1,7 +1,7 @@
 """`cacheproof check`: judge recorded traffic."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,9 @@ import click
 from cacheproof.cli.options import simulation_options
 from cacheproof.cli.output import Reporter, reporting, show
 from cacheproof.conformance.judge import judge
-from cacheproof.conformance.traces import Recordings
+from cacheproof.conformance.result import TraceResult
+from cacheproof.conformance.traces import Recording, Recordings
+from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.reports.layout.escape import visible
 from cacheproof.wire.errors import InputError
@@ -27,32 +29,50 @@ _LONG_INPUT = 50_000_000
 def command(
     paths: tuple[Path, ...], rulebook: Rulebook, provider: str | None, report: Reporter
 ) -> None:
-    """Judge traces, HAR files and cassettes.
+    """Judge traces, production logs, HAR files and cassettes.
 
     Each of PATHS is a file, a folder, or - for standard input. Files share no cache.
     """
     recordings, traces = Recordings(paths), []
-    with _progress(recordings.size) as advance:
-        for recording in recordings.read(advance):
-            trace = judge(recording.source, recording.exchanges, rulebook, provider)
-            trace.remarks += recording.remarks
-            if recording.named and not trace.requests:
-                trace.problem = "It holds no model call."
-            traces.append(trace)
+    with progress_bar(recordings.size, "Checking") as advance:
+        for recording in recordings:
+            trace = _judged(recording, rulebook, provider, advance)
+            if not recording.is_other_file:
+                report.spare(recording.path)
+                traces.append(trace)
     if not traces:
         raise InputError(f"no recording in {', '.join(map(str, paths))}")
-    if recordings.passed_over:
-        count = len(recordings.passed_over)
-        names = [f"  {visible(str(path))}" for path in recordings.passed_over if report.verbose]
-        lines = [f"Files passed over because they are no recordings: {count:,}.", *names, ""]
-        show("\n".join(lines), sys.stderr)
+    if all(each.problem for each in recordings) and not any(each.requests for each in traces):
+        raise InputError("\n".join(f"{each.source}: {each.problem}" for each in recordings))
+    show_passed_over(recordings.passed_over, report.verbose)
     report.finish(traces)
 
 
+def _judged(
+    recording: Recording, rulebook: Rulebook, provider: str | None, progress: Progress
+) -> TraceResult:
+    trace = recording.in_time_order(
+        lambda exchanges: judge(recording.source, exchanges, rulebook, provider), progress
+    )
+    trace.remarks += recording.notes.remarks
+    trace.problem = "\n".join(filter(None, [recording.problem, trace.problem])) or None
+    if recording.named and not trace.requests and not trace.problem:
+        trace.problem = "It holds no model call."
+    return trace
+
+
+def show_passed_over(paths: list[Path], verbose: bool) -> None:
+    if paths:
+        names = [f"  {visible(str(path))}" for path in paths if verbose]
+        count = f"Files passed over because they are no recordings: {len(paths):,}."
+        show("\n".join([count, *names, ""]), sys.stderr)
+
+
 @contextmanager
-def _progress(size: int | None) -> Iterator[Callable[[int], None]]:
+def progress_bar(size: int | None, label: str) -> Iterator[Progress]:
+    """A bar on the terminal, for input that is long enough to need one."""
     if size is None or size < _LONG_INPUT or not sys.stderr.isatty():
-        yield lambda _: None
+        yield no_progress
         return
-    with click.progressbar(length=size, label="Checking", file=sys.stderr) as bar:
+    with click.progressbar(length=size, label=label, file=sys.stderr) as bar:
         yield bar.update

@@ -8,9 +8,12 @@ import hashlib
 import re
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from xxhash import xxh3_64_intdigest
 
 _PUBLIC_QUERY = ("alt", "api-version", "beta")
 _PUBLIC_HEADER = re.compile(
@@ -32,6 +35,10 @@ _SECRET_IN_TEXT = re.compile(
     | (?P<key>sk-(?:(?<!\wsk-)|(?<=\\nsk-))[\w-]{32,})
     """
 )
+_END_OF_OBJECT = b'"},'
+_PIECE_BYTES = 8192
+_REMEMBERED_PIECES = 4096
+_PIECES: dict[int, bytes | None] = {}
 # A shorter value is a placeholder such as "test", which the prompt may well contain by chance.
 _SECRET_VALUE = re.compile(r"[\w.~+/=-]{20,}", re.ASCII)
 _ECHOED_VALUE = re.compile(r"[\w.~+/-]{6,}", re.ASCII)
@@ -72,11 +79,36 @@ def masked(text: bytes, url: str, headers: Mapping[str, str]) -> bytes:
 
 
 def without_secrets(text: bytes) -> bytes:
-    """JSON text without what its name or its shape shows to be a secret. Once is enough."""
-    lowered = text.lower()
-    if not any(word in lowered for word in _SECRET_WORDS):  # Far quicker than the pattern.
-        return text
-    return _SECRET_IN_TEXT.sub(_with_stand_in, text)
+    """JSON text without what its name or its shape shows to be a secret. Once is enough.
+
+    A request repeats the one before it, so the text is searched in pieces, and each only once.
+    """
+    view, start = memoryview(text), 0
+    pieces: list[bytes | memoryview] = []
+    has_secret = False
+    while start < len(text):
+        cut = text.find(_END_OF_OBJECT, start + _PIECE_BYTES)
+        end = cut + len(_END_OF_OBJECT) if cut >= 0 else len(text)
+        masked_piece = _masked_piece(view[start:end])
+        pieces.append(masked_piece or view[start:end])
+        has_secret = has_secret or bool(masked_piece)
+        start = end
+    return b"".join(pieces) if has_secret else text
+
+
+def _masked_piece(piece: memoryview) -> bytes | None:
+    """None if it holds no secret."""
+    key = xxh3_64_intdigest(piece)
+    with suppress(KeyError):
+        return _PIECES[key]
+    if len(_PIECES) > _REMEMBERED_PIECES:
+        _PIECES.clear()
+    text = bytes(piece)
+    lowered, masked_text = text.lower(), text
+    if any(word in lowered for word in _SECRET_WORDS):  # Far quicker than the pattern.
+        masked_text = _SECRET_IN_TEXT.sub(_with_stand_in, text)
+    _PIECES[key] = result = None if masked_text == text else masked_text
+    return result
 
 
 def masked_error(error: Any, status: int | None, url: str, headers: Mapping[str, str]) -> Any:

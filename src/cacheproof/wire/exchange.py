@@ -15,6 +15,9 @@ NO_BODY = Raw(b"null")
 Part = Literal["body", "system", "tools", "markers", "cache_key", "headers", "key_order", "text"]
 """What a log may fail to record. `text` means that long texts may have been cut."""
 
+Undecoded = Raw | Sliced
+"""A JSON body. A reader that has to scan it anyway hands it on sliced, to save a second scan."""
+
 _ANY_JSON = msgspec.json.Decoder(Raw)
 
 
@@ -38,8 +41,8 @@ class Exchange(Struct, kw_only=True):
     url: str
     headers: dict[str, str] = {}
     """By lower-case name."""
-    body: Raw | Sliced = NO_BODY
-    """JSON, left undecoded. A reader that has to scan it anyway hands it on already sliced."""
+    body: Undecoded = NO_BODY
+    """Make one with `as_body`, and read it through `text`."""
     status: int | None = None
     response: Response | None = None
     conversation: str | None = None
@@ -53,7 +56,9 @@ class Exchange(Struct, kw_only=True):
     place: str = ""
     """Where a reader found it, such as `line 7`. It is not written to a trace."""
     index: int | None = None
-    """Its number in reports, where sorting by time has moved it from that position."""
+    """Its position in a trace or cassette, which stays its number when they are sorted by time."""
+    origin: str = ""
+    """The log or instrumentor that described it. Two of them may describe one call."""
 
     @property
     def text(self) -> bytes:
@@ -62,8 +67,10 @@ class Exchange(Struct, kw_only=True):
     def mask_keys(self) -> None:
         """Note the account, and take secrets out of the body before anything can quote them."""
         self.account = self.account or account_of(self.url, self.headers)
-        if isinstance(self.body, Raw) or credentials.keys_of(self.url, self.headers):
-            self.body = Raw(credentials.masked(self.text, self.url, self.headers))
+        text = self.text
+        masked = credentials.masked(text, self.url, self.headers)
+        if masked != text:
+            self.body = Raw(masked)
 
 
 def as_body(data: bytes | Raw) -> Raw:
@@ -83,7 +90,7 @@ def trace_line(exchange: Exchange) -> bytes:
         "body": as_body(exchange.text),
         "account": exchange.account or account_of(exchange.url, exchange.headers),
     }
-    del record["place"], record["index"], record["unrecorded"]
+    del record["place"], record["index"], record["origin"], record["unrecorded"]
     for optional in ("conversation", "account", "labels", "duration_s"):
         if not record[optional]:
             del record[optional]

@@ -10,6 +10,7 @@ import yaml
 import zstandard
 
 from cacheproof.conformance.traces import Recordings
+from cacheproof.wire.errors import InputError
 
 URL = "https://api.anthropic.com/v1/messages"
 REQUEST = {
@@ -73,8 +74,11 @@ def read(tmp_path, content, name="recording"):
     """The exchanges and the remarks."""
     path = tmp_path / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    [found] = [(list(each.exchanges), each.remarks) for each in Recordings([path]).read()]
-    return found
+    [recording] = Recordings([path])
+    exchanges = recording.in_time_order(list)
+    if recording.problem:
+        raise InputError(f"{path}: {recording.problem}")
+    return exchanges, recording.notes.remarks
 
 
 def assert_is_the_call(exchange, ts=TS, url=URL):
@@ -157,3 +161,19 @@ def _cassettes():
 
 
 CASSETTES = _cassettes()
+
+
+def chat(turns, clock=False):
+    """The trace lines of a conversation with Claude. With `clock`, its system prompt changes."""
+    marker = {"cache_control": {"type": "ephemeral"}}
+    rules = " ".join(f"Rule {n} is that parcel {n * 7} goes first." for n in range(600))
+    lines, history = [], []
+    for turn in range(turns):
+        system = [
+            {"type": "text", "text": (f"It is 10:0{turn}. " if clock else "") + rules} | marker
+        ]
+        history = [*history, {"role": "user", "content": f"Where is parcel {turn}?"}]
+        body = {"model": REQUEST["model"], "max_tokens": 9, "system": system, "messages": history}
+        lines.append({"ts": TS + turn * 10, "url": URL, "body": body | marker})
+        history = [*history, {"role": "assistant", "content": f"Parcel {turn} is on its way."}]
+    return lines

@@ -132,7 +132,7 @@ def test_a_request_that_got_no_reply(tmp_path):
 def test_a_damaged_reply_is_reported_and_its_request_is_kept(tmp_path):
     [exchange], [remark] = read(tmp_path, vcr(response={"body": {"string": b"\x1f\x8b broken"}}))
     assert exchange.text.decode() == REQUEST_TEXT
-    assert "1 of the replies" in remark
+    assert "usage in a reply cannot be read" in remark
 
 
 SOCKET = "wss://api.openai.com/v1/responses"
@@ -201,7 +201,7 @@ def test_websocket_frames_follow_their_handshake(tmp_path, text, ts):
         ("interactions:\n- request: !!binary a\n", "line 2: a binary value is not base64"),
         ("interactions:\n- request: {method: POST}\n", "interaction 0: its request has no URL"),
         (vcr({"body": b"\x1f\x8b broken"}), "interaction 0: the body is not valid gzip"),
-        (har()[:300], r"line \d+: .*truncated"),
+        (har()[:300], r"line \d+: JSON is malformed"),
         (har().replace('"POST"', "POST"), "line 8: JSON is malformed"),
         ("interactions: !<%c0%80> []\n", "a tag is not UTF-8"),
         ("name: not a cassette\n", "no trace"),

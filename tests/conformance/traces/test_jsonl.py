@@ -82,7 +82,7 @@ def test_an_exchange_knows_its_line(tmp_path):
 
 def test_a_cut_gzip_file(tmp_path):
     exchanges, remarks = read(tmp_path, gzip.compress(ONE * 3, compresslevel=0)[:-50])
-    assert (len(exchanges), len(remarks)) == (2, 2)
+    assert (len(exchanges), len(remarks)) == (2, 1)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_cut_gzip_file(tmp_path):
     [
         (ONE[:-9] + b"\n" + ONE, "line 1: .*truncated"),
         (ONE + ONE[:-9] + b"\n" + ONE, "line 2: .*truncated"),
-        (ONE[:-9], "line 1: .*truncated"),
+        (ONE[:-9], "line 1: JSON is truncated"),
         (ONE + ONE.replace(b'"url"', b"url"), "line 2: JSON is malformed"),
         (ONE + b"\nDone.\n", "line 3: JSON is malformed"),
         (b"Starting.\n" + ONE, "line 1: JSON is malformed"),
@@ -113,7 +113,7 @@ def test_bad_input_is_named_with_line_and_cause(tmp_path, content, message):
 
 def test_memory_does_not_grow_with_the_trace(tmp_path):
     path = tmp_path / "long.jsonl"
-    path.write_text(jsonl({"url": URL, "body": {"text": "x" * 300_000}}) * 100)
+    path.write_text(jsonl({"url": URL, "body": {"text": "x" * 300_000}}) * 200)
     tracemalloc.start()
     sizes = {len(exchange.text) for exchange in read_exchanges(path)}
     _, peak = tracemalloc.get_traced_memory()

@@ -12,7 +12,7 @@ SPACES = b" " * (3 * limits.MB)
 ALIASES = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
 DEEP = "[" * 100_000 + "]" * 100_000
 PAST_A_LIMIT = {
-    "long-line": (gzip.compress(b"{" + SPACES), "line 1: longer than 1 MB"),
+    "long-line": (gzip.compress(jsonl(LINE).encode() + SPACES), "line 2: longer than 1 MB"),
     "blank-lines": (gzip.compress(jsonl(LINE).encode() + b"\n" * limits.MB), "blank lines"),
     "large-har": (gzip.compress(har().encode() + SPACES), "larger than 1 MB"),
     "many-values": (jsonl(LINE | {"headers": [[]] * 20_000}), "line 1: .*commas, brackets"),

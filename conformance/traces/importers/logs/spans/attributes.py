@@ -1,0 +1,46 @@
+"""A span's attributes as plain values."""
+
+from typing import Any
+
+from cacheproof.conformance.traces.importers.values import first, mapping, mappings
+from cacheproof.wire.codecs.json import Json
+
+
+def attributes_of(holder: Any) -> Json:
+    """Those of a span, an event or a resource. OTLP lists them, and the console maps them."""
+    attributes = mapping(holder).get("attributes")
+    return attributes if isinstance(attributes, dict) else _pairs(attributes)
+
+
+def _pairs(pairs: Any) -> Json:
+    return {str(pair.get("key")): _value(pair.get("value")) for pair in mappings(pairs)}
+
+
+def _value(typed: Any) -> Any:
+    """From OTLP's `{"stringValue": "a"}` and its like."""
+    if not isinstance(typed, dict):
+        return typed
+    if array := first(typed, "arrayValue", "array_value"):
+        return list(map(_value, mappings(mapping(array).get("values"))))
+    if pairs := first(typed, "kvlistValue", "kvlist_value"):
+        return _pairs(mapping(pairs).get("values"))
+    return next(iter(typed.values()), None)
+
+
+def under(attributes: Json, prefix: str) -> Json:
+    """The attributes whose names start with `prefix`, without it."""
+    return {
+        name.removeprefix(prefix): value
+        for name, value in attributes.items()
+        if name.startswith(prefix)
+    }
+
+
+def numbered(attributes: Json, prefix: str) -> list[Json]:
+    """From `{"m.0.role": "user", "m.1.role": "tool"}`, `[{"role": "user"}, {"role": "tool"}]`."""
+    elements: dict[int, Json] = {}
+    for name, value in under(attributes, prefix).items():
+        number, _, field = name.partition(".")
+        if number.isdecimal():
+            elements.setdefault(int(number[:9]), {})[field] = value
+    return [elements[number] for number in sorted(elements)]

@@ -1,0 +1,105 @@
+"""Spans by OpenTelemetry's GenAI conventions, and by OpenLLMetry's earlier form of them."""
+
+from cacheproof.conformance.traces.importers.logs.calls import LoggedCall
+from cacheproof.conformance.traces.importers.logs.messages import (
+    chat_messages,
+    chat_tools,
+    tool_call,
+)
+from cacheproof.conformance.traces.importers.logs.spans.attributes import numbered, under
+from cacheproof.conformance.traces.importers.logs.usage import chat_usage
+from cacheproof.conformance.traces.importers.values import first, mapping, mappings, unpacked
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.exchange import Part
+from cacheproof.wire.formats.fields import present
+
+_MODEL_CALLS = ("chat", "generate_content")
+_READ = ("cache_read.input_tokens", "cache_read_input_tokens", "details.cache_read_tokens")
+_WRITE = (
+    "cache_creation.input_tokens",
+    "cache_write.input_tokens",
+    "cache_creation_input_tokens",
+    "details.cache_write_tokens",
+)
+
+
+def describes(attributes: Json) -> bool:
+    """An agent's span also has usage, which is the sum of its calls'."""
+    if operation := first(attributes, "gen_ai.operation.name", "llm.request.type"):
+        # OpenLLMetry used to call Anthropic's messages a completion.
+        is_claude = "claude" in str(attributes.get("gen_ai.request.model"))
+        return operation in _MODEL_CALLS or (operation == "completion" and is_claude)
+    return "gen_ai.request.model" in attributes and "gen_ai.usage.output_tokens" in attributes
+
+
+def call_of(ts: float, attributes: Json) -> LoggedCall:
+    counters = under(attributes, "gen_ai.usage.")
+    messages, tools = _messages(attributes), _tools(attributes)
+    effort = attributes.get("gen_ai.request.reasoning_effort")
+    unrecorded: list[Part] = ["markers", "cache_key"]
+    if not tools:  # The conventions leave them out unless they are asked for.
+        unrecorded.append("tools")
+    if not any(message["role"] in ("system", "developer") for message in messages):
+        unrecorded.append("system")
+    reply_id = attributes.get("gen_ai.response.id")
+    return LoggedCall(
+        ts=ts,
+        model=first(attributes, "gen_ai.request.model", "gen_ai.response.model"),
+        provider=first(attributes, "gen_ai.provider.name", "gen_ai.system"),
+        format="openai-chat",
+        body=None
+        if _may_be_chained(reply_id, messages)
+        else present(messages=messages, tools=tools, reasoning_effort=effort),
+        reply={"id": reply_id, "model": attributes.get("gen_ai.response.model")},
+        usage=chat_usage(
+            total=first(counters, "input_tokens", "prompt_tokens"),
+            read=first(attributes | counters, *_READ, "ai.usage.cachedInputTokens"),
+            write=first(counters, *_WRITE),
+            write_long=attributes.get("anthropic.usage.cache_creation.ephemeral_1h_input_tokens"),
+            output=first(counters, "output_tokens", "completion_tokens"),
+        ),
+        unrecorded=unrecorded,
+    )
+
+
+def _may_be_chained(reply_id: object, messages: list[Json]) -> bool:
+    """`previous_response_id` is not recorded, so a result without its call shows a chain."""
+    roles = [message["role"] for message in messages]
+    return str(reply_id).startswith("resp_") and "tool" in roles and "assistant" not in roles
+
+
+def _messages(attributes: Json) -> list[Json]:
+    messages = mappings(attributes.get("gen_ai.input.messages"))
+    messages = messages or [_numbered_message(m) for m in numbered(attributes, "gen_ai.prompt.")]
+    instructions = unpacked(attributes.get("gen_ai.system_instructions"))
+    if messages and instructions:
+        field = "content" if isinstance(instructions, str) else "parts"
+        messages.insert(0, {"role": "system", field: instructions})
+    return chat_messages(messages)
+
+
+def _numbered_message(fields: Json) -> Json:
+    calls = [
+        tool_call(call.get("id"), call.get("name"), call.get("arguments"))
+        for call in numbered(fields, "tool_calls.")
+    ]
+    return present(
+        role=fields.get("role"),
+        content=fields.get("content"),
+        tool_call_id=fields.get("tool_call_id"),
+        tool_calls=calls or None,
+    )
+
+
+def _tools(attributes: Json) -> list[Json]:
+    tools = mappings(attributes.get("gen_ai.tool.definitions"))
+    for fields in [] if tools else numbered(attributes, "llm.request.functions."):
+        schema = mapping(first(fields, "parameters", "input_schema"))
+        tools.append(
+            {
+                "name": fields.get("name"),
+                "description": fields.get("description"),
+                "parameters": schema,
+            }
+        )
+    return chat_tools(tools)

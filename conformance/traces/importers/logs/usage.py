@@ -1,0 +1,77 @@
+"""Usage objects, whose shape in a log need not be that of the request."""
+
+from typing import Any
+
+import msgspec
+
+from cacheproof.conformance.traces.importers.values import number
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.exchange import Response
+from cacheproof.wire.formats.fields import present
+from cacheproof.wire.formats.messages import Reply
+from cacheproof.wire.formats.replies import ReplyReader, read_usage, write_reply
+from cacheproof.wire.routes import Format, Route
+from cacheproof.wire.usage import Usage
+
+_TELLTALE_FIELDS: dict[str, Format] = {
+    "prompt_tokens": "openai-chat",
+    "input_tokens_details": "openai-responses",
+    "input_tokens": "anthropic-messages",
+    "inputTokens": "bedrock-converse",
+    "promptTokenCount": "gemini",
+}
+
+
+def format_of_usage(usage: Json | None) -> Format | None:
+    return next((fmt for field, fmt in _TELLTALE_FIELDS.items() if field in (usage or {})), None)
+
+
+def counts_of(usage: Json | None) -> Usage:
+    """What a usage object of any format says. Its total is 0 if it says nothing."""
+    format = format_of_usage(usage)
+    return (format and usage and read_usage(format, usage)) or Usage(0)
+
+
+def usage_in(format: Format, usage: Json | None) -> Json | None:
+    """The same counts, as a host of that format would report them."""
+    counts = counts_of(usage)
+    if not counts.total:
+        return None
+    if format_of_usage(usage) == format:
+        return usage
+    if format == "openai-chat":
+        return chat_usage(counts.total, counts.read, counts.write, counts.write_long, counts.output)
+    reply = Reply(id="", model="", usage=counts)
+    [document] = write_reply(Route(format), reply, style="writes", stream=False).chunks
+    return response_of(format, document).usage
+
+
+def chat_usage(total: Any, read: Any, write: Any, write_long: Any, output: Any) -> Json | None:
+    """From a log's own counters. One that the log lacks stays out, since it may not be 0."""
+    total, read, write, write_long, output = map(_count, (total, read, write, write_long, output))
+    if total is None:
+        return None
+    cached = (read or 0) + (write or 0)
+    if total < cached:  # Some instrumentors follow Anthropic, and leave these out of the total.
+        total += cached
+    details = present(cached_tokens=read, cache_write_tokens=write)
+    if write_long:
+        details["cache_creation_token_details"] = {"ephemeral_1h_input_tokens": write_long}
+    return present(
+        prompt_tokens=total, completion_tokens=output, prompt_tokens_details=details or None
+    )
+
+
+def response_of(format: Format, reply: Any) -> Response:
+    """What a logged reply says, be it a document, a list of events or a stream's text."""
+    reader = ReplyReader(Route(format))
+    if isinstance(reply, dict | list):
+        reply = msgspec.json.encode(reply)
+    if isinstance(reply, str | bytes):
+        reader.feed(reply.encode() if isinstance(reply, str) else reply)
+    return reader.response()
+
+
+def _count(value: Any) -> int | None:
+    count = number(value)
+    return None if count is None else int(count)
