@@ -79,13 +79,13 @@ class Recording:
             return use(self.by_time(order.timing_of(self.exchanges())))
 
     def _open(self) -> io.BufferedReader:
-        if not self.is_pipe:
-            return io.BufferedReader(io.FileIO(self.path), BUFFER_BYTES)
-        if self._copy is None:
-            self._copy = _copy_of(self.path)
-        file = io.BufferedReader(io.FileIO(self._copy.fileno(), closefd=False), BUFFER_BYTES)
-        file.raw.seek(0)
-        return file
+        if self.is_pipe:
+            self._copy = self._copy or _copy_of(self.path)
+            file = io.FileIO(self._copy.fileno(), closefd=False)
+            file.seek(0)
+        else:
+            file = io.FileIO(self.path)
+        return io.BufferedReader(file, BUFFER_BYTES)
 
 
 def _copy_of(pipe: Path) -> io.BufferedRandom:

@@ -87,20 +87,16 @@ def json_lines(
             limits.check_values(line, limits.JSON_VALUES)
             value = decode(line)
         except (msgspec.DecodeError, InputError) as error:
-            if not _is_cut(line, error):
-                notes.add_problem(f"line {number}: {error}")
-            elif has_read_any and not following:
+            is_malformed = isinstance(error, msgspec.DecodeError) and line.startswith(b"{")
+            is_cut = is_malformed and not line.rstrip().endswith(b"}")
+            is_last = has_read_any and not following
+            if is_last and (is_cut or (is_malformed and not line.endswith(b"\n"))):
                 notes.add_remark(f"Line {number}, the last, is cut off and was left out.")
             else:
-                notes.add_problem(f"line {number}: JSON is truncated")
+                notes.add_problem(f"line {number}: {'JSON is truncated' if is_cut else error}")
         else:
             has_read_any = True
             yield f"line {number}", value
-
-
-def _is_cut(line: bytes, error: Exception) -> bool:
-    is_whole = line.endswith(b"\n") and line.rstrip().endswith(b"}")
-    return isinstance(error, msgspec.DecodeError) and line.startswith(b"{") and not is_whole
 
 
 def _json_documents(data: bytes) -> Iterator[Record]:

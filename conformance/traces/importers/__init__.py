@@ -134,9 +134,10 @@ def _opening(lines: Iterator[bytes]) -> list[bytes]:
 
 def _refuse_stand_ins(opening: list[bytes], path: Path, named: bool) -> None:
     """Files that stand where a recording should be. To pass over them could hide a break."""
-    if ".csv" in path.suffixes and not named:
-        return
-    if all(map(is_blank, opening)):
+    is_empty = all(map(is_blank, opening))
+    if ".csv" in path.suffixes and not named and (is_empty or opening[0].startswith(_LFS_POINTER)):
+        raise NoRecording  # Few tables are logs.
+    if is_empty:
         raise InputError("it is empty")
     if opening[0].startswith(_LFS_POINTER):
         raise InputError("it is a Git LFS pointer; `git lfs pull` fetches the recording")
