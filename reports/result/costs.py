@@ -48,6 +48,12 @@ def total_loss(traces: Iterable[TraceResult]) -> Loss:
     return loss(finding for trace in traces for finding in trace.findings if counts(finding))
 
 
+def excused_loss(trace: TraceResult) -> Loss:
+    """What its accepted breaks and known limits cost."""
+    chosen = (finding for finding in trace.findings if finding.accepted and not finding.forced)
+    return loss([] if trace.control else chosen)
+
+
 def total_saving(traces: Iterable[TraceResult]) -> float:
     """The dollars that all fixes together save, in the traces that have something to mend."""
     return sum(trace.saves_usd or 0 for trace in traces if any(map(counts, trace.findings)))
@@ -68,7 +74,8 @@ def finding_rank(finding: Finding) -> tuple[float, ...]:
 
 
 def trace_rank(trace: TraceResult) -> tuple[float, ...]:
-    """A sort key: what could not be judged at all, then the dearest, then other failures."""
+    """A sort key: what could not be judged at all, then the dearest, then the excused."""
     lost = total_loss([trace])
     usd = max(lost.usd or 0, total_saving([trace]))
-    return (not trace.problem, -usd, -lost.tokens, trace.verdict != "fail")
+    excused = excused_loss(trace).usd or 0
+    return (not trace.problem, -usd, -lost.tokens, trace.verdict != "fail", -excused)

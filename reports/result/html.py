@@ -18,12 +18,14 @@ def render(result: Result) -> str:
     # An address follows the order of the input, so that it does not move with the prices.
     numbers = {id(trace): number for number, trace in enumerate(result.traces, 1)}
     matrix = summary.matrix_of(result.traces)
+    counted = summary.without_controls(result.traces)
     return render_page(
         "result.html",
         script="result.js",
         result=result,
         traces=summary.dearest_first(result.traces),
-        requests=[request for trace in result.traces for request in trace.requests],
+        counted=counted,
+        requests=[request for trace in counted for request in trace.requests],
         outcomes=Counter(map(summary.outcome, result.traces)),
         matrix=matrix,
         gridded=matrix and len(matrix.subjects) > 1,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from cacheproof.conformance.result import TraceResult
-from cacheproof.reports.layout.console import Screen, align, clip_start, columns
+from cacheproof.reports.layout.console import Screen, align, columns
 from cacheproof.reports.layout.figures import cached_share, count
 from cacheproof.reports.result import costs, grid, scenarios, summary, tokens
 from cacheproof.reports.result.scenarios import Excuse
@@ -15,7 +15,7 @@ FEW_SCENARIOS = 5
 """Up to so many, there is room to say why a miss is forced."""
 
 _HEADINGS = {
-    "limit": "Known limits, with their predicted cost",
+    "limit": "Known limits, with the modes that have them and the predicted cost",
     "accepted": "Accepted breaks",
     "not-run": "Not run",
     "forced": "Misses that a scenario forces",
@@ -46,17 +46,20 @@ def render(traces: Sequence[TraceResult], screen: Screen, verbose: bool) -> Iter
 
 def _scenario_lines(matrix: Matrix, screen: Screen) -> list[str]:
     lines = scenarios.lines(matrix)
-    rows = [["", "scenario", "pass"]]
+    cells = [["", "scenario", "pass"]]
     for line in lines:
         word = "limit" if line.outcome == "limit" else summary.OUTCOMES[line.outcome]
-        rows.append([screen.paint(word, line.outcome), screen.safe(line.scenario), line.passed])
-    return _annotated(rows, [line.why for line in lines], screen)
+        cells.append([screen.paint(word, line.outcome), screen.safe(line.scenario), line.passed])
+    heading, rows = _annotated(cells, [line.why for line in lines], screen)
+    return heading + [line for row in rows for line in row]
 
 
 def _excuse(excuse: Excuse, screen: Screen) -> list[str]:
-    cost = f"; {excuse.loss.price}" if excuse.kind == "limit" and excuse.loss.usd else ""
+    where = excuse.whose
+    if excuse.kind == "limit":  # The scenarios' lines have named it already.
+        where = f"{excuse.modes}; {excuse.loss.price}" if excuse.loss.tokens else excuse.modes
     name = f"{screen.paint(screen.safe(excuse.name), excuse.kind)} " if excuse.name else ""
-    return screen.wrap(f"({excuse.whose}{cost}) {excuse.reason}", f"  {name}", indent=4)
+    return screen.wrap(f"({where}): {excuse.reason}", f"  {name}", indent=4)
 
 
 def _listing(traces: Sequence[TraceResult], screen: Screen, verbose: bool) -> list[str]:
@@ -72,26 +75,36 @@ def _table(traces: Sequence[TraceResult], screen: Screen) -> list[str]:
     by_heading = {
         ("", "outcome"): [screen.paint(summary.OUTCOMES[each], each) for each in outcomes],
         ("", "requests"): [f"{len(trace.requests):,}" for trace in traces],
-        ("cached,", "predicted"): [cached_share(tokens.predicted(t.requests)) for t in traces],
-        ("cached,", "reported"): [tokens.reported_share(trace.requests) for trace in traces],
+        ("predicted", "cached"): [cached_share(tokens.predicted(t.requests)) for t in traces],
+        ("reported", "cached"): [tokens.reported_share(trace.requests) for trace in traces],
         ("", "lost"): [costs.total_loss([trace]).price for trace in traces],
     }
     table = [[*heading, *cells] for heading, cells in by_heading.items() if set(cells) != {"-"}]
-    room = max(screen.width - 2 - sum(2 + max(map(columns, cells)) for cells in table), 20)
     folder = summary.common_folder(traces)
-    names = [(trace.scenario or trace.source).removeprefix(folder) for trace in traces]
+    names = [screen.safe((t.scenario or t.source).removeprefix(folder)) for t in traces]
     noun = "scenario" if traces[0].scenario else "trace"
-    first = [clip_start(screen.safe(name), room) for name in (folder, noun, *names)]
-    rows = list(zip(first, *table, strict=True))
-    return _annotated(rows, list(map(summary.gist, traces)), screen)
+    room = screen.width - 2 - sum(2 + max(map(columns, cells)) for cells in table)
+    # Names are never cut. If one is too long for a column, each gets a line above its figures.
+    apart = max(map(columns, names)) > room
+    first = ["" if apart else name for name in ("", noun, *names)]
+    heading, rows = _annotated(
+        list(zip(first, *table, strict=True)), list(map(summary.gist, traces)), screen
+    )
+    lines = [f"In {screen.safe(folder)}", *heading] if folder else heading
+    for name, row in zip(names, rows, strict=True):
+        lines += [f"  {name}", *row] if apart else row
+    return lines
 
 
-def _annotated(rows: Sequence[Sequence[str]], notes: Sequence[str], screen: Screen) -> list[str]:
-    """A table with a note after each row, or below it. The rows that have none are the heading."""
-    aligned = [f"  {line}" for line in align(rows, left=2)]
+def _annotated(
+    cells: Sequence[Sequence[str]], notes: Sequence[str], screen: Screen
+) -> tuple[list[str], list[list[str]]]:
+    """A table's heading, and the lines of each other row, with its note after it or below it."""
+    aligned = [f"  {line}" for line in align(cells, left=2)]
     heading, body = aligned[: -len(notes)], aligned[-len(notes) :]
-    lines = [screen.paint(line.rstrip(), "faint") for line in heading if line.strip()]
+    rows = []
     for line, note in zip(body, notes, strict=True):
         noted = f"{line}  {screen.safe(note)}".rstrip()
-        lines += [noted] if columns(noted) <= screen.width else [line, *screen.wrap(note, "      ")]
-    return lines
+        fits = columns(noted) <= screen.width
+        rows.append([noted] if fits else [line, *screen.wrap(note, "      ")])
+    return [screen.paint(line.rstrip(), "faint") for line in heading if line.strip()], rows

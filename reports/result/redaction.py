@@ -20,13 +20,8 @@ _PUBLIC_START = re.compile(
 )
 
 
-class RedactedResult(Result, kw_only=True):
-    redacted: bool = True
-
-
 def redact(result: Result) -> Result:
-    traces = [_redact_trace(trace) for trace in result.traces]
-    return RedactedResult(verdict=result.verdict, traces=traces)
+    return replace(result, traces=[_redact_trace(trace) for trace in result.traces], redacted=True)
 
 
 def redact_finding(finding: Finding) -> Finding:

@@ -32,7 +32,7 @@ def render(
         details.append("continues")
     if any((request.wait_s or 0) >= LONG_WAIT_S for request in requests):
         details.append("wait")
-    with_reported = any(request.reported for request in requests)
+    with_reported = any(map(tokens.reported_by, requests))
 
     rows = [["#", *details, *_TOKENS, *(_TOKENS if with_reported else ["cached"])]]
     for stretch in stretches:

@@ -47,13 +47,17 @@ class Excuse(Struct):
 
     @property
     def whose(self) -> str:
-        """A few cases by name, or else how many there are and, for a limit, in which modes."""
-        if len(self.traces) <= _MAX_NAMES and self.kind != "limit":
+        """A few cases by name, or else how many there are and of which scenarios."""
+        if len(self.traces) <= _MAX_NAMES:
             return ", ".join(map(summary.title, self.traces))
-        if self.kind != "limit":
-            return count(len(self.traces), "case" if self.traces[0].scenario else "trace")
-        modes = dict.fromkeys((trace.subject or "").rpartition(" ")[2] for trace in self.traces)
-        return f"{count(len(self.traces), 'case')} in {', '.join(modes)}"
+        if played := _some(trace.scenario for trace in self.traces if trace.scenario):
+            return f"{count(len(self.traces), 'case')} of {played}"
+        return count(len(self.traces), "trace")
+
+    @property
+    def modes(self) -> str:
+        """Those of the engine that have this limit. A subject's name ends with its mode."""
+        return ", ".join(sorted({(trace.subject or "").split(" ")[-1] for trace in self.traces}))
 
 
 def lines(matrix: Matrix) -> list[ScenarioLine]:

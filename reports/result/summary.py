@@ -120,6 +120,11 @@ def others(traces: Sequence[TraceResult], shown: Sequence[TraceResult]) -> list[
     return [trace for trace in traces if id(trace) not in left_out]
 
 
+def without_controls(traces: Sequence[TraceResult]) -> Sequence[TraceResult]:
+    """The traces that a run's figures are of: all but the controls, unless there are no others."""
+    return [trace for trace in traces if not trace.control] or traces
+
+
 def title(trace: TraceResult) -> str:
     return f"{trace.subject}: {trace.scenario}" if is_case(trace) else trace.source
 

@@ -26,6 +26,7 @@ class Bar(Struct, kw_only=True):
     request: RequestResult
     sizes: dict[str, int]
     """Its tokens by class, from the bottom up."""
+    reported: Usage | None
     findings: list[ListedFinding]
     pin: ListedFinding | None
     """The most severe of its findings."""
@@ -43,8 +44,8 @@ class Bar(Struct, kw_only=True):
         classes = (f"{size:,} {tokens.CLASSES[name]}" for name, size in self.sizes.items())
         said = [", ".join(dict.fromkeys(heading)), f"Tokens: {', '.join(classes) or 'none'}"]
         said.append("Refused" if request.refused else f"Predicted: {_usage(request.predicted)}")
-        if request.reported:
-            said.append(f"Reported: {_usage(request.reported)}")
+        if self.reported:
+            said.append(f"Reported: {_usage(self.reported)}")
         if request.parent is not None:
             said.append(f"Continues request {request.parent}{_BASES.get(request.basis, '')}")
         return said
@@ -72,7 +73,7 @@ def of(trace: TraceResult, listed: Sequence[ListedFinding]) -> Timeline:
 
     bars = [bar for row in threads.values() for bar in row]
     heights = [sum(bar.sizes.values()) for bar in bars]
-    heights += [request.reported.total for request in trace.requests if request.reported]
+    heights += [bar.reported.total for bar in bars if bar.reported]
     seen = {name for bar in bars for name in bar.sizes}
     return Timeline(threads, max([1, *heights]), [name for name in tokens.CLASSES if name in seen])
 
@@ -84,6 +85,7 @@ def _bar(request: RequestResult, findings: list[ListedFinding], before: Bar | No
     return Bar(
         request=request,
         sizes=tokens.by_class(request.tokens, request.predicted),
+        reported=tokens.reported_by(request),
         findings=findings,
         pin=pin,
         repeats=before is not None and before.pin is pin,

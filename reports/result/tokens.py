@@ -55,8 +55,13 @@ def predicted(requests: Iterable[RequestResult]) -> Usage:
     return _added([request.predicted for request in requests if not request.refused])
 
 
+def reported_by(request: RequestResult) -> Usage | None:
+    """The provider's usage, unless it has no cache counters and so says nothing of the cache."""
+    return request.reported if request.counted else None
+
+
 def reported(requests: Iterable[RequestResult]) -> Usage | None:
-    usages = [request.reported for request in requests if request.reported]
+    usages = [usage for request in requests if (usage := reported_by(request))]
     return _added(usages) if usages else None
 
 
@@ -76,7 +81,7 @@ def partly_reported(requests: Sequence[RequestResult]) -> str:
     if not 0 < len(having) < served:
         return ""
     return (
-        f"Usage was reported for only {len(having):,} of {served:,} requests."
+        f"Cache usage was reported for only {len(having):,} of {served:,} requests."
         f" For those, the predicted share is {cached_share(predicted(having))}."
     )
 
@@ -84,7 +89,7 @@ def partly_reported(requests: Sequence[RequestResult]) -> str:
 def _coverage(requests: Sequence[RequestResult]) -> tuple[list[RequestResult], int]:
     """The requests that have usage, and how many could have had it."""
     served = [request for request in requests if not request.refused]
-    return [request for request in served if request.reported], len(served)
+    return [request for request in served if reported_by(request)], len(served)
 
 
 def _added(usages: list[Usage]) -> Usage:

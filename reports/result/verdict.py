@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.reports.layout.figures import count, dollars, percent
 from cacheproof.reports.result import costs, summary, tokens
-from cacheproof.reports.result.redaction import RedactedResult
 
 _STANDINGS = {
     "error": "error",
@@ -48,14 +47,14 @@ def totals(result: Result) -> list[str]:
 
 def grounds(result: Result) -> str:
     """How much the verdict rests on."""
-    traces = [trace for trace in result.traces if not trace.control] or result.traces
+    traces = summary.without_controls(result.traces)
     said = []
     if compared := sum(trace.compared for trace in traces):
         requests = count(sum(len(trace.requests) for trace in traces), "request")
         classes = tokens.classes_of(traces)
         again = f"; {percent(classes.paid_again, classes.total)} of tokens were paid for again"
         said.append(f"Compared {compared:,} of {requests}{again if classes.total else ''}.")
-    if isinstance(result, RedactedResult):
+    if result.redacted:
         said.append("Prompt text is redacted.")
     return " ".join(said)
 

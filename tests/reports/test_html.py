@@ -195,6 +195,7 @@ def test_a_long_wait_is_in_days(show):
 def test_a_reported_share_says_which_requests_it_covers(show):
     healthy = trace(length=9)
     healthy.requests[0].reported = Usage(9000, 0, 9000)
+    healthy.requests[1].reported, healthy.requests[1].counted = Usage(9400), False
     page = show(conclude([healthy, trace(source="other")]))
     expect(page.locator(".reported-share")).to_contain_text(
         "only 1 of 13 requests. For those, the predicted share is 0%."
@@ -269,7 +270,9 @@ def test_a_reason_says_whose_it_is(show):
     page = show(conclude(engine_cases()))
     assert page.locator(".excuse .badge").all_inner_texts() == ["known limit", "forced miss"]
     limit = page.locator(".excuse.limit")
-    expect(limit.locator("summary")).to_contain_text("1 case in smart $0.0324")
+    expect(limit.locator("summary")).to_contain_text(
+        "claude smart: tool-found. Modes: smart $0.0324"
+    )
     limit.click()
     limit.get_by_role("link", name="claude smart: tool-found").click()
     expect(page.locator(".trace:target").get_by_text("A found tool joins")).to_be_in_viewport()
@@ -304,7 +307,7 @@ def test_paper_has_every_column_and_finding_in_dark_ink(show):
 
 def test_an_agents_outcomes_are_kept_apart(show):
     page = show(conclude(agent_cases()))
-    outcomes = ["no verdict", "fail", "pass", "accepted break", "not run"]
+    outcomes = ["no verdict", "fail", "accepted break", "pass", "not run"]
     assert page.locator(".trace > summary .badge").all_inner_texts() == outcomes
     expect(page.get_by_text("no such session")).to_be_visible()
 

@@ -54,6 +54,7 @@ RESULTS = {
     "engine": conclude(engine_cases()),
     "forced": conclude(engine_cases()[2:3]),
     "dear-warning": recordings(4),
+    "long-names": conclude([trace(finding(), source=f"{'long_' * 9}{n}.yaml") for n in (1, 2)]),
     "broken-file": conclude(
         [trace(finding()), trace(length=0, source="cut", problem="It is cut.")]
     ),
