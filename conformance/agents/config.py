@@ -39,6 +39,13 @@ class Modes(Struct, frozen=True, forbid_unknown_fields=True):
     build: tuple[str, ...] = ()
 
 
+class CompactionOptions(Struct, frozen=True, forbid_unknown_fields=True):
+    input_tokens: Annotated[int, Meta(ge=1)] | None = None
+    """The largest prompt size to report: one at which the agent compacts, and does not give up."""
+    summary_tag: Annotated[str, Meta(pattern=r"^[\w-]+\Z")] | None = None
+    """The agent accepts a summary only between XML tags of this name."""
+
+
 class Agent(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Words
     start: Command
@@ -48,6 +55,7 @@ class Agent(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     instructions: str | None = None
     tool: AgentTool | None = None
     modes: Modes | None = None
+    compaction: CompactionOptions = CompactionOptions()
     env: dict[Annotated[str, Meta(pattern=r"^[^=]+$")], str] = {}
     pass_env: tuple[str, ...] = ()
     files: dict[str, str] = {}

@@ -1,7 +1,10 @@
 """Plays each scenario as a conversation, and gives a verdict only where all of it took effect."""
 
+import os
 import re
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from cacheproof.conformance.agents.config import load_agent
 from cacheproof.conformance.agents.session import Setting, conversation
 from cacheproof.conformance.agents.step_checks import why_unplayable, why_unprovoked
 from cacheproof.conformance.agents.workspace import Calendar, Change
+from cacheproof.conformance.harness.process import stop_signals
 from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Scenario
 from cacheproof.conformance.scenarios.steps import Say
@@ -19,6 +23,8 @@ from cacheproof.wire.errors import InputError
 
 _VERSION = re.compile(r"\d+(\.\d+)+[\w.+-]*")
 _UNREACHABLE = "The agent reached no fake host in an earlier scenario."
+_MAX_JOBS = 4
+"""A coding agent keeps a core busy, and may take a gigabyte of memory."""
 _NO_TOOL = "The agent file has no `[tool]`, so the turns had no tool steps."
 
 
@@ -33,28 +39,47 @@ def play(
     timeout_s: float,
     on_done: Callable[[TraceResult], None],
     save: Path | None = None,
+    jobs: int | None = None,
+    on_turn: Callable[[str], None] = lambda text: None,
 ) -> list[TraceResult]:
     """A trace for each scenario, yet to be concluded. `agent` is a built-in name or a file.
 
-    `timeout_s` is for one turn. The folder `save` gets each scenario's requests.
+    `timeout_s` is for one turn. The folder `save` gets each scenario's requests. `jobs` scenarios
+    are played at once, and `on_turn` is told from their threads as each turn starts.
     """
-    setting = Setting(*load_agent(agent), rulebook, timeout_s)
-    subject = _identify(setting)
     if save:
         save.mkdir(parents=True, exist_ok=True)
-    traces: list[TraceResult] = []
-    for scenario in scenarios:
+    unreachable, aborted = threading.Event(), threading.Event()
+
+    def play_one(scenario: Scenario) -> TraceResult:
         source = f"{subject}: {scenario.name}"
         # An agent that cannot start would only take as long to fail again.
-        unreachable = any(trace.problem and not trace.requests for trace in traces)
-        why = _UNREACHABLE if unreachable else why_unplayable(setting.agent, scenario.steps)
-        if why:
+        if unreachable.is_set():
+            trace = TraceResult(source=source, not_run=_UNREACHABLE)
+        elif why := why_unplayable(setting.agent, scenario.steps):
             trace = TraceResult(source=source, not_run=why)
         else:
-            trace = _play(setting, scenario, source, save and save / f"{scenario.name}.jsonl")
-        traces.append(replace(trace, scenario=scenario.name, subject=subject))
-        on_done(traces[-1])
-    return traces
+            path = save and save / f"{scenario.name}.jsonl"
+            trace = _play(setting, scenario, source, path, on_turn)
+        if trace.problem and not trace.requests:
+            unreachable.set()
+        return replace(trace, scenario=scenario.name, subject=subject)
+
+    workers = jobs or min(os.cpu_count() or 1, _MAX_JOBS)
+    # Only this thread gets signals, so it holds them until the others have stopped their agents.
+    with stop_signals() as signalled, ThreadPoolExecutor(workers) as pool:
+        setting = Setting(
+            *load_agent(agent), rulebook, timeout_s, lambda: bool(signalled()) or aborted.is_set()
+        )
+        subject = _identify(setting)
+        futures = [pool.submit(play_one, scenario) for scenario in scenarios]
+        try:
+            for future in as_completed(futures):
+                on_done(future.result())
+        finally:
+            aborted.set()
+            pool.shutdown(cancel_futures=True)
+    return [future.result() for future in futures]
 
 
 def _identify(setting: Setting) -> str:
@@ -73,10 +98,17 @@ def _identify(setting: Setting) -> str:
     raise InputError(f"{agent.name}: {why} Its last line was {last_line!r}.{hint}")
 
 
-def _play(setting: Setting, scenario: Scenario, source: str, save: Path | None) -> TraceResult:
+def _play(
+    setting: Setting,
+    scenario: Scenario,
+    source: str,
+    save: Path | None,
+    on_turn: Callable[[str], None],
+) -> TraceResult:
     calendar = Calendar(datetime.now(UTC))
+    turns = sum(isinstance(step, Say) for step in scenario.steps)
     with conversation(setting, calendar, source, save) as talk:
-        trace = talk.play(scenario.steps)
+        trace = talk.play(scenario.steps, lambda n: on_turn(f"{scenario.name}: turn {n} of {turns}"))
     if trace.problem:
         return trace
     if not setting.agent.tool:
@@ -89,7 +121,7 @@ def _play(setting: Setting, scenario: Scenario, source: str, save: Path | None) 
         return control.turns[len(changes)].text()
 
     try:
-        why = why_unprovoked(scenario.steps, talk.turns, trace, calendar.next_day, opening)
+        why = why_unprovoked(scenario.steps, talk.turns, calendar.next_day, opening)
     except _ControlFailed as failure:
         return replace(trace, problem=f"A second conversation, for comparison, failed. {failure}")
     return replace(trace, not_run=why)

@@ -1,16 +1,17 @@
 """One conversation with an agent: a process for each turn, and a host and a judge of its own."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cacheproof.conformance.agents.config import Agent
-from cacheproof.conformance.agents.turn import Turn
+from cacheproof.conformance.agents.turn import Turn, Window
 from cacheproof.conformance.agents.workspace import (
     NOTES,
     Calendar,
@@ -19,7 +20,7 @@ from cacheproof.conformance.agents.workspace import (
     note_opening,
     note_path,
 )
-from cacheproof.conformance.harness.egress import Guard
+from cacheproof.conformance.harness.guard import Guard
 from cacheproof.conformance.harness.harness import Harness
 from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios.steps import Say, Step, Wait
@@ -41,6 +42,8 @@ class Setting(Struct, frozen=True):
     here: Path
     rulebook: Rulebook
     timeout_s: float
+    stopped: Callable[[], bool]
+    """The user has asked for the whole run to end."""
 
 
 class AgentSession:
@@ -48,23 +51,29 @@ class AgentSession:
         self, setting: Setting, harness: Harness, guard: Guard, workspace: Workspace
     ) -> None:
         self._agent, self._timeout_s = setting.agent, setting.timeout_s
-        self._harness, self._guard = harness, guard
+        self._harness, self._guard, self._stopped = harness, guard, setting.stopped
+        tool = self._agent.tool
+        self._window = Window(tool.name if tool else None, self._agent.compaction.summary_tag)
         self._notes = cycle(range(NOTES))
         self.workspace = workspace
         self.turns: dict[int, Turn] = {}
         """By the position of their step."""
 
-    def play(self, steps: Sequence[Step]) -> TraceResult:
+    def play(
+        self, steps: Sequence[Step], on_turn: Callable[[int], None] = lambda number: None
+    ) -> TraceResult:
         """Up to the first turn that goes wrong. A restart needs nothing: each turn is one."""
         for position, step in enumerate(steps):
             if isinstance(step, Wait):
                 self._harness.host.clock.advance(step.minutes * 60)
             elif isinstance(step, Change):
                 self.workspace.apply(step)
-            elif isinstance(step, Say) and (fault := self._say(position, step)):
-                return self._harness.trace(
-                    [f"Turn {len(self.turns)}: {fault}\n{self.last_output()}"]
-                )
+            elif isinstance(step, Say):
+                number = len(self.turns) + 1
+                on_turn(number)
+                fills = any(isinstance(one, Say) and one.input_tokens for one in steps[position:])
+                if fault := self._say(position, step, long=fills):
+                    return self._harness.trace([f"Turn {number}: {fault}\n{self.last_output()}"])
         return self._harness.trace()
 
     def run(self, template: Sequence[str], prompt: str = "", requests: int = 0) -> str | None:
@@ -73,10 +82,12 @@ class AgentSession:
         limit = host.requests + requests + _SPARE_REQUESTS
         failure = self.workspace.run(
             self.workspace.command(template, prompt),
-            self._guard.environment,
+            self._guard,
             self._timeout_s,
-            give_up=lambda: host.requests > limit,
+            give_up=lambda: host.requests > limit or self._stopped(),
         )
+        if self._stopped():
+            raise KeyboardInterrupt
         if host.requests > limit:
             return f"The agent sent more than {requests + _SPARE_REQUESTS} requests, as in a loop."
         return self._guard.problem() or failure
@@ -85,36 +96,40 @@ class AgentSession:
         lines = self.workspace.output().strip().splitlines()[-_QUOTED_LINES:]
         return "\n".join(line[:_QUOTED_WIDTH] for line in lines)
 
-    def _say(self, position: int, say: Say) -> str | None:
+    def _say(self, position: int, say: Say, long: bool) -> str | None:
         """Play a turn, and say what went wrong if it did not go as scripted."""
-        host, tool = self._harness.host, self._agent.tool
-        steps = say.tool_steps if tool else 0
+        host, largest = self._harness.host, self._agent.compaction.input_tokens
+        if say.input_tokens and largest:
+            say = replace(say, input_tokens=min(say.input_tokens, largest))
+        steps = say.tool_steps if self._agent.tool else 0
         notes = [list(islice(self._notes, say.parallel)) for _ in range(steps)]
         calls = [list(map(self._call, some)) for some in notes]
         previous = next(reversed(self.turns.values()), None)
-        host.script = self.turns[position] = turn = Turn(say, calls, lambda: host.requests)
+        turn = Turn(say, calls, self._window, lambda: host.requests, long)
 
+        host.script = self.turns[position] = turn
         failure = self.run(self._agent.resume if previous else self._agent.start, say.text, steps)
-        unused, host.script = turn.remaining, Script()
-        if failure:
-            return failure
+        host.script = Script()
+        # A compaction may swallow the last result.
+        read = (notes[:-1] if say.input_tokens else notes)[: turn.steps_taken]
+        return failure or self._why_off_script(turn, previous, list(chain(*read)))
+
+    def _why_off_script(self, turn: Turn, previous: Turn | None, read: list[int]) -> str | None:
+        tool = self._agent.tool
         if not turn.prompts:
             return (
                 "No model call was answered by the fake hosts. Give the agent {url} as its base"
                 " URL, through `[env]` or `[files]` in the agent file."
             )
-        if unused and tool and not any(prompt.tools for prompt in turn.prompts.values()):
-            return "The agent offered no tools, so the one in the agent file was never called."
-        if unused:
-            return "The agent ended before the model had answered."
-        read = notes[:-1] if say.input_tokens else notes  # A compaction may swallow the last.
-        results = [tool.returns or note_opening(n) for n in chain(*read)] if tool else []
-        if not all(map(turn.has_sent, results)):
+        if not turn.answered:
+            return turn.problem() or "The agent ended before the model had answered."
+        if tool and not all(turn.has_sent(tool.returns or note_opening(note)) for note in read):
             return (
-                "The tool's result never came back. Check `[tool]` in the agent file, and that the"
-                " agent may run it without asking."
+                "The tool did not give the expected result. Check `[tool]` in the agent file, and"
+                " that the agent may run it without asking.\n"
+                f"The agent sent back: {turn.last_result()[:_QUOTED_WIDTH]}"
             )
-        if previous and not self._continues(previous, turn):
+        if previous and not turn.continues(previous):
             return "It did not continue the turn before. Check `resume` in the agent file."
         return None
 
@@ -123,11 +138,6 @@ class AgentSession:
         assert tool, "an agent without one gets no tool steps"
         arguments = self.workspace.filled(tool.arguments, file=note_path(note))
         return ToolCall(tool.name, arguments, namespace=tool.namespace)
-
-    def _continues(self, previous: Turn, turn: Turn) -> bool:
-        threads = {request.index: request.thread for request in self._harness.trace().requests}
-        before, now = ({threads.get(at) for at in one.main_requests()} for one in (previous, turn))
-        return bool(before & now - {None})
 
 
 @contextmanager
@@ -139,9 +149,9 @@ def conversation(
     with (
         # With a digit in it, the path is left out when the wording of prompts is compared.
         TemporaryDirectory(prefix="cacheproof-0", ignore_cleanup_errors=True) as root,
-        Guard(setting.rulebook) as guard,
         harness.saving(save),
         Server(harness.host) as server,
+        Guard(setting.rulebook, server.url) as guard,
     ):
         workspace = Workspace(setting.agent, setting.here, Path(root), server.url, calendar)
         yield AgentSession(setting, harness, guard, workspace)

@@ -11,7 +11,6 @@ from datetime import date
 from cacheproof.conformance.agents.config import Agent
 from cacheproof.conformance.agents.turn import Turn
 from cacheproof.conformance.agents.workspace import Change
-from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios.steps import (
     EditInstructions,
     NextDay,
@@ -45,14 +44,14 @@ def why_unplayable(agent: Agent, steps: Sequence[Step]) -> str | None:
 def why_unprovoked(
     steps: Sequence[Step],
     turns: dict[int, Turn],
-    trace: TraceResult,
     next_day: date,
     opening: Opening,
 ) -> str | None:
     """The first step that had no effect. One before the first turn only sets the scene."""
     for position, step in enumerate(steps):
-        if isinstance(step, Say) and step.input_tokens and not _compacts(trace, turns[position]):
-            return f"The agent did not compact when told of {step.input_tokens:,} input tokens."
+        compacted = any(turn.compacted for at, turn in turns.items() if at >= position)
+        if isinstance(step, Say) and step.input_tokens and not compacted:
+            return "The agent did not compact when told that its context window was full."
         before = "\n".join(turn.text() for at, turn in turns.items() if at < position)
         if not before or not isinstance(step, Change):
             continue
@@ -70,13 +69,6 @@ def why_unprovoked(
             if not _appears(line, before, after, changes, opening):
                 return "The instruction file does not reach the prompt."
     return None
-
-
-def _compacts(trace: TraceResult, turn: Turn) -> bool:
-    return any(
-        finding.code == "compaction" and max(finding.requests) > min(turn.prompts)
-        for finding in trace.findings
-    )
 
 
 def _appears(

@@ -1,57 +1,134 @@
-"""One turn as the host sees it: the replies that it gives, and the prompts that it gets."""
+"""One turn as the host sees it: the replies that it gives, and the prompts that it gets.
 
-from collections.abc import Callable, Sequence
+No wording tells a call for a summary from a step of the main loop, and none is needed. An agent
+asks for one only after it has been told that its window is full. From then until its history
+shrinks, every request gets a summary, which serves as the turn's answer just as well.
+"""
 
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge import likeness
 from cacheproof.conformance.scenarios.steps import Say
-from cacheproof.fakes.script import Script, Step
+from cacheproof.fakes.replies.tools import new_input, offered_tools
+from cacheproof.fakes.script import Script, Step, forced_step
+from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.formats.messages import ToolCall
-from cacheproof.wire.prompt.model import Prompt
+from cacheproof.wire.prompt.model import Block, Prompt
 
-_SUMMARY = "Summary of the conversation so far: the user asked about a test, and notes were read."
+_SUMMARY = (
+    "Summary of the conversation so far: the user asked why a test fails, and the notes of the"
+    " project were read. They show that its modules import each other. Nothing has been changed."
+)
+_LONG_REPLY_TOKENS = 8_000
+"""Agents keep their last 20,000 tokens or so, and compact only a history that is longer."""
+_TOKENS_PER_LINE = 20
+
+
+class Window(Struct):
+    """What an agent has been told of its context window. Its turns share one."""
+
+    tool: str | None
+    """The tool that marks a request of the main loop."""
+    summary_tag: str | None = None
+    size: int | None = None
+    """The prompt size that is being reported, for as long as the window is full."""
+    blocks: int = 0
+    """The length of the history that filled it."""
 
 
 class Turn(Script):
-    """`calls` holds those of each tool step. `index` gives the position of the current request."""
+    """`calls` holds those of each tool step. `index` gives the position of the current request.
+
+    With `long`, each reply is long, so that there will be something to compact.
+    """
 
     def __init__(
-        self, say: Say, calls: Sequence[Sequence[ToolCall]], index: Callable[[], int]
+        self,
+        say: Say,
+        calls: Sequence[Sequence[ToolCall]],
+        window: Window,
+        index: Callable[[], int],
+        long: bool = False,
     ) -> None:
+        self._words, self._answer = say.text, f"This answers request {index()}."
         reasoning = "The notes should tell." if say.reasoning else None
-        steps = [Step(calls=some, reasoning=reasoning) for some in (*calls, ())]
-        # The window is full from the last tool step on: some agents forget usage when they exit.
-        steps[-2:] = [replace(step, input_tokens=say.input_tokens) for step in steps[-2:]]
-        super().__init__(steps)
-        self._words, self._index = say.text, index
-        self._longest = 0
+        steps = [Step(calls=some, reasoning=reasoning) for some in calls]
+        super().__init__([*steps, Step(self._answer, reasoning=reasoning)])
+        self._window, self._index, self._long = window, index, long
+        self._size_to_report = say.input_tokens
         self.prompts: dict[int, Prompt] = {}
+        self.steps_taken = 0
+        self.answered = False
+        self.compacted = False
 
     def next_for(self, prompt: Prompt) -> Step | None:
         self.prompts[self._index()] = prompt
-        shrank = len(prompt.history) <= self._longest
-        if self._wants_summary(prompt, shrank):
-            return Step(text=None if prompt.reply_options.schema is not None else _SUMMARY)
+        window = self._window
+        if window.size is not None:
+            shrank = len(prompt.history) < window.blocks
+            if not (shrank and self._carries_on(prompt)):
+                return self._summary(prompt, None if shrank else window.size)
+            window.size, self.compacted, self.answered = None, True, False
         if (step := super().next_for(prompt)) is None:
             return None
-        self._longest = max(self._longest, len(prompt.history))
-        return replace(step, input_tokens=None) if shrank else step
+        self.steps_taken += 1
+        self.answered = not self.remaining
+        # The window is full from the last tool step on: some agents forget usage when they exit.
+        if self._size_to_report is not None and self.remaining <= 1:
+            window.size, window.blocks = self._size_to_report, len(prompt.history)
+            self._size_to_report = None
+        if self._long and not self.compacted:
+            step = replace(step, text=self._filler(prompt) + (step.text or ""))
+        return replace(step, input_tokens=window.size)
 
-    def _wants_summary(self, prompt: Prompt, shrank: bool) -> bool:
-        """Such a call has tools if it shares the prefix, but must not be given a tool call."""
-        restarts = shrank and bool(prompt.tools)  # It may end in the summary, and so speak of one.
-        is_the_users = self._words in likeness.joined(prompt.history[-1:])
-        return likeness.asks_for_summary(prompt) and not restarts and not is_the_users
+    def _carries_on(self, prompt: Prompt) -> bool:
+        """The request is one of the main loop, as opposed to a side call."""
+        if self._window.tool:
+            return self._window.tool in offered_tools(prompt)
+        return _SUMMARY in _joined(prompt.history)
 
-    def main_requests(self) -> list[int]:
-        """All but the side calls, as far as tools tell them apart."""
-        with_tools = [index for index, prompt in self.prompts.items() if prompt.tools]
-        return with_tools or list(self.prompts)
+    def _summary(self, prompt: Prompt, size: int | None) -> Step | None:
+        if prompt.reply_options.schema is not None or prompt.reply_options.required_tools:
+            return forced_step(prompt, offered_tools(prompt))
+        self.answered = True
+        tag = self._window.summary_tag
+        return Step(f"<{tag}>{_SUMMARY}</{tag}>" if tag else _SUMMARY, input_tokens=size)
+
+    def _filler(self, prompt: Prompt) -> str:
+        """No two lines are alike, since agents take a repetition for a loop."""
+        allowed = prompt.reply_options.max_output or _LONG_REPLY_TOKENS
+        lines = min(_LONG_REPLY_TOKENS, allowed // 2) // _TOKENS_PER_LINE
+        start = self._index() * 1000
+        return "".join(
+            f"Caller {n} in file {n * 7} needs module {n * 11}, whose test {n * 13} passed.\n"
+            for n in range(start, start + lines)
+        )
+
+    def continues(self, previous: "Turn") -> bool:
+        """Its requests hold something that was said in `previous`, or a summary."""
+        said = {previous._words, previous._answer, _SUMMARY} - {self._words}
+        return any(map(self.has_sent, said))
 
     def has_sent(self, text: str) -> bool:
-        return any(text in likeness.joined(prompt.history) for prompt in self.prompts.values())
+        return any(text in _joined(prompt.history) for prompt in self.prompts.values())
+
+    def last_result(self) -> str:
+        """What the agent last sent back for a call, which may be the tool's error."""
+        inputs = [block for prompt in self._main_prompts() for block in new_input(prompt)]
+        results = [block for block in inputs if block.kind == "result"]
+        return _joined((results or inputs)[-1:])
 
     def text(self) -> str:
         """All that the main requests held."""
-        return "\n".join(likeness.joined(self.prompts[at].blocks) for at in self.main_requests())
+        return "\n".join(_joined(prompt.blocks) for prompt in self._main_prompts())
+
+    def _main_prompts(self) -> list[Prompt]:
+        """All but the side calls, as far as tools tell them apart."""
+        prompts = list(self.prompts.values())
+        return [prompt for prompt in prompts if prompt.tools] or prompts
+
+
+def _joined(blocks: Iterable[Block]) -> str:
+    return "\n".join(text_of(block.value) for block in blocks)

@@ -3,14 +3,14 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from cacheproof.conformance.agents.config import MODE, Agent, fill
-from cacheproof.conformance.harness.environment import redirection
+from cacheproof.conformance.harness.guard import Guard
 from cacheproof.conformance.harness.process import run_child
 from cacheproof.conformance.scenarios.steps import AddFile, EditInstructions, NextDay, SwitchMode
 from cacheproof.wire.errors import InputError
@@ -110,7 +110,7 @@ class Workspace:
         """Filled in, and with the program's full path."""
         words = [new for word in template for new in (self._mode if word == MODE else [word])]
         program, *arguments = self.filled(words, prompt=prompt)
-        found = shutil.which(program, path=self._environment()["PATH"])
+        found = shutil.which(program, path=_search_path())
         if found is None:
             how = self._agent.install and f"Install it with: {self._agent.install}"
             how = how or "Install it, or write {here}/ before a path from the agent file's folder."
@@ -120,7 +120,7 @@ class Workspace:
     def run(
         self,
         command: Sequence[str],
-        proxy: Mapping[str, str],
+        guard: Guard,
         timeout_s: float,
         give_up: Callable[[], bool] = lambda: False,
     ) -> str | None:
@@ -128,7 +128,7 @@ class Workspace:
         with self._log.open("wb") as log:
             failure = run_child(
                 command,
-                {**self._environment(), **proxy},
+                self._environment(guard),
                 cwd=self._project,
                 timeout_s=timeout_s,
                 give_up=give_up,
@@ -150,17 +150,19 @@ class Workspace:
         # Not Path.is_file, which raises on a prompt that is too long to be a name.
         return os.path.isfile(self._here / word) and not os.path.isfile(self._project / word)  # noqa: PTH113
 
-    def _environment(self) -> dict[str, str]:
+    def _environment(self, guard: Guard) -> dict[str, str]:
         names = (*_INHERITED, *self._agent.pass_env)
-        passed = {name: os.environ[name] for name in names if name in os.environ}
-        return {
-            **passed,
-            "PATH": os.pathsep.join(str(Path(folder).absolute()) for folder in os.get_exec_path()),
+        inherited = {
+            **{name: os.environ[name] for name in names if name in os.environ},
+            "PATH": _search_path(),
             **{name: str(self._home / folder) for name, folder in _IN_HOME.items()},
             **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self._temp)),
             "PWD": str(self._project),
             "NO_COLOR": "1",
-            **redirection(self._words["url"], passed),
-            **self.filled(self._agent.env),
-            "TZ": self._zone,
         }
+        return guard.environment(inherited, {**self.filled(self._agent.env), "TZ": self._zone})
+
+
+def _search_path() -> str:
+    """PATH, such that it means the same in the scratch project."""
+    return os.pathsep.join(str(Path(folder).absolute()) for folder in os.get_exec_path())
