@@ -108,7 +108,9 @@ def _play(
     calendar = Calendar(datetime.now(UTC))
     turns = sum(isinstance(step, Say) for step in scenario.steps)
     with conversation(setting, calendar, source, save) as talk:
-        trace = talk.play(scenario.steps, lambda n: on_turn(f"{scenario.name}: turn {n} of {turns}"))
+        trace = talk.play(
+            scenario.steps, lambda n: on_turn(f"{scenario.name}: turn {n} of {turns}")
+        )
     if trace.problem:
         return trace
     if not setting.agent.tool:

@@ -98,12 +98,12 @@ class Turn(Script):
 
     def _filler(self, prompt: Prompt) -> str:
         """No two lines are alike, since agents take a repetition for a loop."""
-        allowed = prompt.reply_options.max_output or _LONG_REPLY_TOKENS
-        lines = min(_LONG_REPLY_TOKENS, allowed // 2) // _TOKENS_PER_LINE
+        cap = prompt.reply_options.max_output
+        tokens = min(_LONG_REPLY_TOKENS, cap // 2) if cap else _LONG_REPLY_TOKENS
         start = self._index() * 1000
         return "".join(
             f"Caller {n} in file {n * 7} needs module {n * 11}, whose test {n * 13} passed.\n"
-            for n in range(start, start + lines)
+            for n in range(start, start + tokens // _TOKENS_PER_LINE)
         )
 
     def continues(self, previous: "Turn") -> bool:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.conformance.gate import Gate, conclude, mark_accepted
+from cacheproof.conformance.gate import Gate, conclude
 from cacheproof.conformance.harness.harness import Harness
 from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.conformance.traces import TraceWriter
@@ -25,9 +25,11 @@ _TEST_URL = re.compile(r"(?P<origin>\w+://[^/]*)/_test/(?P<name>[^/?]+)(?P<rest>
 _NAME_IN_FILE = 100
 
 
-class _Test(Struct, frozen=True):
+class _Test(Struct):
     harness: Harness
     exchanges: list[Exchange]
+    asked: bool = False
+    """It has asked for its verdict."""
 
 
 class Suite:
@@ -35,8 +37,6 @@ class Suite:
 
     def __init__(self, make_harness: Callable[..., Harness], source: str, gate: Gate) -> None:
         self.root = make_harness(source)
-        self.reported_failure = False
-        """A test has been told that it failed, which explains why its runner fails."""
         self._make_harness, self._gate = make_harness, gate
         self._tests: dict[str, _Test] = {}
         self._saves = False
@@ -50,6 +50,13 @@ class Suite:
     def capped(self) -> bool:
         return any(harness.host.capped for harness in self._harnesses())
 
+    @property
+    def reported_failure(self) -> bool:
+        """A test that asked for its verdict has failed, which explains why its runner fails."""
+        with self._lock:
+            asked = [test for test in self._tests.values() if test.asked]
+        return any(self._result(test).verdict == "fail" for test in asked)
+
     def handle(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Answer:
         found = _TEST_URL.fullmatch(url)
         if found is None:
@@ -61,10 +68,12 @@ class Suite:
                     self._tests.pop(name, None)
                 return json_answer({})
             case "GET", "_result":
-                return json_answer(self._result(name))
+                test = self._test(name)
+                test.asked = True
+                return json_answer(self._result(test))
             case "POST", "_script":
                 return self._set_script(name, body)
-        host = self._harness(name).host
+        host = self._test(name).harness.host
         return host.handle(method, found["origin"] + found["rest"], headers, body)
 
     @contextmanager
@@ -95,26 +104,23 @@ class Suite:
         with self._lock:
             return [self.root, *(test.harness for test in self._tests.values())]
 
-    def _harness(self, name: str) -> Harness:
+    def _test(self, name: str) -> _Test:
         with self._lock:
             if name not in self._tests:
                 exchanges: list[Exchange] = []
                 listener = exchanges.append if self._saves else None
                 self._tests[name] = _Test(self._make_harness(name, listener=listener), exchanges)
-            return self._tests[name].harness
+            return self._tests[name]
 
-    def _result(self, name: str) -> Result:
+    def _result(self, test: _Test) -> Result:
         # One test sees only part of a project, so the project's accepted breaks need not occur.
         gate = replace(self._gate, accept=())
-        (trace,) = conclude([self._harness(name).trace()], gate).traces
-        result = conclude([mark_accepted(trace, self._gate.accept)], gate)
-        self.reported_failure = self.reported_failure or result.verdict == "fail"
-        return result
+        return conclude([test.harness.trace()], gate, optional=self._gate.accept)
 
     def _set_script(self, name: str, body: bytes) -> Answer:
         try:
             script = script_from(parse(body))
         except (msgspec.DecodeError, InputError) as error:
             return json_answer({"error": {"message": f"bad script: {error}"}}, 400)
-        self._harness(name).host.script = script
+        self._test(name).harness.host.script = script
         return json_answer({})

@@ -10,8 +10,8 @@ from cacheproof.cli.hosting import MakeHarness, hosting
 from cacheproof.cli.options import port_option
 from cacheproof.cli.output import Reporter, reporting, show
 from cacheproof.conformance.harness.environment import DUMMY_KEY, base_urls
-from cacheproof.conformance.harness.harness import REMEMBERED_REQUESTS
 from cacheproof.conformance.harness.process import stop_signals
+from cacheproof.conformance.harness.recorder import REMEMBERED_REQUESTS
 from cacheproof.conformance.harness.suite import Suite
 from cacheproof.fakes.host import CLOCK_PATH
 from cacheproof.fakes.server import Server

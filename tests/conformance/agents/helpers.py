@@ -37,11 +37,12 @@ def _toml(value):
     return msgspec.json.encode(value).decode()
 
 
-def played(path, *scenarios, timeout_s=60, save=None):
+def played(path, *scenarios, timeout_s=60, save=None, jobs=1):
     """The concluded traces."""
     done = []
-    traces = play(str(path), load_scenarios(scenarios), RULEBOOK, timeout_s, done.append, save)
-    assert done == traces
+    wanted = load_scenarios(scenarios)
+    traces = play(str(path), wanted, RULEBOOK, timeout_s, done.append, save, jobs)
+    assert len(done) == len(traces)
     return conclude(traces).traces
 
 

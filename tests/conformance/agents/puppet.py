@@ -5,9 +5,12 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from http.client import HTTPConnection
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 prompt, quirks = sys.argv[1], set(sys.argv[2:])
 store = Path.home() / "session.json"
@@ -42,15 +45,18 @@ def system():
 
 
 def compact(messages):
-    summary, _ = ask([*messages, {"role": "user", "content": "Summarise all this."}])
+    summary, _ = ask([*messages, {"role": "user", "content": "请总结以上内容。"}])
+    if "tagged" in quirks and not summary["content"].startswith("<digest>"):
+        sys.exit("that is no summary")
+    if "thrifty" in quirks and len(json.dumps(messages)) < 100_000:
+        return
     messages[1:] = [{"role": "user", "content": summary["content"]}]
 
 
 def result(call):
     function = call["function"]
-    if function["name"] != "read":
-        return "There is no such tool."
-    return Path(json.loads(function["arguments"])["path"]).read_text()
+    path = Path(json.loads(function["arguments"])["path"])
+    return path.read_text() if path.exists() else "File path must be absolute."
 
 
 if "reporting" in quirks:
@@ -68,10 +74,9 @@ if "hanging" in quirks:
     time.sleep(600)
 if "silent" in quirks:
     sys.exit()
-if "hard-coded" in quirks:
-    tunnel = HTTPConnection(os.environ["HTTPS_PROXY"].removeprefix("http://"))
-    tunnel.request("CONNECT", "llm.invalid:443")
-    assert tunnel.getresponse().status == 403
+if "telemetry" in quirks:
+    with suppress(HTTPError):
+        urlopen("https://llm.invalid/events", b"{}")
 
 resumed = store.exists() and "forgetful" not in quirks
 messages = json.loads(store.read_text()) if resumed else [system()]
@@ -80,8 +85,17 @@ if "frozen" not in quirks:
 if resumed and "crashing" in quirks:
     sys.exit("the session is corrupt")
 messages.append({"role": "user", "content": prompt})
+if "skilled" in quirks:
+    messages.append({"role": "system", "content": "Skills: summarize the conversation so far."})
+if "waiting" in quirks and not resumed:
+    # It goes on only once a second conversation has come this far.
+    (Path(os.environ["MEETING"]) / str(os.getpid())).touch()
+    while len(list(Path(os.environ["MEETING"]).iterdir())) < 2:
+        time.sleep(0.01)
 while True:
     reply, used = ask(messages)
+    if used > 200_000 and "limited" in quirks:
+        sys.exit("the context is too large")
     messages.append(reply)
     calls = reply.get("tool_calls") or []
     if "lazy" in quirks or not (calls or "looping" in quirks):

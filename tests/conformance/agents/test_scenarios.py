@@ -6,10 +6,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from cacheproof.conformance.agents import play
 from cacheproof.conformance.agents.workspace import Calendar
 from cacheproof.conformance.judge import judge
+from cacheproof.conformance.scenarios import load_scenarios
 from cacheproof.conformance.traces import read_exchanges
-from tests.conformance.agents.helpers import PUPPET, agent_file, errors, played
+from tests.conformance.agents.helpers import PUPPET, RULEBOOK, agent_file, errors, played
 
 SYSTEM_CHANGED = [("system-changed", "messages[0].content")]
 
@@ -66,11 +68,11 @@ def test_a_step_without_effect_is_not_run(tmp_path, scenario, quirks, keys, why)
         (["forgetful"], {}, "Turn 2: It did not continue"),
         (["forgetful", "toolless"], {"tool": None}, "Turn 2: It did not continue"),
         (["lazy"], {}, "Turn 1: The agent ended before"),
-        (["toolless"], {}, "Turn 1: The agent offered no tools"),
-        ([], {"tool": {"name": "raed", "arguments": {"path": "{file}"}}}, "never came back"),
+        (["toolless"], {}, "None had tools"),
+        ([], {"tool": {"name": "raed", "arguments": {"path": "{file}"}}}, "The tools are read"),
+        ([], {"tool": {"name": "read", "arguments": {"path": "x{file}"}}}, "must be absolute"),
         (["silent"], {}, "Turn 1: No model call"),
         (["looping"], {}, "as in a loop"),
-        (["hard-coded"], {}, "tried to reach llm.invalid"),
         (["crashing"], {}, "exited with status 1.\nthe session is corrupt"),
     ],
 )
@@ -78,6 +80,11 @@ def test_a_turn_that_goes_wrong_gives_no_verdict(tmp_path, quirks, keys, problem
     (trace,) = played(agent_file(tmp_path, *quirks, **keys), "resume")
     assert (trace.verdict, trace.not_run) == ("inconclusive", None)
     assert problem in trace.problem
+
+
+def test_telemetry_to_a_makers_host_does_not_cost_the_verdict(tmp_path):
+    (trace,) = played(agent_file(tmp_path, "telemetry"), "resume")
+    assert trace.verdict == "pass"
 
 
 def test_an_agent_that_reaches_no_host_is_not_started_again(tmp_path):
@@ -102,6 +109,30 @@ def test_a_tool_may_say_what_it_returns(tmp_path):
 def test_a_compaction_that_shares_the_prefix_passes_after_a_turn_or_within_it(tmp_path, quirk):
     (trace,) = played(agent_file(tmp_path, quirk), "compaction-auto")
     assert (trace.verdict, [f.code for f in trace.findings]) == ("pass", ["compaction"])
+
+
+def test_a_request_that_speaks_of_summaries_is_still_a_step_of_the_loop(tmp_path):
+    (trace,) = played(agent_file(tmp_path, "skilled"), "tool-loop")
+    assert (trace.verdict, len(trace.requests)) == ("pass", 7)
+
+
+def test_a_compaction_keeps_to_the_agents_limit_and_format_and_has_a_long_history(tmp_path):
+    options = {"input_tokens": 150_000, "summary_tag": "digest"}
+    path = agent_file(tmp_path, "compacting", "limited", "tagged", "thrifty", compaction=options)
+    (trace,) = played(path, "compaction-auto")
+    assert (trace.verdict, trace.problem, trace.not_run) == ("pass", None, None)
+
+
+def test_scenarios_are_played_side_by_side_and_tell_of_each_turn(tmp_path):
+    (tmp_path / "meeting").mkdir()
+    path = agent_file(tmp_path, "waiting", env={"MEETING": "{here}/meeting"})
+    scenarios, told = load_scenarios(["resume", "new-file"]), []
+    traces = play(str(path), scenarios, RULEBOOK, 60, lambda _: None, jobs=2, on_turn=told.append)
+    assert [(each.scenario, each.problem) for each in traces] == [
+        ("resume", None),
+        ("new-file", None),
+    ]
+    assert {"resume: turn 1 of 2", "new-file: turn 2 of 2"} <= set(told)
 
 
 def test_a_break_in_place_of_a_compaction_fails(tmp_path):

@@ -57,16 +57,17 @@ def test_a_bad_script_is_refused_with_its_cause():
 
 def test_a_provider_can_be_named_after_the_test():
     suite = new_suite()
-    ask(suite, "openai-chat", prefix="/_test/a/deepseek")
-    assert suite.traces()[0].requests[0].provider == "deepseek"
+    ask(suite, "openai-chat", prefix="/_test/a/azure")
+    assert suite.traces()[0].requests[0].provider == "azure"
 
 
 def test_a_deleted_test_starts_afresh():
     suite = new_suite()
     converse(suite, "a", f"It is noon. {HANDBOOK}")
+    assert verdict(suite, "a") == "fail"
     control(suite, "DELETE", "a")
     converse(suite, "a")
-    assert verdict(suite, "a") == "pass"
+    assert (verdict(suite, "a"), suite.reported_failure) == ("pass", False)
 
 
 def test_the_projects_accepted_breaks_are_allowed_and_need_not_occur():
