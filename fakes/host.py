@@ -25,7 +25,7 @@ from cacheproof.wire.codecs.compression import plain_body
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import InputError, Refusal, TooLarge
 from cacheproof.wire.exchange import NO_BODY, Exchange, Response
-from cacheproof.wire.formats.messages import Reply
+from cacheproof.wire.formats.messages import Reply, Text
 from cacheproof.wire.formats.replies import ReplyBody, reply_events, write_error, write_reply
 from cacheproof.wire.formats.side_replies import write_error_frame
 from cacheproof.wire.routes import Route, embedding_route_of, route_of
@@ -153,7 +153,9 @@ class Host:
         serial = xxh3_128_hexdigest(f"{self._born} {call.index}".encode())[:24]
         reply = compose(call, self.script, serial, int(self.clock.now()))
         extra = diagnostics(call, self._simulation.recall, self._injector)
-        call = self._simulation.answered(call, reply.id, reply.usage.output if reply.usage else 0)
+        output = reply.usage.output if reply.usage else 0
+        text = "".join(part.text for part in reply.parts if isinstance(part, Text))
+        call = self._simulation.answered(call, reply.id, output, text)
         exchange.response = Response(id=reply.id, model=reply.model)
         self._stored.keep(exchange, call, reply)
         return call, self._write(exchange, call, reply, extra)
