@@ -45,11 +45,10 @@ def _redact_trace(trace: TraceResult) -> TraceResult:
         problem=trace.problem and _own_words(trace.problem),
         not_run=trace.not_run and _own_words(trace.not_run),
         remarks=[_own_words(remark) for remark in trace.remarks],
-        unseen=[_own_words(clause) for clause in trace.unseen],
+        unseen=[re.sub("add .*--call .*", "add --call TOOL", clause) for clause in trace.unseen],
     )
 
 
 def _own_words(message: str) -> str:
-    """A message quotes others only after its first line, and names a tool only after `--call`."""
-    first_line = message.strip().partition("\n")[0]
-    return re.sub(r"--call \S*\w", "--call TOOL", first_line)
+    """A message quotes the program or its prompts only after its first line."""
+    return message.strip().partition("\n")[0]

@@ -86,11 +86,11 @@ def _outcomes(traces: Sequence[TraceResult]) -> str:
 
 
 def _findings(trace: TraceResult) -> str:
-    if not trace.requests:
+    if trace.verdict == "inconclusive" and not (trace.requests or trace.findings):
         return ""
     tally = Counter(map(summary.standing, trace.findings))
     found = ", ".join(count(tally[key], noun) for key, noun in _STANDINGS.items() if tally[key])
     said = f"{found or 'No findings'} in {count(len(trace.requests), 'request')}"
     if trace.control:
         return f"{said} of a control with caching off."
-    return f"{said}, and a miss that the scenario forces." if tally["forced"] else f"{said}."
+    return f"{said}, but for a miss that the scenario forces." if tally["forced"] else f"{said}."

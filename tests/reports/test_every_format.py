@@ -5,11 +5,12 @@ from importlib import import_module
 
 import pytest
 
+from cacheproof.cli.report_file import report_file
 from cacheproof.conformance.gate import conclude
 from cacheproof.reports.layout.figures import duration
-from cacheproof.reports.result import FORMATS, costs, summary, verdict
+from cacheproof.reports.result import FORMATS, SIGNATURE, costs, summary, verdict
 from cacheproof.reports.result.redaction import redact
-from tests.reports.helpers import engine_cases, expiry, finding, recordings, trace
+from tests.reports.helpers import engine_cases, expiry, finding, hostile, recordings, trace
 
 FOR_PEOPLE = [format for format in FORMATS if format != "json"]
 
@@ -59,6 +60,25 @@ def test_a_pass_says_what_it_rests_on_and_what_it_did_not_see(format):
 @pytest.mark.parametrize("format", FOR_PEOPLE)
 def test_a_finding_shows_what_its_fix_saves(format, saving, said):
     assert said in rendered(conclude([trace(finding(**saving))]), format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "result",
+    [
+        conclude([trace(finding(requests=[]), length=0, source="python -c " * 999)]),
+        conclude(engine_cases()),
+        conclude([]),
+        hostile(),
+    ],
+    ids=["long-source", "matrix", "empty", "hostile"],
+)
+def test_any_report_is_known_again_as_one(format, result, tmp_path):
+    text = import_module(f"cacheproof.reports.result.{format}").render(result)
+    file = report_file(f"{format}={tmp_path / 'report'}", FORMATS, SIGNATURE)
+    file.write(text)
+    file.write("next")
+    assert file.path.read_text() == "next"
 
 
 def test_notes_and_accepted_breaks_come_last_and_stay_out_of_the_total():

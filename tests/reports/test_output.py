@@ -204,5 +204,5 @@ def test_a_report_that_is_redirected_to_a_full_disk_gives_no_verdict():
 
 
 def test_verbose_names_the_files_that_are_passed_over():
-    Path("pointer.yaml").write_text("version https://git-lfs.test/spec/v1")
-    assert "no recordings: 1.\n  pointer.yaml\n" in check(".", "--verbose").stderr
+    Path("other.yaml").write_text("name: other\n")
+    assert "no recordings: 1.\n  other.yaml\n" in check(".", "--verbose").stderr

@@ -30,7 +30,7 @@ def test_no_field_that_can_quote_a_prompt_still_does():
         problem="The agent exited with 1.\nsecret",
         not_run="The step had no effect.\nsecret",
         remarks=["A tool failed.\nsecret"],
-        unseen=["no tool was called: add --call secret"],
+        unseen=["no tool was called: add one of --call secret_a, --call secret_b and more"],
     )
     redacted = redact(conclude([quoting]))
     assert b"secret" not in msgspec.json.encode(redacted)
