@@ -39,6 +39,8 @@ _NO_CREDIT = re.compile(
     r"|arrearage",
     re.I,
 )
+_KNOWN_DIAGNOSIS = re.compile(r"none|absent|pending|unavailable|[a-z_]+_(changed|not_found)")
+"""These are not scrubbed, or a header's value such as `messages` would change a finding."""
 
 
 class Probe(Struct, frozen=True, kw_only=True):
@@ -165,7 +167,9 @@ class Client:
         sample = replace(sample, **asdict(usage), no_cache_counter=no_counter)
         if not probe.diagnose:
             return sample
-        diagnosis = self._quoted(_diagnosis(reader.raw_diagnostics()))
+        diagnosis = _diagnosis(reader.raw_diagnostics())
+        if not _KNOWN_DIAGNOSIS.fullmatch(diagnosis):
+            diagnosis = self._quoted(diagnosis)
         return replace(sample, reply_id=self._quoted(facts.id or ""), diagnosis=diagnosis)
 
     def _failure(self, response: httpx.Response, text: str, said: str) -> Failure:

@@ -134,6 +134,13 @@ def test_headers_are_sent_and_their_values_are_never_shown():
     assert (sent["x-gateway-key"], sent["authorization"]) == (secrets[0], f"Token {secrets[1]}")
 
 
+def test_a_header_s_value_changes_no_finding():
+    with Server(Host()) as server:
+        where = f"--provider anthropic --base-url {server.url} --header 'x-route: messages'"
+        status, record = as_json(f"diagnostics {where} --live")
+    assert (status, record["answers"]["history edited"]) == (0, "messages_changed")
+
+
 @pytest.mark.parametrize("name", ["r.json", "r.html", "r.md", "r.txt"])
 def test_a_real_run_s_report_gives_way_only_to_another_real_run(name):
     for line in ("granularity", "all", "diagnostics --simulate"):

@@ -1,4 +1,4 @@
-"""Real providers, for a few cents each: `pytest -m live --cacheproof-live`."""
+"""Real providers, for a few cents each: `pytest -m cacheproof_live --cacheproof-live`."""
 
 import subprocess
 import sys
@@ -12,7 +12,7 @@ from cacheproof.canaries.target import endpoints
 KEYS = {each.provider: each.key for each in endpoints() if each.model}
 
 
-@pytest.mark.live
+@pytest.mark.cacheproof_live
 @pytest.mark.parametrize("provider", KEYS)
 def test_the_provider_reads_as_its_fake_does(provider):
     if KEYS[provider] not in read_variables(Path(".env")):
