@@ -9,19 +9,22 @@ Agents also make side calls, for a title, a route or a summary, and those must n
 meant for the main loop. A side call is one without tools, from an agent that has them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
+from cacheproof.fakes.replies.tool_log import ToolLog
 from cacheproof.fakes.replies.tools import (
     OfferedTool,
     follows_call,
+    forced_tool,
+    may_call,
     new_words,
+    next_in_turn,
     offered_tools,
     was_found,
 )
@@ -30,8 +33,6 @@ from cacheproof.wire.errors import InputError
 from cacheproof.wire.formats.messages import ToolCall
 from cacheproof.wire.prompt.model import Block, Prompt
 from cacheproof.wire.toml import reading_toml
-
-_MAX_NAMED = 6
 
 
 class When(Struct, frozen=True, forbid_unknown_fields=True):
@@ -73,9 +74,8 @@ class Script:
         self._matched: list[Step] = []
         self._matched_used: set[int] = set()
         self._every_turn: dict[str, Json | str | None] = {}
-        self._asked = self._seen_tools = self._seen_call = False
-        self._offered: dict[str, OfferedTool] = {}
-        self._calls_owed = 0
+        self._seen_tools = False
+        self._log = ToolLog()
         self.add(*steps)
 
     @property
@@ -101,13 +101,7 @@ class Script:
             or self._turn_step(prompt, tools)
             or forced_step(prompt, tools)
         )
-        self._asked = True
-        self._offered |= tools
-        self._seen_call = self._seen_call or any(b.kind == "result" for b in prompt.history)
-        if step and step.calls:
-            self._seen_call = True
-        elif prompt.reply_options.required_tools is not None:
-            self._calls_owed += 1
+        self._log.note(prompt, tools, calls=bool(step and step.calls))
         return step
 
     def _matched_step(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:
@@ -137,45 +131,22 @@ class Script:
         return prompt.reply_options.schema is None or text is None or _is_json(text)
 
     def _turn_step(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:
-        names = [name for name in self._every_turn if name in tools and _may_call(prompt, name)]
-        called = [place for place, name in enumerate(names) if follows_call(prompt, name)]
-        if not called:
-            due = names if new_words(prompt) else []
-        else:
-            due = names[called[-1] + 1 :]
-            # Agents add reminders to a result, so words there do not open a turn. But one that
-            # requires a call ends its turns with the last tool, and words then open the next.
-            if not due and new_words(prompt) and prompt.reply_options.required_tools is not None:
-                due = names
-        return Step(calls=[tools[due[0]].call(self._every_turn[due[0]])]) if due else None
+        names = [name for name in self._every_turn if name in tools and may_call(prompt, name)]
+        due = next_in_turn(prompt, names)
+        return Step(calls=[tools[due].call(self._every_turn[due])]) if due else None
 
     def problem(self) -> str | None:
-        """That a tool was to be called which no request offered."""
+        """Why the run can have no verdict."""
         calls = (call for step in self._unused() for call in step.calls if not call.search)
-        wanted = dict.fromkeys([*self._every_turn, *(call.name for call in calls)])
-        missing = [name for name in wanted if name not in self._offered]
-        if not (missing and self._asked):
-            return None
-        choice = f"The tools are {_listed(self._offered)}." if self._offered else "None had tools."
-        return f"No request offered a tool that was to be called.\nIt is {missing[0]}. {choice}"
+        return self._log.problem([*self._every_turn, *(call.name for call in calls)])
 
-    def remarks(self) -> Iterator[str]:
-        if self.remaining:
-            yield f"Scripted replies that no request took: {self.remaining:,}."
-        if self._calls_owed:
-            yield (
-                f"Requests that required a tool call and got text: {self._calls_owed:,}. No"
-                " provider does that. Give the tool that ends a turn as the last --call."
-            )
+    def remarks(self) -> list[str]:
+        unused = f"Scripted replies that no request took: {self.remaining:,}."
+        return [unused, *self._log.remarks()] if self.remaining else self._log.remarks()
 
     def unseen(self) -> list[str]:
-        """For the verdict line: that tools were offered, and that none was called."""
-        if self._seen_call or not self._offered:
-            return []
-        options = _listed(f"--call {name}" for name in self._offered)
-        if len(self._offered) > 1:
-            options = f"one that is safe to run, of {options}"
-        return [f"it covers text turns only, since no tool was called: add {options}"]
+        """What the verdict line is to say that the run did not cover."""
+        return self._log.unseen()
 
     def _unused(self) -> list[Step]:
         matched = [step for at, step in enumerate(self._matched) if at not in self._matched_used]
@@ -184,34 +155,22 @@ class Script:
 
 def forced_step(prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:
     """The call that a request forces by name. It invents nothing, since the client asked for it."""
-    match prompt.reply_options.required_tools:
-        case (name,) if name in tools:
-            return Step(calls=[tools[name].call()])
-    return None
+    tool = tools.get(forced_tool(prompt) or "")
+    return Step(calls=[tool.call()]) if tool else None
 
 
 def _is_allowed(step: Step, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> bool:
     if not step.calls:
-        return len(prompt.reply_options.required_tools or ()) != 1
+        return forced_tool(prompt) is None
     return all(
-        _may_call(prompt, call.name)
+        may_call(prompt, call.name)
         and (call.search or call.name in tools or was_found(prompt, call.name))
         for call in step.calls
     )
 
 
-def _may_call(prompt: Prompt, name: str) -> bool:
-    options = prompt.reply_options
-    return not options.forbids_tools and name in (options.required_tools or [name])
-
-
 def _holds(blocks: Iterable[Block], text: str) -> bool:
     return any(text in text_of(block.value) for block in blocks)
-
-
-def _listed(names: Iterable[str]) -> str:
-    shown = list(islice(names, _MAX_NAMED + 1))
-    return ", ".join(shown[:_MAX_NAMED]) + (" and more" if len(shown) > _MAX_NAMED else "")
 
 
 def _is_json(text: str) -> bool:

@@ -1,7 +1,7 @@
 """The tools that a request offers, the calls that fit them, and the results that it brings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -56,6 +56,30 @@ def _defined_by(definition: Any, namespace: str | None = None) -> Iterator[Offer
             schemas = [*map(definition.get, _SCHEMA_FIELDS), dig(definition, "inputSchema", "json")]
             schema = next((each for each in schemas if isinstance(each, dict)), {})
             yield OfferedTool(name, {"type": "object"} | schema, namespace)
+
+
+def forced_tool(prompt: Prompt) -> str | None:
+    """The one tool that the request names for the reply to call."""
+    required = prompt.reply_options.required_tools or ()
+    return required[0] if len(required) == 1 else None
+
+
+def may_call(prompt: Prompt, name: str) -> bool:
+    """The request's tool choice allows it."""
+    options = prompt.reply_options
+    return not options.forbids_tools and name in (options.required_tools or [name])
+
+
+def next_in_turn(prompt: Prompt, names: Sequence[str]) -> str | None:
+    """Which of the tools, each to be called once in every turn, is due now."""
+    called = [place for place, name in enumerate(names) if follows_call(prompt, name)]
+    if called and called[-1] + 1 < len(names):
+        return names[called[-1] + 1]
+    # Agents add reminders to a result, so words there open no turn. But an agent that requires
+    # a call ends its turns with the last tool, and words then do open the next.
+    if called and prompt.reply_options.required_tools is None:
+        return None
+    return names[0] if names and new_words(prompt) else None
 
 
 def was_found(prompt: Prompt, name: str) -> bool:

@@ -109,7 +109,7 @@ def test_a_forced_tool_is_called_with_no_option_and_takes_no_step(format):
 def test_text_in_place_of_a_required_call_is_remarked_on():
     host = stopped_host()
     ask(host, "openai-chat", tool_choice="required")
-    assert "required a tool call and got text: 1" in next(host.script.remarks())
+    assert "required a tool call and got text: 1" in host.script.remarks()[0]
 
 
 @pytest.mark.parametrize("table", [{"call": ["raed"]}, {"reply": [{"calls": [{"name": "raed"}]}]}])
@@ -134,6 +134,14 @@ def test_only_tools_that_were_offered_and_never_called_are_unseen():
     assert host.script.unseen()[0].endswith("add --call read")
     ask(host, conversation=then(talk(), ask(calling("read"))))
     assert host.script.unseen() == []
+
+
+def test_a_forced_side_call_does_not_hide_that_the_main_loop_called_nothing():
+    host = stopped_host()
+    ask(host, **FORCING_READ["anthropic-messages"])
+    assert host.script.unseen() == []
+    ask(host, conversation=talk(tools=(FINISH,)))
+    assert host.script.unseen()[0].endswith("add --call finish")
 
 
 def test_matched_replies_answer_every_request_that_fits_in_any_order():

@@ -1,0 +1,67 @@
+"""Which tools a client offered and which were called, for a verdict to say what it did not see."""
+
+from collections.abc import Iterable, Sequence
+
+from cacheproof.fakes.replies.tools import forced_tool
+from cacheproof.wire.prompt.model import Prompt
+
+_MAX_NAMED = 6
+
+
+class ToolLog:
+    def __init__(self) -> None:
+        self._requests = 0
+        self._offered: dict[str, None] = {}
+        self._optional: dict[str, None] = {}
+        """The offered tools that the model was free to choose."""
+        self._forced = self._chosen = False
+        self._calls_owed = 0
+
+    def note(self, prompt: Prompt, offered: Iterable[str], calls: bool) -> None:
+        """`calls` says whether the reply to `prompt` calls a tool."""
+        names = dict.fromkeys(offered)
+        self._requests += 1
+        self._offered |= names
+        if forced_tool(prompt):
+            self._forced = True
+            return
+        if not prompt.reply_options.forbids_tools:
+            self._optional |= names
+        if calls:
+            self._chosen = True
+        elif prompt.reply_options.required_tools is not None:
+            self._calls_owed += 1
+        # A test may bring tool steps of its own, in a history that it has written.
+        if not (self._chosen or self._forced):
+            self._chosen = any(block.kind == "result" for block in prompt.history)
+
+    def problem(self, wanted: Iterable[str]) -> str | None:
+        """That one of the tools that were to be called was never offered."""
+        missing = [name for name in wanted if name not in self._offered]
+        if not (missing and self._requests):
+            return None
+        offered = list(self._offered)
+        choice = f"The tools are {_listed(offered)}." if offered else "None had tools."
+        return f"No request offered a tool that was to be called.\nIt is {missing[0]}. {choice}"
+
+    def remarks(self) -> list[str]:
+        if not self._calls_owed:
+            return []
+        return [
+            f"Requests that required a tool call and got text: {self._calls_owed:,}. No provider"
+            " does that. Give the tool that ends a turn as the last --call."
+        ]
+
+    def unseen(self) -> list[str]:
+        if self._chosen or not self._optional:
+            return []
+        options = _listed([f"--call {name}" for name in self._optional])
+        if len(self._optional) > 1:
+            options = f"one that is safe to run, of {options}"
+        reason = "only forced tools were called" if self._forced else "no tool was called"
+        return [f"it covers text turns only, since {reason}: add {options}"]
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown, more = ", ".join(names[:_MAX_NAMED]), len(names) - _MAX_NAMED
+    return f"{shown} and {more} more" if more > 0 else shown
