@@ -8,7 +8,7 @@ from cacheproof.engine import Context, apply
 from cacheproof.engine.policy.context import provider_at
 from cacheproof.engine.policy.keys import affinity_id, fit_key
 from cacheproof.engine.policy.summary_template import DIGEST, DigestGuard
-from tests.engine.policy.helpers import (
+from tests.engine.helpers import (
     MOVED,
     OPTIONS,
     SYSTEM,

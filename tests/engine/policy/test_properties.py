@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from cacheproof.conformance.reference.policy_samples import SAMPLES, request_of
 from cacheproof.engine import Context, Entry, apply, relocate_env, resolve
 from cacheproof.wire.usage import Usage
-from tests.engine.policy.helpers import ENV, Bench, body_of, chat, completion, config_of, tool
+from tests.engine.helpers import ENV, Bench, body_of, chat, completion, config_of, tool
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 

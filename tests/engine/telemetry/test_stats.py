@@ -8,7 +8,7 @@ from cacheproof.cli import main
 from cacheproof.engine import Engine
 from cacheproof.engine.telemetry.stats.tally import Tally
 from cacheproof.wire.cost import Price
-from tests.engine.policy.helpers import chat, completion
+from tests.engine.helpers import chat, completion
 
 MODEL = "claude-sonnet-4-6"
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cacheproof.engine import betas_hash
-from tests.engine.policy.helpers import Bench, body_of, chat, post
+from tests.engine.helpers import Bench, body_of, chat, post
 
 MODEL = "claude-sonnet-4-6"
 BETA = "cache-diagnosis-2026-04-07"

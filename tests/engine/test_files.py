@@ -11,7 +11,7 @@ import pytest
 from cacheproof.engine import Config, Engine, load_config
 from cacheproof.engine.config import parse_config
 from cacheproof.wire.errors import InputError
-from tests.engine.policy.helpers import Bench, body_of, chat, completion
+from tests.engine.helpers import Bench, body_of, chat, completion
 
 
 def test_the_defaults(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from cacheproof.conformance.reference.policy_samples import SAMPLES, TURNS, request_of
 from cacheproof.engine.lru import REMEMBERED
 from cacheproof.engine.policy.keys import affinity_id, short_hash
-from tests.engine.policy.helpers import MOVED, SYSTEM, Bench, body_of, chat, completion, post, tool
+from tests.engine.helpers import MOVED, SYSTEM, Bench, body_of, chat, completion, post, tool
 
 STABLE, VOLATILE = "system_stable_prefix_changed", "system_volatile_suffix_changed"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.policy.helpers import Bench
+from tests.engine.helpers import Bench
 
 
 @pytest.fixture(autouse=True)

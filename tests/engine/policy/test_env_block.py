@@ -1,7 +1,7 @@
 import pytest
 
 from cacheproof.engine import relocate_env
-from tests.engine.policy.helpers import ENV, MOVED, SYSTEM
+from tests.engine.helpers import ENV, MOVED, SYSTEM
 
 TAGS = ENV[ENV.index("<env>") :]
 SENTENCE = ENV.partition("\n")[0]

@@ -15,7 +15,7 @@ from cacheproof.engine import AsyncTransport, Transport
 from cacheproof.engine.policy.registry import FAMILIES
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.server import Server
-from tests.engine.policy.helpers import SYSTEM, Bench, chat, completion
+from tests.engine.helpers import SYSTEM, Bench, chat, completion
 from tests.fakes.helpers import HANDBOOK
 
 URL = "https://host.test/v1/chat/completions"

@@ -6,7 +6,7 @@ from cacheproof.engine import Context, Entry
 from cacheproof.engine.policy.keys import affinity_id
 from cacheproof.engine.telemetry.usage import percent
 from cacheproof.wire.usage import Usage
-from tests.engine.policy.helpers import Bench, chat, completion
+from tests.engine.helpers import Bench, chat, completion
 
 
 def reply(number, read, model="kimi-k3", created=...):
