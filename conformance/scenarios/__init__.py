@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from cacheproof.conformance.gate import Accepted
 from cacheproof.conformance.scenarios.steps import OutsideStep, Step, Words
 from cacheproof.engine.session import Settings
-from cacheproof.engine.session.overrides import Policy
+from cacheproof.engine.session.overrides import Overrides
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.toml import reading_toml
 
@@ -47,7 +47,7 @@ class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How the reference engine and its host start."""
 
     settings: Settings = Settings()
-    policy: Policy = field(default_factory=Policy)
+    policy: Overrides = field(default_factory=Overrides)
     effort: str | None = None
     result_tokens: Annotated[int, Meta(ge=1, le=100_000)] = 200
     """The size of each tool result."""

@@ -15,7 +15,7 @@ from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.endpoint import Endpoint
 from cacheproof.engine.session.keys import Caller, cache_key, key_headers
 from cacheproof.engine.session.lifetimes import Waits
-from cacheproof.engine.session.overrides import Policy, Target, decide
+from cacheproof.engine.session.overrides import Overrides, Selector, decide
 from cacheproof.engine.session.settings import Mode, Settings
 from cacheproof.engine.session.tools import SEARCH, searching_in_history
 from cacheproof.wire.codecs.json import dumps
@@ -64,7 +64,7 @@ class Dispatcher:
         *,
         engine: Engine | None = None,
         clock: Callable[[], float] = time.time,
-        policy_for: Callable[[str], Policy] = lambda project: Policy(),
+        policy_for: Callable[[str], Overrides] = lambda project: Overrides(),
         on_receipt: Callable[[Receipt], None] = lambda receipt: None,
     ) -> None:
         self.settings = settings or Settings()
@@ -84,7 +84,7 @@ class Dispatcher:
         thinking_dropped: bool = False,
     ) -> Receipt:
         transcript, started = caller.transcript, self.clock()
-        target = Target(
+        target = Selector(
             project=transcript.project,
             session=transcript.id,
             provider=endpoint.provider,

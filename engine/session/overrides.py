@@ -13,39 +13,39 @@ from msgspec.structs import asdict, replace
 
 from cacheproof.engine.session.settings import Mode
 
-Switch = Literal["off", "smart"]
+OnOff = Literal["off", "smart"]
 Scope = Literal["session", "project"]
-Rule = Literal["policy", "project", "sessions", "session", "provider", "model", "setting"]
+DecidedBy = Literal["policy", "project", "sessions", "session", "provider", "model", "setting"]
 
 
 class _Table(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """In each of these, None stands for a field that was not given."""
 
 
-class Project(_Table, frozen=True):
-    mode: Switch | None = None
+class ProjectOverride(_Table, frozen=True):
+    mode: OnOff | None = None
     scope: Scope | None = None
 
 
-class Sessions(_Table, frozen=True):
+class SessionsOverride(_Table, frozen=True):
     mode: Literal["all", "selected", "none"] | None = None
     include: tuple[str, ...] | None = None
     exclude: tuple[str, ...] | None = None
 
 
-class ProviderOverride(Project, frozen=True):
+class ProviderOverride(ProjectOverride, frozen=True):
     models: tuple[str, ...] | None = None
     """These are switched on. The provider's other models are left as they are."""
     exclude_models: tuple[str, ...] | None = None
 
 
-class Policy(Project, frozen=True):
-    projects: dict[str, Project] = {}
-    sessions: Sessions | None = None
+class Overrides(ProjectOverride, frozen=True):
+    projects: dict[str, ProjectOverride] = {}
+    sessions: SessionsOverride | None = None
     providers: dict[str, ProviderOverride] = {}
 
 
-class Target(Struct, frozen=True, kw_only=True):
+class Selector(Struct, frozen=True, kw_only=True):
     """A call to decide on, or the part of a policy to edit."""
 
     project: str | None = None
@@ -64,7 +64,7 @@ class Target(Struct, frozen=True, kw_only=True):
 
 class Decision(Struct, frozen=True):
     mode: Mode
-    rule: Rule = "setting"
+    rule: DecidedBy = "setting"
     scope: Scope = "session"
     managed: bool = False
     """Keys are managed: shared as `scope` says, and sent to verified hosts only."""
@@ -74,26 +74,30 @@ def project_key(path: str | os.PathLike[str]) -> str:
     return os.path.normcase(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
 
 
-def decide(policy: Policy, target: Target, setting: Mode = "legacy") -> Decision:
-    if policy == Policy():
+def decide(overrides: Overrides, target: Selector, setting: Mode = "legacy") -> Decision:
+    if overrides == Overrides():
         return Decision(setting)
-    projects = {project_key(path): entry for path, entry in policy.projects.items()}
-    project = projects.get(project_key(target.project), Project()) if target.project else Project()
-    sessions = policy.sessions or Sessions()
-    provider = policy.providers.get(target.provider or "", ProviderOverride())
+    projects = {project_key(path): entry for path, entry in overrides.projects.items()}
+    project = (
+        projects.get(project_key(target.project), ProjectOverride())
+        if target.project
+        else ProjectOverride()
+    )
+    sessions = overrides.sessions or SessionsOverride()
+    provider = overrides.providers.get(target.provider or "", ProviderOverride())
     included = target.session in (sessions.include or ())
     names = target.model_names()
 
-    off: dict[Rule, bool] = {
-        "policy": policy.mode == "off",
+    off: dict[DecidedBy, bool] = {
+        "policy": overrides.mode == "off",
         "project": project.mode == "off",
         "sessions": sessions.mode == "none" or (sessions.mode == "selected" and not included),
         "session": target.session in (sessions.exclude or ()),
         "provider": provider.mode == "off",
         "model": not names.isdisjoint(provider.exclude_models or ()),
     }
-    on: dict[Rule, tuple[bool, Scope]] = {
-        "policy": (policy.mode == "smart", policy.scope or "session"),
+    on: dict[DecidedBy, tuple[bool, Scope]] = {
+        "policy": (overrides.mode == "smart", overrides.scope or "session"),
         "project": (project.mode == "smart", project.scope or "project"),
         "provider": (provider.mode == "smart", provider.scope or "session"),
         "model": (not names.isdisjoint(provider.models or ()), provider.scope or "session"),
@@ -108,7 +112,7 @@ def decide(policy: Policy, target: Target, setting: Mode = "legacy") -> Decision
     return Decision(setting, managed=setting == "smart")
 
 
-def overlaid(base: Policy, layer: Policy) -> Policy:
+def overlaid(base: Overrides, layer: Overrides) -> Overrides:
     """Sessions and providers merge field by field. A list or a project's entry is replaced.
 
     A base that is off stays off: that switch would be of little use if any project could undo it.
@@ -117,7 +121,7 @@ def overlaid(base: Policy, layer: Policy) -> Policy:
         name: _merged(base.providers.get(name, ProviderOverride()), entry)
         for name, entry in layer.providers.items()
     }
-    return Policy(
+    return Overrides(
         mode="off" if base.mode == "off" else layer.mode or base.mode,
         scope=layer.scope or base.scope,
         projects=base.projects | layer.projects,
@@ -136,19 +140,21 @@ def _merged(base: T, layer: T) -> T:
 
 
 def switched(
-    layer: Policy, base: Policy, target: Target, mode: Switch, scope: Scope | None = None
-) -> Policy:
+    layer: Overrides, base: Overrides, target: Selector, mode: OnOff, scope: Scope | None = None
+) -> Overrides:
     """`layer`, which lies over `base`, with the target switched and nothing else changed."""
     effective = overlaid(base, layer)
     if target.project:
         key = project_key(target.project)
-        project = _merged(layer.projects.get(key, Project()), Project(mode, scope))
+        project = _merged(layer.projects.get(key, ProjectOverride()), ProjectOverride(mode, scope))
         return replace(layer, projects=layer.projects | {key: project})
     if session := target.session:
-        now = effective.sessions or Sessions()
+        now = effective.sessions or SessionsOverride()
         include = _relisted(now.include, session, [session], mode == "smart")
         exclude = _relisted(now.exclude, session, [session], mode == "off")
-        sessions = _merged(layer.sessions or Sessions(), Sessions(None, include, exclude))
+        sessions = _merged(
+            layer.sessions or SessionsOverride(), SessionsOverride(None, include, exclude)
+        )
         return replace(layer, sessions=sessions)
     if not target.provider:
         return replace(layer, mode=mode, scope=scope or layer.scope)

@@ -13,10 +13,10 @@ from pathlib import Path
 import msgspec
 
 from cacheproof.engine.session.overrides import (
-    Policy,
+    OnOff,
+    Overrides,
     Scope,
-    Switch,
-    Target,
+    Selector,
     overlaid,
     project_key,
     switched,
@@ -34,28 +34,28 @@ class PolicyStore:
     def __init__(self, folder: Path) -> None:
         self.path = folder / "policy.sqlite"
 
-    def layers(self, project: str | None) -> tuple[Policy, Policy]:
+    def layers(self, project: str | None) -> tuple[Overrides, Overrides]:
         """The base, and the project's layer over it. Reading creates no file."""
         if not self.path.exists():
-            return Policy(), Policy()
+            return Overrides(), Overrides()
         with self._transaction("DEFERRED") as (database, version):
             if not version:
-                return Policy(), Policy()
-            return _read(database, None), _read(database, project) if project else Policy()
+                return Overrides(), Overrides()
+            return _read(database, None), _read(database, project) if project else Overrides()
 
-    def effective(self, project: str | None) -> Policy:
+    def effective(self, project: str | None) -> Overrides:
         return overlaid(*self.layers(project))
 
     def switch(
-        self, project: str | None, target: Target, mode: Switch, scope: Scope | None = None
+        self, project: str | None, target: Selector, mode: OnOff, scope: Scope | None = None
     ) -> None:
         with self._editing() as database:
-            base = _read(database, None) if project else Policy()
+            base = _read(database, None) if project else Overrides()
             _write(database, project, switched(_read(database, project), base, target, mode, scope))
 
-    def put(self, project: str | None, policy: Policy) -> None:
+    def put(self, project: str | None, overrides: Overrides) -> None:
         with self._editing() as database:
-            _write(database, project, policy)
+            _write(database, project, overrides)
 
     @contextmanager
     def _editing(self) -> Iterator[sqlite3.Connection]:
@@ -91,12 +91,12 @@ def _key(project: str | None) -> bytes:
 
 
 # Not msgspec's JSON, which refuses a path that is no valid Unicode.
-def _read(database: sqlite3.Connection, project: str | None) -> Policy:
+def _read(database: sqlite3.Connection, project: str | None) -> Overrides:
     row = database.execute("SELECT policy FROM layers WHERE project = ?", [_key(project)])
     stored = row.fetchone()
-    return msgspec.convert(json.loads(stored[0]), Policy) if stored else Policy()
+    return msgspec.convert(json.loads(stored[0]), Overrides) if stored else Overrides()
 
 
-def _write(database: sqlite3.Connection, project: str | None, policy: Policy) -> None:
-    stored = json.dumps(msgspec.to_builtins(policy))
+def _write(database: sqlite3.Connection, project: str | None, overrides: Overrides) -> None:
+    stored = json.dumps(msgspec.to_builtins(overrides))
     database.execute("REPLACE INTO layers VALUES (?, ?)", [_key(project), stored])

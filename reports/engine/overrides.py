@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cacheproof.engine.session.overrides import Decision, Policy, Rule, Target
+from cacheproof.engine.session.overrides import DecidedBy, Decision, Overrides, Selector
 from cacheproof.reports.layout.console import Screen
 
-_DECIDED_BY: dict[Rule, str] = {
+_DECIDED_BY: dict[DecidedBy, str] = {
     "policy": "the global mode",
     "project": "the project's entry",
     "sessions": "the selection of sessions",
@@ -23,11 +23,11 @@ _DECIDED_BY: dict[Rule, str] = {
 class Status(Struct, kw_only=True):
     schema: int = 1
     decision: Decision
-    target: Target
-    policy: Policy
+    target: Selector
+    policy: Overrides
     """`layer`, the project's own, over `base`, which all projects share."""
-    base: Policy
-    layer: Policy
+    base: Overrides
+    layer: Overrides
     store: str
 
 

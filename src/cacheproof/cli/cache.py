@@ -11,11 +11,18 @@ import platformdirs
 from msgspec.structs import replace
 
 from cacheproof.cli.output import screen_of
-from cacheproof.engine.session.overrides import Scope, Switch, Target, decide, overlaid, project_key
+from cacheproof.engine.session.overrides import (
+    OnOff,
+    Scope,
+    Selector,
+    decide,
+    overlaid,
+    project_key,
+)
 from cacheproof.engine.session.overrides_store import PolicyStore
 from cacheproof.reports.engine import overrides
 
-_SWITCHES: dict[str, Switch] = {"enable": "smart", "on": "smart", "disable": "off", "off": "off"}
+_SWITCHES: dict[str, OnOff] = {"enable": "smart", "on": "smart", "disable": "off", "off": "off"}
 
 
 def _not_blank(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -75,7 +82,7 @@ def command(
     here = project_key(Path.cwd())
     layer = None if everywhere else here
     project = project_path and project_key(project_path)
-    target = Target(project=project, session=session, provider=provider, model=model)
+    target = Selector(project=project, session=session, provider=provider, model=model)
     if action in _SWITCHES:
         store.switch(layer, target, _SWITCHES[action], scope)
 

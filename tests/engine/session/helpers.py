@@ -9,7 +9,7 @@ from cacheproof.conformance.reference import project
 from cacheproof.conformance.reference.matrix import BY_NAME
 from cacheproof.engine import Config, Engine
 from cacheproof.engine.session import Dispatcher, Session, Settings, Transcript
-from cacheproof.engine.session.overrides import Policy
+from cacheproof.engine.session.overrides import Overrides
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.interception import transport
@@ -32,7 +32,7 @@ class Bench:
         self.host = Host(clock=Clock(stopped_at=1_800_000_000))
         self.requests, self.receipts = [], []
         self.veto = lambda body: None
-        self.policy = Policy()
+        self.policy = Overrides()
         self.config = Config(metrics_file=None, log_prefix_changes=False)
         self.functions = functions or project.functions(50)
         endpoint = replace(BY_NAME[f"{route} smart"].endpoint, **endpoint or {})

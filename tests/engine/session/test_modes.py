@@ -9,7 +9,7 @@ from cacheproof.engine.config import Options
 from cacheproof.engine.session import Settings, Transcript
 from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.history import said
-from cacheproof.engine.session.overrides import Policy, ProviderOverride
+from cacheproof.engine.session.overrides import Overrides, ProviderOverride
 from cacheproof.fakes.script import Step
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.formats.messages import Conversation
@@ -157,7 +157,7 @@ def test_no_setting_reaches_a_side_call(mode):
 
 def managed_key(route="gpt", scope="session", transcript=None, situation=None, **endpoint):
     bench = Bench(route, endpoint)
-    bench.policy = Policy(mode="smart", scope=scope)
+    bench.policy = Overrides(mode="smart", scope=scope)
     bench.session.transcript = transcript or bench.session.transcript
     bench.say(situation=situation or project.SITUATION)
     return bench.keys[0]
@@ -210,7 +210,7 @@ def test_an_unverified_host_gets_no_managed_key(endpoint):
 
 def test_a_managed_key_outlasts_a_find_and_a_summary_call_but_is_not_a_sub_agents():
     bench = Bench("gpt")
-    bench.policy = Policy(mode="smart")
+    bench.policy = Overrides(mode="smart")
     bench.say(calling("tool_search", query="deploy"), calling("task", task="Look."), Step())
     bench.session.compact()
     first, after_find, sub_agent, last, summary = bench.keys
@@ -219,9 +219,9 @@ def test_a_managed_key_outlasts_a_find_and_a_summary_call_but_is_not_a_sub_agent
 
 def test_the_policy_gives_anthropic_four_breakpoints_and_is_read_at_every_call():
     bench = Bench()
-    bench.policy = Policy(mode="smart")
+    bench.policy = Overrides(mode="smart")
     bench.say(calling())
-    bench.policy = Policy(
+    bench.policy = Overrides(
         providers={"anthropic": ProviderOverride(exclude_models=("claude-sonnet-5-5",))}
     )
     bench.say()

@@ -1,9 +1,16 @@
 import msgspec
 import pytest
 
-from cacheproof.engine.session.overrides import Decision, Policy, Target, decide, overlaid, switched
+from cacheproof.engine.session.overrides import (
+    Decision,
+    Overrides,
+    Selector,
+    decide,
+    overlaid,
+    switched,
+)
 
-CALL = Target(project="/srv/shop", session="s", provider="p", model="vendor/m")
+CALL = Selector(project="/srv/shop", session="s", provider="p", model="vendor/m")
 OFF = {
     "policy": {"mode": "off"},
     "project": {"projects": {"/srv/shop": {"mode": "off"}}},
@@ -22,9 +29,9 @@ ON = {
 
 
 def policy(*tables):
-    merged = Policy()
+    merged = Overrides()
     for table in tables:
-        merged = overlaid(merged, msgspec.convert(table, Policy))
+        merged = overlaid(merged, msgspec.convert(table, Overrides))
     return merged
 
 
@@ -56,7 +63,7 @@ def test_selected_sessions(include, mode):
 
 @pytest.mark.parametrize("setting", ["off", "legacy", "smart"])
 def test_where_the_policy_is_silent_the_setting_applies(setting):
-    assert decide(Policy(), CALL, setting) == Decision(setting)
+    assert decide(Overrides(), CALL, setting) == Decision(setting)
     elsewhere = policy({"providers": {"q": {"mode": "smart"}}})
     assert decide(elsewhere, CALL, setting) == Decision(setting, managed=setting == "smart")
 
@@ -97,20 +104,20 @@ def test_a_layer_merges_fields_but_replaces_lists_and_project_entries():
 
 @pytest.mark.parametrize(
     "target",
-    [Target(project="/srv/shop"), Target(session="s"), Target(provider="p", model="m")],
+    [Selector(project="/srv/shop"), Selector(session="s"), Selector(provider="p", model="m")],
     ids=["project", "session", "model"],
 )
 @pytest.mark.parametrize("modes", [["off"], ["smart"], ["off", "smart"], ["smart", "off"]])
 def test_an_edit_switches_its_target_and_leaves_the_neighbours_alone(target, modes):
-    edited = Policy()
+    edited = Overrides()
     for mode in modes:
-        edited = switched(edited, Policy(), target, mode)
+        edited = switched(edited, Overrides(), target, mode)
     assert decide(edited, CALL).mode == modes[-1]
-    neighbour = Target(project="/srv/blog", session="t", provider="p", model="n")
+    neighbour = Selector(project="/srv/blog", session="t", provider="p", model="n")
     assert decide(edited, neighbour).mode == "legacy"
 
 
 def test_an_edit_of_a_layer_keeps_the_bases_exclusions():
     base = policy({"sessions": {"exclude": ["s"], "include": ["u"]}})
-    layer = switched(Policy(), base, Target(session="t"), "off")
+    layer = switched(Overrides(), base, Selector(session="t"), "off")
     assert layer == policy({"sessions": {"exclude": ["s", "t"]}})

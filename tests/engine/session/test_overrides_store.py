@@ -10,31 +10,31 @@ from click.testing import CliRunner
 
 from cacheproof.cli import main
 from cacheproof.engine.session import PolicyStore
-from cacheproof.engine.session.overrides import Policy, Sessions, Target
+from cacheproof.engine.session.overrides import Overrides, Selector, SessionsOverride
 from tests.engine.session.helpers import Bench
 
 WRITER = """
 import sys
 from pathlib import Path
 from cacheproof.engine.session import PolicyStore
-from cacheproof.engine.session.overrides import Target
+from cacheproof.engine.session.overrides import Selector
 print(flush=True)
 sys.stdin.read()
 for n in range(10):
-    PolicyStore(Path(sys.argv[1])).switch(None, Target(session=f"{sys.argv[2]}-{n}"), "off")
+    PolicyStore(Path(sys.argv[1])).switch(None, Selector(session=f"{sys.argv[2]}-{n}"), "off")
 """
 # The policy is larger than SQLite's page cache, so the file itself has changed by the pause.
 HALF_WRITER = """
 import sys
 from pathlib import Path
 from cacheproof.engine.session import overrides_store as store
-from cacheproof.engine.session.overrides import Policy, Sessions
+from cacheproof.engine.session.overrides import Overrides, SessionsOverride
 def write_and_pause(*arguments, write=store._write):
     write(*arguments)
     print(flush=True)
     sys.stdin.read()
 store._write = write_and_pause
-large = Policy(sessions=Sessions(include=("x" * 8_000_000,)))
+large = Overrides(sessions=SessionsOverride(include=("x" * 8_000_000,)))
 store.PolicyStore(Path(sys.argv[1])).put(None, large)
 """
 
@@ -51,13 +51,15 @@ def test_concurrent_writers_lose_no_edit(tmp_path):
         writer.stdout.readline()
     with ThreadPoolExecutor(8) as pool:
         ended = [pool.submit(writer.communicate) for writer in writers]
-        list(pool.map(lambda n: store.switch(None, Target(session=f"t{n}"), "off"), range(20)))
+        list(pool.map(lambda n: store.switch(None, Selector(session=f"t{n}"), "off"), range(20)))
     assert all(each.result() for each in ended)
     assert [writer.returncode for writer in writers] == [0, 0, 0]
     assert len(set(store.effective(None).sessions.exclude)) == 50
 
 
-@pytest.mark.parametrize("before", [Policy(), Policy(mode="off")], ids=["first write", "later"])
+@pytest.mark.parametrize(
+    "before", [Overrides(), Overrides(mode="off")], ids=["first write", "later"]
+)
 def test_a_kill_during_a_write_leaves_the_old_policy(tmp_path, before):
     store = PolicyStore(tmp_path)
     if before.mode:
@@ -67,14 +69,14 @@ def test_a_kill_during_a_write_leaves_the_old_policy(tmp_path, before):
         assert store.path.stat().st_size > 1_000_000
         writer.kill()
     assert store.effective(None) == before
-    store.switch(None, Target(session="s"), "off")
-    assert store.effective(None).sessions == Sessions(exclude=("s",))
+    store.switch(None, Selector(session="s"), "off")
+    assert store.effective(None).sessions == SessionsOverride(exclude=("s",))
 
 
 def test_an_edit_reaches_a_running_session_at_its_next_call(tmp_path):
     bench, store = Bench("gpt"), PolicyStore(tmp_path)
     bench.say()
-    store.switch("/srv/shop", Target(session="ses_1"), "off")
+    store.switch("/srv/shop", Selector(session="ses_1"), "off")
     bench.policy = store.effective("/srv/shop")
     bench.say()
     assert bench.keys == ["ses_1", None]
