@@ -1,5 +1,8 @@
 """The reference engine: a client that does caching right.
 
+It has two layers. `policy` is middleware for any client's requests, and `session` is a small agent
+that builds its own. `telemetry` only observes.
+
 Nothing here imports an HTTP library. The transports use the one whose client calls them.
 """
 

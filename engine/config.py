@@ -37,7 +37,7 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
     compaction_cache_isolation: bool = True
     reasoning_effort_diagnostics: bool = True
     mode: Literal["implicit", "explicit"] = "implicit"
-    ttl: Text = "30m"
+    ttl: Literal["30m", "12h"] = "30m"
     stabilize_system: bool = True
     sticky_session: bool = True
     preserve_thinking_integrity: bool = True

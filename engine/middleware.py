@@ -1,4 +1,4 @@
-"""The policy with its memory and its files: what a transport, a proxy or a session calls.
+"""The policy layer with its memory and its files: what a transport, a proxy or a session calls.
 
     pending = engine.prepare(request, context)    # send pending.request
     pending.begin(status, content_type)
@@ -20,6 +20,7 @@ from cacheproof.engine.config import Config, load_config
 from cacheproof.engine.lru import Recent
 from cacheproof.engine.policy.context import Context, Request, complete
 from cacheproof.engine.policy.mutations import Mutation, configured, draft_of, without_own_headers
+from cacheproof.engine.policy.repairs import FirstSeen
 from cacheproof.engine.policy.resolver import Resolution, resolve
 from cacheproof.engine.telemetry.diagnostics.chain import Chain, Question
 from cacheproof.engine.telemetry.diagnostics.dumps import Dumps
@@ -47,6 +48,7 @@ class Engine:
         self._clock = clock
         self._lock = threading.RLock()
         self._watches: Recent[str | None, Watch] = Recent()
+        self._first_seen = FirstSeen()
         self._chain = Chain(settings)
         self._metrics = LogFile(config.metrics_file if config.enabled else None)
         self._diagnostics = LogFile(settings.log_file)
@@ -87,6 +89,7 @@ class Engine:
         context = mutation.context
         watch = self._watch(context.session)
         watch.parent = context.parent or watch.parent
+        mutation.repair(self._first_seen)
         repeats = context.repeats_prefix or (context.compaction and watch.repeats_prefix(mutation))
         mutation.context = replace(
             context, root=context.root or self._root(watch), repeats_prefix=repeats
@@ -103,7 +106,9 @@ class Engine:
         if self._dumps:
             pending.dump = self._dumps.request(pending.request, context, self._now_ms())
 
-    def _land(self, pending: "PendingCall", mutation: Mutation, reader: ReplyReader) -> None:
+    def _observe_reply(
+        self, pending: "PendingCall", mutation: Mutation, reader: ReplyReader
+    ) -> None:
         context, response = mutation.context, reader.response()
         if 200 <= pending.status < 300:
             watch = self._watch(context.session)
@@ -194,6 +199,12 @@ class PendingCall:
     def finish(self) -> None:
         """The reply has ended, or was abandoned. Only the first call counts."""
         reader, self._reader = self._reader, None
-        if reader and self.mutation:
+        if reader:
+            self.answered(self.status, reader)
+
+    def answered(self, status: int, reader: ReplyReader) -> None:
+        """In place of `begin`, `feed` and `finish`, for a caller that reads the reply itself."""
+        self.status = status
+        if self.mutation:
             with self._engine._guard("usage"):
-                self._engine._land(self, self.mutation, reader)
+                self._engine._observe_reply(self, self.mutation, reader)

@@ -28,11 +28,12 @@ class _Transport(_EitherLibrary):  # type: ignore[misc]
         engine: Engine | None = None,
         session: str | None = None,
         provider: str | None = None,
+        repair: bool = False,
     ) -> None:
         """`inner` is the transport that does the sending; by default, the library's own."""
         self._inner = inner
         self._engine = engine or Engine()
-        self._context = Context(session=session, provider=provider)
+        self._context = Context(session=session, provider=provider, repair=repair)
         # A client that is given a transport stops heeding HTTPS_PROXY, so the default way out is
         # a plain client, which does heed it.
         self._clients: dict[type, Any] = {}
@@ -115,30 +116,30 @@ class _Tap:
 
     def __init__(self, response: Any, pending: PendingCall) -> None:
         self._response = response
-        self._flight = pending
+        self._pending = pending
 
     def __iter__(self) -> Iterator[bytes]:
         try:
             for chunk in self._response.iter_bytes():
-                self._flight.feed(chunk)
+                self._pending.feed(chunk)
                 yield chunk
         finally:
-            self._flight.finish()
+            self._pending.finish()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             async for chunk in self._response.aiter_bytes():
-                self._flight.feed(chunk)
+                self._pending.feed(chunk)
                 yield chunk
         finally:
-            self._flight.finish()
+            self._pending.finish()
 
     def close(self) -> None:
-        self._flight.finish()
+        self._pending.finish()
         self._response.close()
 
     async def aclose(self) -> None:
-        self._flight.finish()
+        self._pending.finish()
         await self._response.aclose()
 
 

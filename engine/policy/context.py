@@ -1,6 +1,5 @@
 """A request, and what is known about it from its caller, its URL and its headers."""
 
-import re
 from fnmatch import fnmatch
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -9,23 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.engine.policy.keys import short_hash
+from cacheproof.wire.hints import hints_of
 
 AFFINITY_HEADER = "x-session-id"
 OWN_HEADERS = "x-cacheproof-"
 """The prefix of headers that speak to the engine. They are taken off before the request leaves."""
-
-# Session and parent, the most specific first: Codex's sub-agents share their parent's session-id.
-_SESSION_HEADERS = (
-    ("x-cacheproof-session", "x-cacheproof-parent"),
-    ("x-opencode-session-id", "x-opencode-parent-session-id"),
-    ("x-opencode-session", "x-parent-session-id"),
-    ("thread-id", "x-codex-parent-thread-id"),
-    ("session-id", "x-codex-parent-thread-id"),
-    ("session_id", "x-codex-parent-thread-id"),
-    ("x-session-affinity", "x-parent-session-id"),
-    (AFFINITY_HEADER, "x-parent-session-id"),
-)
-_CODEX_COMPACTION = re.compile(r'"request_kind"\s*:\s*"compaction"')
 
 _HOSTS = {
     "anthropic": ("api.anthropic.com", "claude.googleapis.com"),
@@ -65,6 +52,10 @@ class Context(Struct, frozen=True, kw_only=True):
     """The compaction opens as the live turns do, and so needs their key to read their cache."""
     off: bool = False
     """Change nothing, and only measure."""
+    repair: bool = False
+    """Also mend what the client gets wrong: breakpoints, the order of tools, and the key."""
+    relayed: bool = False
+    """The request came through a proxy, which only its dump shows."""
     source: str = "turn"
     """What made the request, for diagnostics: `turn`, `start`, `prewarm_cachekeep` or another."""
     hide_session: bool = False
@@ -83,24 +74,21 @@ def header(request: Request, name: str) -> str | None:
 def complete(context: Context, request: Request) -> Context:
     """`context`, with its gaps filled from the request. No session is ever made up."""
     headers = {name.lower(): value for name, value in request.headers.items()}
-    for session, parent in _SESSION_HEADERS:
-        # A transport's session is a default, which a single request may override.
-        if headers.get(session) and (not context.session or session.startswith(OWN_HEADERS)):
-            context = replace(
-                context,
-                session=headers[session],
-                parent=context.parent or headers.get(parent),
-                hide_session=session == AFFINITY_HEADER,
-            )
-            break
+    hints = hints_of(headers)
+    # A transport's session is a default, which only a header of our own overrides.
+    if hints.header and (not context.session or hints.header.startswith(OWN_HEADERS)):
+        context = replace(
+            context,
+            session=hints.conversation,
+            parent=context.parent or hints.parent,
+            hide_session=hints.header == AFFINITY_HEADER,
+        )
     return replace(
         context,
         provider=context.provider or provider_at(request.url),
         session=context.session or None,
         parent=headers.get("x-cacheproof-parent") or context.parent,
-        compaction=context.compaction
-        or headers.get("x-cacheproof-compaction", "").lower() in ("1", "true")
-        or bool(_CODEX_COMPACTION.search(headers.get("x-codex-turn-metadata", ""))),
+        compaction=context.compaction or hints.compaction,
         source=headers.get("x-cacheproof-source") or context.source,
     )
 

@@ -1,14 +1,15 @@
 """Everything that the policy changes on the wire. A request goes in; a request and events come out.
 
 Applying it twice is applying it once. A value that the client set stays, except for the GPT key
-of an isolated compaction or under `cacheRootKey`. Where there is nothing to change, the very same
-request comes back.
+of an isolated compaction or under `cacheRootKey`, and what a repair mends. Where there is nothing
+to change, the very same request comes back.
 """
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.engine.config import Config, Options
+from cacheproof.engine.policy import hosts, repairs
 from cacheproof.engine.policy.context import (
     AFFINITY_HEADER,
     OWN_HEADERS,
@@ -18,8 +19,9 @@ from cacheproof.engine.policy.context import (
     header,
 )
 from cacheproof.engine.policy.env_block import relocate_env
-from cacheproof.engine.policy.keys import COMPACT, affinity_id, fit_key
+from cacheproof.engine.policy.keys import COMPACT, affinity_id, fit_key, short_hash
 from cacheproof.engine.policy.resolver import Resolution, resolve
+from cacheproof.engine.policy.summary_template import add_digest
 from cacheproof.engine.telemetry.events import event, family_events
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import MalformedRequest
@@ -40,6 +42,7 @@ def apply(
     try:
         if config.enabled and (draft := draft_of(request)):
             mutation = Mutation(request, draft, complete(context or Context(), request), config)
+            mutation.repair(repairs.FirstSeen())
             mutation.run()
             return Outcome(mutation.result(), mutation.events)
     except MalformedRequest:
@@ -52,6 +55,8 @@ def draft_of(request: Request) -> Draft | None:
     route = route_of(request.method, request.url)
     if route is None or route.action != "generate":
         return None
+    if route.compacts or route.wrapped or route.format == "gemini-interactions":
+        return None  # Their bodies have other fields than a draft knows.
     if header(request, "content-encoding") not in (None, "identity"):
         return None
     return Draft(route, request.body)
@@ -80,12 +85,33 @@ class Mutation:
         self.system = draft.system()
         self.headers: dict[str, str] = {}
         self.events: list[Json] = []
+        self.ttl: str | None = None
+        """The lifetime that the policy asked for, if it added one."""
+        self._adds_digest = config.compact_template
 
     @property
     def allowed(self) -> bool:
         # AWS signs the body and the headers, and would refuse an edited request.
         signed = (header(self.request, "authorization") or "").startswith("AWS4-")
         return not (self.context.off or signed)
+
+    def repair(self, first_seen: repairs.FirstSeen) -> None:
+        """It comes before `run`, so that all else sees the mended request."""
+        if not (self.allowed and self.context.repair):
+            return
+        body, format = self.draft.parsed(), self.draft.route.format
+        made = ["tool-order"] if repairs.order_tools(body, first_seen) else []
+        needs = hosts.needs_breakpoints(self.resolution, format)
+        if needs == "blocks" and repairs.mark_blocks(body, format):
+            made.append("breakpoints")
+        if needs == "request" and repairs.mark_request(body):
+            made.append("breakpoints")
+        if made:
+            self.draft = self.draft.rewritten(body)
+        if hosts.takes_key(self.resolution.provider, format) and self._steady_key(first_seen):
+            made.append("key")
+        if made:
+            self._note("repair", repairs=made)
 
     def run(self) -> None:
         if not self.allowed:
@@ -100,6 +126,8 @@ class Mutation:
         self.events += family_events(
             "grok_affinity", self.resolution, affinitySource=self._grok_affinity()
         )
+        if self.context.compaction and self._adds_digest:
+            self._add_digest()
 
     def result(self) -> Request:
         request = without_own_headers(self.request)
@@ -107,6 +135,31 @@ class Mutation:
             return request
         kept = {k: v for k, v in request.headers.items() if k.lower() not in self.headers}
         return replace(request, headers=kept | self.headers, body=self.draft.body)
+
+    def _steady_key(self, first_seen: repairs.FirstSeen) -> bool:
+        """True if the request lacked the key that it should have."""
+        provider, session = self.resolution.provider, self.context.session
+        name = hosts.key_header(provider, self.draft.route.format)
+        sent = header(self.request, name) if name else self.draft.get(CACHE_KEY)
+        if session:
+            key = first_seen.key(session, sent)
+        elif sent or hosts.routes_by_prompt(provider):
+            return False
+        else:
+            # Unlike an invented session, this keeps all requests that open alike together.
+            key = short_hash(f"{self.draft.tool_lists()}{self.system}")
+        if key == sent:
+            return False
+        if name:
+            self.headers[name] = key
+        else:
+            self.draft = self.draft.rewritten(self.draft.parsed() | {CACHE_KEY: key})
+        return True
+
+    def _add_digest(self) -> None:
+        body = self.draft.parsed()
+        if add_digest(body, self.draft.route.format):
+            self.draft = self.draft.rewritten(body)
 
     def _add_cache_fields(self) -> None:
         draft, options = self.draft, self.options
@@ -122,6 +175,7 @@ class Mutation:
         if draft.get(CACHE_OPTIONS) is None and self.resolution.takes_options:
             draft.put(CACHE_OPTIONS, {"mode": options.mode, "ttl": ttl})
             added.append(options_name)
+            self.ttl = ttl
         strategy = "cache-root" if options.cache_root_key else "session"
         self._note("cache-options", added=added, keyStrategy=strategy, mode=options.mode, ttl=ttl)
 

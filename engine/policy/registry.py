@@ -176,7 +176,7 @@ FAMILIES = (
         rules=(
             Rule(
                 "anthropic.claude",
-                rf"(?:{START}|--)claude-(?:3|(?:{CLAUDE_NAMES})-(?:\d\d?|latest)){END}",
+                rf"(?:{START}|--)claude-(?:3|(?:{CLAUDE_NAMES})-(?:\d\d?|latest|preview)){END}",
                 "pattern",
             ),
             Rule("anthropic.claude-later", f"{START}claude-[a-z]+-{VERSION}{END}", since=(5, 0)),

@@ -1,26 +1,39 @@
-"""The template that gives every summary one shape, and the guard that inserts it once."""
+"""The template that gives every summary one shape."""
 
-DIGEST = """\
-## Session digest (cache-stable continuation block)
+from cacheproof.wire.codecs.json import Json, dumps
+from cacheproof.wire.routes import Format
+
+_HEADING = "## Session digest (cache-stable continuation block)"
+DIGEST = f"""\
+{_HEADING}
 - Goal:
 - Decisions made:
 - Pending:
 - Active files:
 """
 
+_PLACES: dict[Format, tuple[str, str, Json]] = {
+    "anthropic-messages": ("messages", "content", {"type": "text"}),
+    "openai-chat": ("messages", "content", {"type": "text"}),
+    "openai-responses": ("input", "content", {"type": "input_text"}),
+    "gemini": ("contents", "parts", {}),
+    "bedrock-converse": ("messages", "content", {}),
+}
+"""The field of the history, the field of a message's content, and what else a text part has."""
 
-class DigestGuard:
-    """One session's guard. Whoever builds the summary request owns it: the policy adds no text."""
 
-    def __init__(self, enabled: bool = True) -> None:
-        self._enabled = enabled
-        self._taken = False
-
-    def take(self) -> str:
-        """The template at the first call of a compaction, and nothing at later ones."""
-        first, self._taken = not self._taken, True
-        return DIGEST if first and self._enabled else ""
-
-    def reopen(self) -> None:
-        """The compaction is over. Call it after a failed one too, so that the retry is served."""
-        self._taken = False
+def add_digest(body: Json, format: Format) -> bool:
+    """Append the template to the user's closing words, unless it is there. True if it did."""
+    history, content, part = _PLACES[format]
+    match body.get(history):
+        case str():
+            holder, field = body, history
+        case [*_, dict(last)] if last.get("role") == "user":
+            holder, field = last, content
+        case _:
+            return False
+    words = holder.get(field)
+    if not isinstance(words, str | list) or _HEADING in dumps(words):
+        return False
+    holder[field] += f"\n\n{DIGEST}" if isinstance(words, str) else [part | {"text": DIGEST}]
+    return True

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from cacheproof.engine.session.endpoint import Endpoint
-from cacheproof.engine.session.history import History, appended, said
+from cacheproof.engine.session.history import History, appended, extends, said
 from cacheproof.engine.session.settings import Settings
 from cacheproof.wire.formats.messages import Conversation, Text, ToolCall, ToolResult
 
@@ -46,10 +46,9 @@ def _room(endpoint: Endpoint, wanted: int) -> int:
 
 
 def repeating(last: Conversation, history: History, ask: str) -> Conversation | None:
-    """The last request with all that came since. None if the history no longer starts so."""
-    if history[: len(last.messages)] != last.messages:
-        return None
-    return replace(last, messages=appended(history, said(ask)))
+    """The last request with all that came since. None if the history has been edited since."""
+    request = replace(last, messages=appended(history, said(ask)))
+    return request if extends(request, last) else None
 
 
 def separate(model: str, history: History, ask: str) -> Conversation:

@@ -1,6 +1,5 @@
 """Sends a conversation: with its key, breakpoints and lifetime, and through the policy layer."""
 
-import re
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -14,10 +13,11 @@ from cacheproof.engine.policy.context import Context, Request
 from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.endpoint import Endpoint
 from cacheproof.engine.session.keys import Caller, cache_key, key_headers
-from cacheproof.engine.session.lifetimes import Waits
-from cacheproof.engine.session.overrides import Overrides, Selector, decide
+from cacheproof.engine.session.lifetimes import LONG_TTLS, Waits
+from cacheproof.engine.session.overrides import Decision, Overrides, Selector, decide
 from cacheproof.engine.session.settings import Mode, Settings
 from cacheproof.engine.session.tools import SEARCH, searching_in_history
+from cacheproof.engine.session.transcript import Transcript
 from cacheproof.wire.codecs.json import dumps
 from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.formats.messages import Conversation, Reply
@@ -27,10 +27,6 @@ from cacheproof.wire.routes import Route
 
 if TYPE_CHECKING:
     import httpx
-
-_TTL = "ttl"
-_NAMED_IN_REFUSAL = {_TTL: re.compile(r"\bttl\b", re.I), SEARCH.name: re.compile(SEARCH.name)}
-"""What a host may refuse and a call can do without. Any other 400 is the call's own fault."""
 
 
 class CallFailed(Exception):
@@ -49,7 +45,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     caller: Caller | None = None
     """None for a side call."""
     cache_ttl: str | None = None
-    """`1h` if the host accepted that lifetime, and so not after a retry without it."""
+    """`1h` or `12h`, if the call that was answered asked for that lifetime."""
     thinking_dropped: bool = False
     """The call went out without the reasoning of the tool steps before it."""
 
@@ -71,10 +67,11 @@ class Dispatcher:
         self.engine = engine or Engine(clock=clock)
         self.clock = clock
         self._client = client
-        self._policy_for = policy_for
+        self._overrides_for = policy_for
         self._on_receipt = on_receipt
         self._waits: Recent[tuple[str, str], Waits] = Recent()
-        self._refused: Recent[tuple[str, str, str], set[str]] = Recent()
+        self._refused: Recent[tuple[str, str, str], None] = Recent()
+        """The sessions, providers and models whose host took a call only without its extras."""
 
     def call(
         self,
@@ -84,13 +81,7 @@ class Dispatcher:
         thinking_dropped: bool = False,
     ) -> Receipt:
         transcript, started = caller.transcript, self.clock()
-        target = Selector(
-            project=transcript.project,
-            session=transcript.id,
-            provider=endpoint.provider,
-            model=endpoint.model,
-        )
-        decision = decide(self._policy_for(transcript.project), target, self.settings.prompt_cache)
+        decision = self._decide(endpoint, transcript)
         key = cache_key(decision, caller, endpoint, conversation)
         context = Context(
             provider=endpoint.provider,
@@ -101,45 +92,55 @@ class Dispatcher:
             off=decision.mode == "off",
         )
 
-        def attempt(extras: set[str]) -> Reply:
-            request = replace(conversation, cache_key=key)
-            if SEARCH.name in extras:
-                request = searching_in_history(request)
-            if endpoint.takes_markers:
-                request = marked(request, decision.mode, "1h" if _TTL in extras else None)
-            return self.send(endpoint, request, context)
+        def attempt(hour: bool, native_search: bool) -> Receipt:
+            request = searching_in_history(conversation) if native_search else conversation
+            ttl = "1h" if hour else None
+            request = marked(request, endpoint, decision.mode, ttl, caller.purpose)
+            receipt = self.send(endpoint, replace(request, cache_key=key), context)
+            return replace(receipt, cache_ttl=ttl or receipt.cache_ttl)
 
+        # A host may refuse these two extras in any words, so every 400 earns one plain retry.
+        hour = self._wants_an_hour(endpoint, caller, decision.mode)
+        native_search = endpoint.is_chatgpt and SEARCH in conversation.tools
         talk = (transcript.id, endpoint.provider, endpoint.model)
-        extras = {_TTL} if self._wants_an_hour(endpoint, caller, decision.mode) else set()
-        if endpoint.is_chatgpt and SEARCH in conversation.tools:
-            extras.add(SEARCH.name)
-        extras -= self._refused.get(talk, set())
+        if talk in self._refused:
+            hour = native_search = False
         try:
-            reply = attempt(extras)
+            receipt = attempt(hour, native_search)
         except CallFailed as failure:
-            blamed = {name for name in extras if _NAMED_IN_REFUSAL[name].search(str(failure))}
-            if failure.status != 400 or not blamed:
+            if failure.status != 400 or not (hour or native_search):
                 raise
-            extras -= blamed
-            reply = attempt(extras)
-            self._refused[talk] = self._refused.get(talk, set()) | blamed
-        receipt = Receipt(
-            reply=reply,
-            started=started,
-            caller=caller,
-            cache_ttl="1h" if _TTL in extras else None,
-            thinking_dropped=thinking_dropped,
+            receipt = attempt(hour=False, native_search=False)
+            self._refused[talk] = None
+        receipt = replace(
+            receipt, started=started, caller=caller, thinking_dropped=thinking_dropped
         )
         self._on_receipt(receipt)
         return receipt
 
     def call_aside(self, endpoint: Endpoint, conversation: Conversation) -> Reply:
         """A title, a probe or a side chat. No setting reaches it, and it has no key."""
-        started = self.clock()
-        request = marked(conversation, "legacy") if endpoint.takes_markers else conversation
-        reply = self.send(endpoint, request, Context(provider=endpoint.provider, off=True))
-        self._on_receipt(Receipt(reply=reply, started=started))
-        return reply
+        request = marked(conversation, endpoint, "legacy")
+        receipt = self.send(endpoint, request, Context(provider=endpoint.provider, off=True))
+        self._on_receipt(receipt)
+        return receipt.reply
+
+    def _decide(self, endpoint: Endpoint, transcript: Transcript) -> Decision:
+        """A host that is not verified for managed keys is sent what `legacy` sends.
+
+        That would gain nothing in strict mode or at Anthropic, which keep their own breakpoints.
+        """
+        call = Selector(
+            project=transcript.project,
+            session=transcript.id,
+            provider=endpoint.provider,
+            model=endpoint.model,
+        )
+        decision = decide(self._overrides_for(transcript.project), call, self.settings.prompt_cache)
+        if not decision.managed or endpoint.takes_managed_key:
+            return decision
+        keeps_mode = decision.mode == "strict" or endpoint.provider == "anthropic"
+        return replace(decision, managed=False, mode=decision.mode if keeps_mode else "legacy")
 
     def _wants_an_hour(self, endpoint: Endpoint, caller: Caller, mode: Mode) -> bool:
         if mode == "off" or not endpoint.takes_ttl:
@@ -152,9 +153,9 @@ class Dispatcher:
         self._waits[prefix] = waits = self._waits.get(prefix, Waits()).at(self.clock())
         return waits.ttl == "1h"
 
-    def send(self, endpoint: Endpoint, conversation: Conversation, context: Context) -> Reply:
+    def send(self, endpoint: Endpoint, conversation: Conversation, context: Context) -> Receipt:
         """One request and its reply, with no retry."""
-        format, cloud = endpoint.format, endpoint.cloud
+        format, cloud, started = endpoint.format, endpoint.cloud, self.clock()
         conversation = replace(conversation, stream=endpoint.stream)
         url = endpoint.base_url.rstrip("/") + request_path(format, conversation, cloud)
         headers = {
@@ -164,18 +165,18 @@ class Dispatcher:
             **key_headers(endpoint, conversation.cache_key),
         }
         body = dumps(write_request(format, conversation, cloud)).encode()
-        flight = self.engine.prepare(Request(url, headers, body), context)
-        sent = flight.request
+        pending = self.engine.prepare(Request(url, headers, body), context)
+        sent = pending.request
         response = self._client.post(sent.url, headers=sent.headers, content=sent.body)
 
-        content_type = response.headers.get("content-type", "")
-        flight.begin(response.status_code, content_type)
-        flight.feed(response.content)
-        flight.finish()
-        reader = ReplyReader(Route(format), content_type)
+        reader = ReplyReader(Route(format), response.headers.get("content-type", ""))
         reader.feed(response.content)
+        pending.answered(response.status_code, reader)
         if response.is_success and (reply := reader.reply()):
-            return reply
+            ttl = pending.mutation.ttl if pending.mutation else None
+            return Receipt(
+                reply=reply, started=started, cache_ttl=ttl if ttl in LONG_TTLS else None
+            )
         unexplained = "the reply is incomplete" if response.is_success else response.reason_phrase
         message = dig(reader.response().error, "message") or unexplained
         raise CallFailed(response.status_code, str(message))

@@ -1,9 +1,18 @@
 """One model at one provider, and what the session layer may ask of it."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+from cacheproof.engine.policy import hosts
+from cacheproof.engine.policy.resolver import resolve
 from cacheproof.wire.formats.requests import Cloud
 from cacheproof.wire.routes import Format
+
+_VERIFIED = {
+    ("openai", "openai-responses", "https://api.openai.com/v1"),
+    ("openrouter", "openai-chat", "https://openrouter.ai/api/v1"),
+}
 
 
 class Endpoint(Struct, frozen=True, kw_only=True):
@@ -28,13 +37,26 @@ class Endpoint(Struct, frozen=True, kw_only=True):
         return f"Endpoint({self.provider}:{self.model})"
 
     @property
-    def takes_markers(self) -> bool:
-        return self.format == "anthropic-messages"
+    def breakpoints(self) -> Literal["blocks", "request"] | None:
+        """Where they go. The Messages format has them on blocks, whichever model it serves."""
+        needed = hosts.needs_breakpoints(resolve(self.provider, self.model), self.format)
+        return needed or ("blocks" if self.format == "anthropic-messages" else None)
 
     @property
     def takes_ttl(self) -> bool:
         """Other hosts of the Messages format are not known to accept the field."""
-        return self.takes_markers and (self.provider == "anthropic" or self.cloud == "vertex")
+        by_anthropic = self.provider == "anthropic" or self.cloud == "vertex"
+        return by_anthropic and self.format == "anthropic-messages"
+
+    @property
+    def takes_managed_key(self) -> bool:
+        place = (self.provider, self.format, self.base_url.rstrip("/"))
+        return bool(self.account) and place in _VERIFIED
+
+    @property
+    def is_claude(self) -> bool:
+        named = resolve(self.provider, self.model).family.name == "claude"
+        return named or self.provider == "anthropic"
 
     @property
     def is_chatgpt(self) -> bool:

@@ -1,10 +1,19 @@
 """The few things that may be done to a history. Pruning and dropping end the shared prefix."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 
 from msgspec.structs import replace
 
-from cacheproof.wire.formats.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
+from cacheproof.wire.formats.messages import (
+    Conversation,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 
 History = tuple[Message, ...]
 
@@ -31,6 +40,16 @@ def mended(history: History) -> History:
     return appended(history, Message("user", tuple(results)))
 
 
+def extends(request: Conversation, earlier: Conversation) -> bool:
+    """Whether `request` starts with all of `earlier`."""
+    new, old = ([part for m in each.messages for part in m.parts] for each in (request, earlier))
+    return _same_head(request, earlier) and new[: len(old)] == old
+
+
+def _same_head(request: Conversation, earlier: Conversation) -> bool:
+    return (request.tools, request.system) == (earlier.tools, earlier.system)
+
+
 def said(*texts: str) -> Message:
     return Message("user", tuple(Text(text) for text in texts))
 
@@ -46,12 +65,22 @@ def estimate(parts: Iterable[Part]) -> int:
 
 
 def without_signed_reasoning(history: History) -> History:
-    """A bare signature stays: it is how Gemini seals a call, and holds no reasoning to save."""
+    """A signature without text stays: it saves no tokens, and Gemini needs it on a call."""
     return _without(history, lambda thought: bool(thought.signature and thought.text))
 
 
 def without_reasoning(history: History) -> History:
     return _without(history, lambda _: True)
+
+
+def without_bound_reasoning(request: Conversation, earlier: Conversation) -> History:
+    """The request's history, less the reasoning after the place where it departs from `earlier`."""
+    if extends(request, earlier):
+        return request.messages
+    pairs = zip(request.messages, earlier.messages, strict=False)
+    changed = (at for at, (new, old) in enumerate(pairs) if new != old)
+    same = next(changed, len(request.messages)) if _same_head(request, earlier) else 0
+    return reduce(appended, without_reasoning(request.messages[same:]), request.messages[:same])
 
 
 def _without(history: History, unwanted: Callable[[Reasoning], bool]) -> History:

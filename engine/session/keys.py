@@ -1,4 +1,7 @@
-"""Which cache key a call carries. Each follows from stored state, and so survives a restart."""
+"""Which cache key a call carries. Each follows from stored state, and so survives a restart.
+
+A summary call is given its session's key. The policy layer decides whether to isolate it.
+"""
 
 import hashlib
 import json
@@ -6,7 +9,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cacheproof.engine.policy.keys import COMPACT, LONGEST_KEY, SUBAGENT, fit_key, short_hash
+from cacheproof.engine.policy import hosts
+from cacheproof.engine.policy.keys import LONGEST_KEY, SUBAGENT, fit_key, short_hash
 from cacheproof.engine.session.compaction import summary_in
 from cacheproof.engine.session.endpoint import Endpoint
 from cacheproof.engine.session.overrides import Decision
@@ -17,11 +21,6 @@ from cacheproof.wire.formats.messages import Conversation
 Purpose = Literal["turn", "plan", "summary", "separate-summary"]
 """A `summary` repeats the live prefix, and a `separate-summary` has a prompt of its own."""
 
-_VERIFIED = {
-    ("openai", "openai-responses", "https://api.openai.com/v1"),
-    ("openrouter", "openai-chat", "https://openrouter.ai/api/v1"),
-}
-
 
 class Caller(Struct, frozen=True):
     transcript: Transcript
@@ -31,7 +30,11 @@ class Caller(Struct, frozen=True):
 
     @property
     def name(self) -> str:
-        return self.transcript.id + SUBAGENT * self.sub_agent
+        return self.transcript.id + self.suffix
+
+    @property
+    def suffix(self) -> str:
+        return SUBAGENT if self.sub_agent else ""
 
 
 def lineage_key(transcript: Transcript) -> str:
@@ -45,25 +48,26 @@ def lineage_key(transcript: Transcript) -> str:
 def cache_key(
     decision: Decision, caller: Caller, endpoint: Endpoint, conversation: Conversation
 ) -> str | None:
-    if decision.managed and not endpoint.is_chatgpt:
-        verified = (endpoint.provider, endpoint.format, endpoint.base_url.rstrip("/")) in _VERIFIED
-        if not (verified and endpoint.account):
-            return None
+    if decision.managed:
         return _managed_key(decision, caller, endpoint, conversation)
-    if decision.mode == "off" or endpoint.format != "openai-responses":
-        return None
-    if caller.purpose == "separate-summary":
-        return fit_key(caller.name + COMPACT)
-    if decision.mode == "smart" and not decision.managed:
-        return fit_key(lineage_key(caller.transcript) + SUBAGENT * caller.sub_agent)
-    return fit_key(caller.name)
+    responses = endpoint.format == "openai-responses"
+    match decision.mode:
+        case "strict" if responses or hosts.takes_key(endpoint.provider, endpoint.format):
+            return fit_key(caller.name)
+        case "smart" if responses:
+            return fit_key(lineage_key(caller.transcript) + caller.suffix)
+        case "legacy" if responses:
+            return fit_key(caller.name)
+    return None
 
 
 def key_headers(endpoint: Endpoint, key: str | None) -> dict[str, str]:
-    if key is None or endpoint.format != "openai-responses":
+    if key is None:
         return {}
-    # The ChatGPT backend routes by this header, and reports differ on which spelling it heeds.
-    return dict.fromkeys(["session_id", *["session-id"] * endpoint.is_chatgpt], key)
+    headers = {"session_id": key} if endpoint.format == "openai-responses" else {}
+    if name := hosts.key_header(endpoint.provider, endpoint.format):
+        headers[name] = key
+    return headers
 
 
 def _managed_key(
@@ -74,7 +78,7 @@ def _managed_key(
     facts = [
         [endpoint.account, endpoint.base_url.rstrip("/"), endpoint.provider, endpoint.model],
         [transcript.project, transcript.id if decision.scope == "session" else None],
-        [caller.sub_agent, transcript.generation],
+        [caller.sub_agent, 0 if decision.mode == "strict" else transcript.generation],
         [conversation.system, conversation.effort, conversation.max_output],
         [[tool.name, tool.description, tool.schema] for tool in up_to_search(conversation.tools)],
     ]

@@ -11,6 +11,7 @@ from cacheproof.engine.session.settings import Settings, Ttl
 FIVE_MINUTES = 300
 HALF_HOUR = 1800
 HOUR = 3600
+LONG_TTLS = {"1h": HOUR, "12h": 12 * HOUR}
 _LONG_WAITS_NEEDED = 2
 _OPENAI_API = ("openai", "https", "api.openai.com")
 
@@ -23,8 +24,8 @@ def lifetime_s(endpoint: Endpoint, settings: Settings, ttl: str | None = None) -
     minutes = settings.cache_lifetime_minutes.get(endpoint.provider, 0)
     if 1 <= minutes <= 1440:
         return minutes * 60
-    if ttl == "1h":
-        return HOUR
+    if ttl in LONG_TTLS:
+        return LONG_TTLS[ttl]
     if endpoint.provider == "anthropic" or endpoint.is_chatgpt:
         return FIVE_MINUTES  # Documented for Anthropic, and assumed for the ChatGPT backend.
     if (endpoint.provider, *urlsplit(endpoint.base_url)[:2]) == _OPENAI_API:
@@ -33,7 +34,7 @@ def lifetime_s(endpoint: Endpoint, settings: Settings, ttl: str | None = None) -
 
 
 class Waits(Struct, frozen=True):
-    """What a session has shown of its pauses.
+    """How often a session has paused for longer than five minutes.
 
     The `ttl` only ever changes after a gap that the one in force did not cover. The prefix is then
     written again anyway, whereas a change on a warm one might cost a whole rewrite.

@@ -1,13 +1,16 @@
 """The conversation loop.
 
-Each request is the one before with something appended. These are the only exceptions, and each
-costs one call: a memory that enters or leaves, a found tool, the signed reasoning of earlier turns,
-pruning near the compaction point, a compaction, and a change of model.
+Each request is the one before with something appended, except after a compaction or a change of
+model. Outside strict mode there are four more exceptions, and each costs one call: a memory that
+enters or leaves, a found tool, the signed reasoning of earlier turns, and pruning near the
+compaction point.
 """
 
 from collections.abc import Iterable
 
-from cacheproof.engine.policy.summary_template import DigestGuard
+from msgspec.structs import replace
+
+from cacheproof.engine.policy.summary_template import DIGEST
 from cacheproof.engine.session import compaction, history, prompt
 from cacheproof.engine.session.dispatch import CallFailed, Dispatcher, Receipt
 from cacheproof.engine.session.endpoint import Endpoint
@@ -15,12 +18,9 @@ from cacheproof.engine.session.idle import Idleness
 from cacheproof.engine.session.keys import Caller, Purpose
 from cacheproof.engine.session.lifetimes import lifetime_s
 from cacheproof.engine.session.prompt import Situation
-from cacheproof.engine.session.tools import DELEGATE, SEARCH, Function, Toolbox
+from cacheproof.engine.session.tools import DELEGATE, RUN, SEARCH, Function, Toolbox, definitions
 from cacheproof.engine.session.transcript import Transcript
 from cacheproof.wire.formats.messages import Conversation, Message, ToolCall, ToolResult
-
-_DROP_REASONING = ("anthropic-messages", "gemini")
-"""The other formats' hosts want all reasoning back, and some refuse a history without it."""
 
 
 class Session:
@@ -41,9 +41,8 @@ class Session:
         """A model of its own for compactions."""
         self._toolbox = Toolbox(functions, delegates=parent is None)
         self._parent = parent
-        self._digest = DigestGuard(dispatcher.engine.config.compact_template)
         self._last_request: Conversation | None = None
-        """The last main request, which a compaction repeats."""
+        """The last request of a turn in this process, which a compaction repeats."""
         self._last_turn: Receipt | None = None
         """The call that ended the last turn, from which the idle timer runs."""
         self._compacting = False
@@ -53,13 +52,13 @@ class Session:
         self._last_turn = None
         self.transcript.messages = history.mended(self.transcript.messages)
         self._compact_if_full()
+        previous = self._last_request or self._request()
         self._begin_turn(text, situation or self.transcript.latest, plan)
-        receipt = self._step()
+        receipt = self._step(previous)
         while calls := receipt.reply.calls:
-            tools = self.transcript.found_tools
             self._append(Message("user", tuple(map(self._run, calls))))
             self._compact_if_full()
-            receipt = self._step(tools_grew=self.transcript.found_tools != tools)
+            receipt = self._step(self._last_request)
         self._last_turn = None if plan else receipt
         return history.text_in(receipt.reply.parts)
 
@@ -79,11 +78,13 @@ class Session:
             summary = compaction.OPENING + self._summary()
         finally:
             self._compacting = False
-            self._digest.reopen()
         notes = [*prompt.notes(prompt.known_at_start(transcript.opening), transcript.latest)]
+        notes += prompt.memory_notes(transcript.system_memories, transcript.latest.memories)
+        if transcript.planning:
+            notes.append(prompt.PLANNING)
         transcript.messages, transcript.context_tokens, self._last_request = (), 0, None
         transcript.generation += 1
-        self._append(history.said(summary, *notes, *[prompt.PLANNING] * transcript.planning))
+        self._append(history.said(summary, *notes))
 
     def idle_due(self) -> float | None:
         """When to call `compact_idle`, if the session stays as it is. None: set no timer."""
@@ -97,68 +98,87 @@ class Session:
             self.compact()
         return refusal
 
+    @property
+    def _strict(self) -> bool:
+        return self.dispatcher.settings.prompt_cache == "strict"
+
     def _begin_turn(self, text: str, situation: Situation, plan: bool) -> None:
-        transcript, settings = self.transcript, self.dispatcher.settings
+        transcript = self.transcript
         known = transcript.latest if transcript.opening else prompt.known_at_start(situation)
         notes = [*prompt.notes(known, situation)]
+        transcript.frozen_memories = transcript.system_memories if self._strict else None
+        if self._strict:
+            notes += prompt.memory_notes(known.memories, situation.memories)
         if plan != transcript.planning:
             notes.append(prompt.PLANNING if plan else prompt.BUILDING)
         transcript.opening = transcript.opening or situation
         transcript.latest, transcript.planning = situation, plan
         seen = dict.fromkeys(transcript.memories_seen + situation.memories)
         transcript.memories_seen = tuple(seen)
-
-        if self.endpoint.format in _DROP_REASONING:
-            transcript.messages = history.without_signed_reasoning(transcript.messages)
         self._append(history.said(*notes, text))
-        near = compaction.PRUNE_FROM * compaction.point(self.endpoint, settings)
+        if not self._strict:
+            self._trim()
+
+    def _trim(self) -> None:
+        """Make the context smaller at the start of a turn, at the cost of the cached history."""
+        transcript, endpoint = self.transcript, self.endpoint
+        # Other hosts want all reasoning back, and some refuse a history without it.
+        by_anthropic = endpoint.is_claude and endpoint.format == "anthropic-messages"
+        if by_anthropic or endpoint.format == "gemini":
+            transcript.messages = history.without_signed_reasoning(transcript.messages)
+        near = compaction.PRUNE_FROM * compaction.point(endpoint, self.dispatcher.settings)
         if transcript.context_tokens >= near:
             transcript.messages, saved = history.pruned(transcript.messages)
             transcript.context_tokens -= saved
 
-    def _step(self, tools_grew: bool = False) -> Receipt:
-        transcript, before = self.transcript, self.transcript.messages
-        if tools_grew and self.endpoint.format == "anthropic-messages":
-            # Newer models bind a signature to its prefix, and refuse it after another tool list.
-            transcript.messages = history.without_reasoning(before)
-        request = Conversation(
-            model=self.endpoint.model,
-            effort=self.endpoint.effort,
-            tools=self._toolbox.listed(transcript.found_tools),
-            system=self._system_prompt(),
-            messages=transcript.messages,
-        )
+    def _step(self, previous: Conversation | None) -> Receipt:
+        transcript = self.transcript
+        dropped = self._drop_bound_reasoning(previous)
+        request = self._request()
         caller = self._caller("plan" if transcript.planning else "turn")
-        dropped = transcript.messages != before
         receipt = self.dispatcher.call(self.endpoint, request, caller, dropped)
-        self._last_request = None if transcript.planning else request
+        self._last_request = request
         self._append(Message("assistant", receipt.reply.parts))
         if usage := receipt.reply.usage:
             transcript.context_tokens = usage.total + usage.output
         return receipt
 
-    def _system_prompt(self) -> str:
-        transcript = self.transcript
+    def _drop_bound_reasoning(self, previous: Conversation | None) -> bool:
+        """Newer Claude models refuse reasoning after a changed prefix. True if any was dropped."""
+        before = self.transcript.messages
+        if self.endpoint.is_claude and previous:
+            self.transcript.messages = history.without_bound_reasoning(self._request(), previous)
+        return self.transcript.messages != before
+
+    def _request(self) -> Conversation:
+        """The request that follows from the transcript as it stands."""
+        transcript, settings = self.transcript, self.dispatcher.settings
         opening = transcript.opening or transcript.latest
         if self._parent:
-            return prompt.sub_agent_prompt(opening)
-        memories = [each for each in transcript.memories_seen if each in transcript.latest.memories]
-        return prompt.system_prompt(self.dispatcher.settings.prompt, opening, memories)
+            system = prompt.sub_agent_prompt(opening)
+        else:
+            system = prompt.system_prompt(settings, opening, transcript.system_memories)
+        return Conversation(
+            model=self.endpoint.model,
+            effort=self.endpoint.effort,
+            tools=self._toolbox.listed(transcript.found_tools, self._strict),
+            system=system,
+            messages=transcript.messages,
+        )
 
     def _run(self, call: ToolCall) -> ToolResult:
-        transcript, arguments = self.transcript, call.arguments_object
-        function = self._toolbox.functions.get(call.name)
-        if call.name == SEARCH.name:
-            found = self._toolbox.search(str(arguments.get("query", "")))
-            names = tuple(tool.name for tool in found)
-            transcript.found_tools = tuple(dict.fromkeys(transcript.found_tools + names))
-            return ToolResult(call.id, call.name, f"Found: {', '.join(names) or 'nothing'}.", found)
+        name, arguments = call.name, call.arguments_object
+        if name == SEARCH.name:
+            return self._search(call)
+        if name == RUN.name:
+            name, arguments = str(arguments.get("name")), arguments.get("arguments", {})
+        function = self._toolbox.functions.get(name)
         try:
-            if call.name == DELEGATE.name and not self._parent:
+            if name == DELEGATE.name and not self._parent:
                 text = self._delegate(str(arguments["task"]))
             elif function is None:
-                text = f"There is no tool called {call.name}."
-            elif function.writes and transcript.planning:
+                text = f"There is no tool called {name}."
+            elif function.writes and self.transcript.planning:
                 text = prompt.PLANNING  # To take the tool off the list would cost the whole cache.
             else:
                 text = function.run(arguments)
@@ -166,10 +186,21 @@ class Session:
             text = f"The tool failed: {error!r}"  # The model may well recover from it.
         return ToolResult(call.id, call.name, text)
 
+    def _search(self, call: ToolCall) -> ToolResult:
+        transcript = self.transcript
+        found = self._toolbox.search(str(call.arguments_object.get("query", "")))
+        names = tuple(tool.name for tool in found)
+        text = f"Found: {', '.join(names) or 'nothing'}."
+        if self._strict:
+            text = f"{text}\n{definitions(found)}".strip()
+        else:
+            transcript.found_tools = tuple(dict.fromkeys(transcript.found_tools + names))
+        return ToolResult(call.id, call.name, text, found)
+
     def _delegate(self, task: str) -> str:
         functions = (each for each in self._toolbox.functions.values() if not each.writes)
         child = Session(self.dispatcher, self.endpoint, Transcript(""), functions, parent=self)
-        return child.say(task, self.transcript.latest)
+        return child.say(task, replace(self.transcript.latest, memories=()))
 
     def _compact_if_full(self) -> None:
         settings = self.dispatcher.settings
@@ -178,8 +209,9 @@ class Session:
             self.compact()
 
     def _summary(self) -> str:
-        transcript, last = self.transcript, self._last_request
-        ask = f"{compaction.ASK}\n\n{self._digest.take()}".strip()
+        transcript, last = self.transcript, self._request_to_repeat()
+        wants_digest = self.dispatcher.engine.config.compact_template
+        ask = f"{compaction.ASK}\n\n{DIGEST}".strip() if wants_digest else compaction.ASK
         endpoint = self.summarizer or self.endpoint
         requests: list[tuple[Purpose, Conversation]] = []
         size = transcript.context_tokens + history.estimate(history.said(ask).parts)
@@ -194,6 +226,13 @@ class Session:
             if summary and not (reply.calls or reply.cut_short):
                 return summary
         raise CallFailed(200, "the model wrote no whole summary")
+
+    def _request_to_repeat(self) -> Conversation | None:
+        """Strict mode rebuilds it from the transcript. The others need one from build mode."""
+        if self._strict:
+            self._drop_bound_reasoning(self._last_request)
+            return self._request()
+        return None if self.transcript.planning else self._last_request
 
     def _idleness(self) -> Idleness:
         turn, messages = self._last_turn, self.transcript.messages

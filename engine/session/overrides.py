@@ -1,7 +1,7 @@
-"""The scoped policy: caching switched by project, session, provider and model.
+"""Overrides: caching switched on or off by project, session, provider and model.
 
-Whatever switches it off wins over whatever switches it on. Where the policy says nothing, the
-`promptCache` setting applies.
+Whatever switches it off wins over whatever switches it on. Where no override applies, the
+`promptCache` setting does.
 """
 
 import os
@@ -46,7 +46,7 @@ class Overrides(ProjectOverride, frozen=True):
 
 
 class Selector(Struct, frozen=True, kw_only=True):
-    """A call to decide on, or the part of a policy to edit."""
+    """A call to decide on, or the override to edit."""
 
     project: str | None = None
     session: str | None = None
@@ -78,11 +78,8 @@ def decide(overrides: Overrides, target: Selector, setting: Mode = "legacy") -> 
     if overrides == Overrides():
         return Decision(setting)
     projects = {project_key(path): entry for path, entry in overrides.projects.items()}
-    project = (
-        projects.get(project_key(target.project), ProjectOverride())
-        if target.project
-        else ProjectOverride()
-    )
+    entry = projects.get(project_key(target.project)) if target.project else None
+    project = entry or ProjectOverride()
     sessions = overrides.sessions or SessionsOverride()
     provider = overrides.providers.get(target.provider or "", ProviderOverride())
     included = target.session in (sessions.include or ())
@@ -108,8 +105,8 @@ def decide(overrides: Overrides, target: Selector, setting: Mode = "legacy") -> 
             return Decision("off", rule)
     for rule, (holds, scope) in on.items():
         if holds:
-            return Decision("smart", rule, scope, managed=True)
-    return Decision(setting, managed=setting == "smart")
+            return Decision("strict" if setting == "strict" else "smart", rule, scope, managed=True)
+    return Decision(setting)
 
 
 def overlaid(base: Overrides, layer: Overrides) -> Overrides:

@@ -1,6 +1,6 @@
-"""Where the scoped policy is kept: one SQLite file, with a row for the base and one per project.
+"""Where the overrides are kept: one SQLite file, with a row for the base and one per project.
 
-An edit reads and writes in one transaction, so writers queue, and a kill leaves the old policy.
+An edit reads and writes in one transaction, so writers queue, and a kill leaves the old rows.
 """
 
 import json

@@ -1,14 +1,15 @@
 """The system prompt, and the notes that carry all that would otherwise change it.
 
 The system prompt holds nothing that moves by itself: no date, file list or id. Instructions stay as
-they were at the first turn. Only the memories follow the user's words, and so they come last.
+they were at the first turn. Only the memories change with the user's words, and so they come last.
+In strict mode they go into notes too.
 """
 
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from cacheproof.engine.session.settings import Style
+from cacheproof.engine.session.settings import Settings, Style
 
 _ROLE = "You are a coding agent. Use the tools to look before you answer."
 _METHOD = (
@@ -41,10 +42,11 @@ class Situation(Struct, frozen=True, kw_only=True):
     """Those that bear on the user's words, the best first."""
 
 
-def system_prompt(style: Style, opening: Situation, memories: Sequence[str]) -> str:
-    skills = () if style == "minimal" else opening.skills
+def system_prompt(settings: Settings, opening: Situation, memories: Sequence[str]) -> str:
+    guidance = _GUIDANCE.get(settings.prompt, (settings.custom_prompt,))
+    skills = () if settings.prompt == "minimal" else opening.skills
     parts = (opening.instructions, _listed("Skills", sorted(skills)), _listed("Memories", memories))
-    return "\n\n".join(filter(None, (*_GUIDANCE[style], *parts)))
+    return "\n\n".join(filter(None, (*guidance, *parts)))
 
 
 def sub_agent_prompt(opening: Situation) -> str:
@@ -68,6 +70,12 @@ def notes(known: Situation, now: Situation) -> Iterator[str]:
     ):
         if set(old) != set(new):
             yield _listed(title, sorted(new) or ["none"])
+
+
+def memory_notes(known: Sequence[str], now: Sequence[str]) -> list[str]:
+    """A memory that has left the ranking is still true, so only new ones are told."""
+    new = [memory for memory in now if memory not in known]
+    return [_listed("Memories", new)] if new else []
 
 
 def _listed(title: str, entries: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""What a user can set. Nothing keeps a copy, so an edit takes effect in mid-turn too."""
+"""What a user can set. The settings are read at every call, so an edit applies to the next."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -8,13 +8,15 @@ from msgspec import Meta, Struct
 
 from cacheproof.wire.errors import InputError
 
-Mode = Literal["off", "legacy", "smart"]
+Mode = Literal["off", "legacy", "smart", "strict"]
 Ttl = Literal["5m", "1h"]
-Style = Literal["minimal", "focus", "full"]
+Style = Literal["minimal", "focus", "full", "custom"]
 
 
 class Settings(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
     prompt: Style = "focus"
+    custom_prompt: str = ""
+    """The guidance that opens the system prompt where `prompt` is `custom`."""
     prompt_cache: Mode = "legacy"
     prompt_cache_ttl: Ttl = "5m"
     wait_cache: bool = False

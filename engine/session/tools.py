@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.codecs.json import Json, dumps
 from cacheproof.wire.formats.messages import Conversation, Tool
 
 
@@ -15,6 +15,16 @@ def _taking(name: str) -> Json:
 
 SEARCH = Tool("tool_search", "Find further tools by a word of their name.", _taking("query"))
 DELEGATE = Tool("task", "Have a sub-agent look into something, and report.", _taking("task"))
+RUN = Tool(
+    "tool_run",
+    "Run a tool that tool_search has found.",
+    {
+        "type": "object",
+        "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
+        "required": ["name", "arguments"],
+    },
+)
+"""Strict mode's way to call a found tool without adding it to the list."""
 
 
 class Function(Struct, frozen=True):
@@ -31,20 +41,31 @@ class Function(Struct, frozen=True):
 class Toolbox:
     def __init__(self, functions: Iterable[Function], delegates: bool) -> None:
         self.functions = {function.tool.name: function for function in functions}
-        listed = [each.tool for each in self.functions.values() if not each.deferred]
         self._deferred = [each.tool for each in self.functions.values() if each.deferred]
+        standing = [each.tool for each in self.functions.values() if not each.deferred]
+        if delegates:
+            standing.append(DELEGATE)
         # Servers list their tools in any order, and not in the same one after a restart.
-        self._standing = sorted(listed + [DELEGATE] * delegates, key=lambda tool: tool.name)
+        self._standing = tuple(sorted(standing, key=lambda tool: tool.name))
 
-    def listed(self, found: Sequence[str]) -> tuple[Tool, ...]:
+    def listed(self, found: Sequence[str], strict: bool) -> tuple[Tool, ...]:
         """The standing tools, the search, and what it has found in the order of finding."""
+        if not self._deferred:
+            return self._standing
+        searching = (RUN, SEARCH) if strict else (SEARCH,)
         later = [self.functions[name].tool for name in found if name in self.functions]
-        return (*self._standing, *([SEARCH, *later] if self._deferred else []))
+        return (*self._standing, *searching, *later)
 
     def search(self, query: str) -> tuple[Tool, ...]:
         words = query.lower().split()
         hits = (tool for tool in self._deferred if any(w in tool.name.lower() for w in words))
         return tuple(sorted(hits, key=lambda tool: tool.name))
+
+
+def definitions(tools: Sequence[Tool]) -> str:
+    """What a model must know to call these through `RUN`."""
+    lines = (f"{tool.name}: {tool.description} Arguments: {dumps(tool.schema)}" for tool in tools)
+    return "\n".join(lines)
 
 
 def up_to_search(tools: tuple[Tool, ...]) -> tuple[Tool, ...]:

@@ -27,7 +27,16 @@ class Transcript(_Versioned):
     latest: Situation = Situation()
     planning: bool = False
     memories_seen: tuple[str, ...] = ()
+    frozen_memories: tuple[str, ...] | None = None
+    """In strict mode, those that the system prompt had when that mode began."""
     found_tools: tuple[str, ...] = ()
+
+    @property
+    def system_memories(self) -> tuple[str, ...]:
+        """The memories in the system prompt, in the order in which they first appeared."""
+        if self.frozen_memories is not None:
+            return self.frozen_memories
+        return tuple(each for each in self.memories_seen if each in self.latest.memories)
 
     def dump(self) -> bytes:
         return msgspec.json.encode(self)

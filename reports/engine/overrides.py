@@ -1,4 +1,4 @@
-"""What `cacheproof cache` says of the scoped policy."""
+"""What `cacheproof cache` says of the overrides."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +16,7 @@ _DECIDED_BY: dict[DecidedBy, str] = {
     "session": "the session's entry",
     "provider": "the provider's mode",
     "model": "the model's entry",
-    "setting": "no rule, so the promptCache setting applies, which is legacy when unset",
+    "setting": "no override",
 }
 
 
@@ -36,7 +36,7 @@ def render(status: Status, screen: Screen) -> str:
     own_mode = decision.rule == "policy" and status.layer.mode and status.base.mode != "off"
     asked = msgspec.structs.asdict(status.target)
     rows = [
-        ("mode", decision.mode + f", with {decision.scope} scope" * decision.managed),
+        ("mode", _mode(decision)),
         ("set by", "this project's own mode" if own_mode else _DECIDED_BY[decision.rule]),
         *((name, value) for name, value in asked.items() if value),
         *(("global", line) for line in _entries(msgspec.to_builtins(status.base))),
@@ -45,6 +45,12 @@ def render(status: Status, screen: Screen) -> str:
     ]
     # Not wrapped, so that a path can be copied.
     return "".join(f"{screen.paint(f'{k:<10}', 'faint')}{screen.safe(v)}\n" for k, v in rows)
+
+
+def _mode(decision: Decision) -> str:
+    if decision.rule == "setting":
+        return f"{decision.mode}, unless the promptCache setting says otherwise"
+    return f"{decision.mode}, with {decision.scope} scope" if decision.managed else decision.mode
 
 
 def _entries(table: dict[str, Any], path: str = "") -> Iterator[str]:

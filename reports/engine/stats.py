@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cacheproof.engine.telemetry.stats.rows import Row, Stats
 from cacheproof.reports.layout.console import PLAIN, Screen, align, columns
 from cacheproof.reports.layout.escape import defused
-from cacheproof.reports.result.summary import cached_share, count, dollars
+from cacheproof.reports.layout.figures import cached_share, count, dollars
 from cacheproof.wire.usage import Usage
 
 MOST_SESSIONS = 20

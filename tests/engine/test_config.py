@@ -23,6 +23,12 @@ def test_the_defaults(tmp_path):
     }
 
 
+def test_a_lifetime_that_openai_would_refuse_is_named_and_not_used():
+    config, [problem] = parse_config({"policies": {"gpt56": {"ttl": "1h"}}})
+    assert config.options("gpt56").ttl == "30m"
+    assert problem.startswith("policies.gpt56.ttl: ")
+
+
 def test_a_bad_value_is_named_and_spares_its_neighbours():
     gpt = {"mode": "auto", "ttl": "12h", "cacheRootkey": True}
     given = {"enabled": "no", "policies": {"gpt56": gpt, "kimi": {"ttl": "1h"}, "grok": 1}}

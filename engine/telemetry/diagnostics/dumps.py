@@ -14,8 +14,15 @@ from cacheproof.wire.exchange import Response
 
 _TAGS = {"start": "-start", "prewarm_cachekeep": "-prewarm-cachekeep"}
 _LONGEST_LABEL = 80
-_OURS = re.compile(r"\d{4}-\d\d-\d\dT[\d-]+Z-\d{5,}-.*-direct\.(?:body|meta|response)\.json")
+_RELAY = {"transport": "http", "protocol": 1, "mode": "full_sync"}
+"""What the format calls a relay that is sent each request whole, as our proxy is."""
+_DIRECT, _RELAYED = "direct", "http-p1-full_sync"
+_OURS = re.compile(
+    rf"\d{{4}}-\d\d-\d\dT[\d-]+Z-\d{{5,}}-.*-(?:{_DIRECT}|{_RELAYED})"
+    r"\.(?:body|meta|request|relay|response)\.json"
+)
 _numbers = count(1)
+_json = msgspec.json.encode
 
 
 class Dumps:
@@ -30,21 +37,26 @@ class Dumps:
         tag = _TAGS.get(context.source, "")
         session = re.sub(r"[^\w.-]", "-", context.sid or "no-session", flags=re.ASCII)
         label = session[: _LONGEST_LABEL - len(tag)] + tag
-        stem = f"{when:%Y-%m-%dT%H-%M-%S}-{now_ms % 1000:03}Z-{next(_numbers):05}-{label}-direct"
+        way = _RELAYED if context.relayed else _DIRECT
+        stem = f"{when:%Y-%m-%dT%H-%M-%S}-{now_ms % 1000:03}Z-{next(_numbers):05}-{label}-{way}"
         headers = {name.lower(): value for name, value in request.headers.items()}
-        meta = {
+        public = {
             "url": credentials.public_url(request.url),
             "headers": credentials.public_headers(headers),
-            "source": context.source,
         }
-        for ending, data in (("body", request.body), ("meta", msgspec.json.encode(meta))):
+        files = {"body": request.body, "meta": _json(public | {"source": context.source})}
+        if context.relayed:
+            files["relay"] = _json({"method": request.method} | public | _RELAY)
+        else:
+            files["request"] = _json({"method": request.method} | public)
+        for ending, data in files.items():
             self._write(f"{stem}.{ending}.json", credentials.masked(data, request.url, headers))
         return stem
 
     def response(self, stem: str, status: int, response: Response) -> None:
         # An error's message is left out, since it may quote the prompt.
         facts = {name: getattr(response, name) for name in ("id", "model", "usage", "diagnostics")}
-        self._write(f"{stem}.response.json", msgspec.json.encode({"status": status} | facts))
+        self._write(f"{stem}.response.json", _json({"status": status} | facts))
 
     def _write(self, name: str, data: bytes) -> None:
         if len(data) > self._max_bytes:

@@ -4,8 +4,8 @@ from collections import Counter
 
 from msgspec import Struct, field
 
-from cacheproof.engine.policy.resolver import resolve
-from cacheproof.wire.cost import Prices
+from cacheproof.wire.cost import Prices, cost
+from cacheproof.wire.usage import Usage
 
 Key = tuple[str | None, str | None, str | None]
 """Session, provider and model."""
@@ -62,11 +62,8 @@ class Stats(Struct, kw_only=True):
 def usd_saved(row: Row, prices: Prices) -> float | None:
     if not (row.model and (price := prices(row.provider or "", row.model))):
         return None
-    # A long write is OpenAI's twelve hours, and everyone else's one hour.
-    long_price = price.input * (2.5 if resolve(row.provider, row.model).policy == "gpt56" else 2)
-    short = row.write - row.write_long
-    paid = row.read * price.read + short * price.write + row.write_long * long_price
-    return (row.read + row.write) * price.input - paid
+    paid = cost(Usage(row.prompt, row.read, row.write, row.write_long), price)
+    return cost(Usage(row.prompt), price) - paid
 
 
 def added(key: Key, rows: list[Row]) -> Row:

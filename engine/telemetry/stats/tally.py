@@ -10,7 +10,7 @@ from cacheproof.engine.telemetry.diagnostics import records
 from cacheproof.engine.telemetry.diagnostics.chain import forgotten_early
 from cacheproof.engine.telemetry.stats.lines import Telemetry, record_in
 from cacheproof.engine.telemetry.stats.rows import Key, Review, Row, Stats, added, usd_saved
-from cacheproof.wire.cost import Prices, price_of
+from cacheproof.wire.cost import Prices
 from cacheproof.wire.errors import InputError
 
 _DESERVES_REVIEW = ("version-range", "creator-baseline", "unknown")
@@ -45,7 +45,7 @@ class Tally:
             if remark:
                 self.warnings.append(f"{name}:{number}: {remark}")
 
-    def stats(self, prices: Prices = price_of) -> Stats:
+    def stats(self, prices: Prices) -> Stats:
         for reply in self._replies.values():
             before = self._replies.get(reply.previous_message_id or "")
             self._diagnosed[_key_of(reply)].short_gaps += forgotten_early(reply, before)

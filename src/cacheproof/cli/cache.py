@@ -1,4 +1,4 @@
-"""`cacheproof cache`: show and edit the reference engine's scoped policy."""
+"""`cacheproof cache`: show and edit the overrides of the reference engine's cache mode."""
 
 import json
 import sys
@@ -39,7 +39,7 @@ def _not_blank(ctx: click.Context, option: click.Parameter, value: str | None) -
     "folder",
     callback=_not_blank,
     metavar="DIR",
-    help="Where the policy is stored.  [default: cacheproof's data folder]",
+    help="Where the overrides are stored.  [default: cacheproof's data folder]",
 )
 @click.option("--global", "everywhere", is_flag=True, help="All projects, not the current one.")
 @click.option("--project-path", callback=_not_blank, metavar="DIR", help="Needs --global.")
@@ -88,11 +88,11 @@ def command(
 
     target = replace(target, project=project or layer)
     base, own = store.layers(target.project)
-    policy = overlaid(base, own)
+    in_force = overlaid(base, own)
     status = overrides.Status(
-        decision=decide(policy, target),
+        decision=decide(in_force, target),
         target=target,
-        policy=policy,
+        policy=in_force,
         base=base,
         layer=own,
         store=str(store.path),

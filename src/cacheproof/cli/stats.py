@@ -1,18 +1,21 @@
 """`cacheproof stats`: sum up telemetry and diagnostics logs."""
 
+import io
 import json
 import sys
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import cast
 
 import click
 import msgspec
 
 from cacheproof.cli.output import screen_of
-from cacheproof.conformance.traces.files import numbered_lines, read_chunks
+from cacheproof.conformance.traces.files import numbered_lines, read_lines
 from cacheproof.engine import load_config
 from cacheproof.engine.telemetry.stats.tally import Tally
+from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.reports.engine import stats
+from cacheproof.wire.cost import Price, price_of
 from cacheproof.wire.errors import InputError
 
 MOST_WARNINGS = 10
@@ -31,7 +34,7 @@ def command(files: tuple[str, ...], form: str, verbose: bool) -> None:
     tally = Tally()
     for name in dict.fromkeys(files):
         _read(name, tally)
-    summary = tally.stats()
+    summary = tally.stats(_price)
     errors = screen_of(sys.stderr)
     for warning in summary.warnings[:MOST_WARNINGS]:
         click.echo(f"warning: {errors.safe(warning)}", err=True)
@@ -45,11 +48,18 @@ def command(files: tuple[str, ...], form: str, verbose: bool) -> None:
         click.echo(stats.render(summary, screen_of(sys.stdout), verbose=verbose), nl=False)
 
 
+def _price(provider: str, model: str, *_: object) -> Price | None:
+    """The list price. Where it has no rate for a long write, the model's rules give one."""
+    price, rulebook = price_of(provider, model), Rulebook()
+    maker = rulebook.provider_for("", "openai-chat", model)
+    return price and price.with_long_write(rulebook.rules(maker, model).long_write_price)
+
+
 def _read(name: str, tally: Tally) -> None:
     remarks: list[str] = []
     try:
-        with cast(BinaryIO, click.open_file(name, "rb")) as file:
-            tally.read(name, numbered_lines(read_chunks(file, lambda size: None, remarks)))
+        with cast(io.RawIOBase, click.open_file(name, "rb")) as file:
+            tally.read(name, numbered_lines(read_lines(io.BufferedReader(file), remarks)))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     tally.warnings += [f"{name}: {remark}" for remark in remarks]

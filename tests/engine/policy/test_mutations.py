@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from cacheproof.engine import Context, apply
 from cacheproof.engine.policy.context import provider_at
 from cacheproof.engine.policy.keys import affinity_id, fit_key
-from cacheproof.engine.policy.summary_template import DIGEST, DigestGuard
 from tests.engine.helpers import (
     MOVED,
     OPTIONS,
@@ -255,11 +254,3 @@ def test_a_parent_header_serves_a_session_that_the_transport_names():
     config = config_of(policies={"gpt56": {"cacheRootKey": True}})
     sent = apply(request, Context(provider="openai", session="child"), config).request
     assert body_of(sent)["prompt_cache_key"] == "root"
-
-
-def test_the_digest_is_given_once_a_compaction():
-    guard = DigestGuard()
-    assert [guard.take(), guard.take()] == [DIGEST, ""]
-    guard.reopen()
-    assert guard.take() == DIGEST
-    assert DigestGuard(config_of(compactTemplate=False).compact_template).take() == ""

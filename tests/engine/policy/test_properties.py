@@ -30,7 +30,8 @@ contexts = st.builds(
 )
 GPT_OPTIONS = ("cacheRootKey", "compactionCacheIsolation", "promptCacheKey")
 gpt_options = st.dictionaries(st.sampled_from(GPT_OPTIONS), st.booleans())
-configs = gpt_options.map(lambda options: config_of(policies={"gpt56": options}))
+# The digest is the one change that every family gets, and it has tests of its own.
+configs = gpt_options.map(lambda given: config_of(compactTemplate=False, policies={"gpt56": given}))
 existing = st.dictionaries(
     st.sampled_from(["prompt_cache_key", "prompt_cache_options", "metadata"]),
     st.sampled_from([None, "mine", {}, {"prompt_cache_key": "mine", "prompt_cache_options": None}]),

@@ -10,7 +10,8 @@ NAMES = {
     "mimo26": "mimo-v2.6-pro xiaomi/mimo-v2.6-pro-ultraspeed:free mimo-v2.8 mimo-v5-omni",
     "deepseek": "deepseek-reasoner deepseek-v5.1 hub/DeepSeek-R2",
     "kimi": "kimi-k3 us.moonshot.kimi-k2.7-code kimi-k4 kimi-k2.9-turbo",
-    "claude": "claude-3-haiku eu.anthropic.claude-fable-5-v1:0 claude-opus-10 claude-saga-6",
+    "claude": "claude-3-haiku eu.anthropic.claude-fable-5-v1:0 claude-opus-10 claude-saga-6 "
+    "claude-mythos-preview",
     "gemini": "gemini-2.5-flash models/gemini-4-neon gemini-25-pro a/b/gemini-flash-lite-latest",
     "qwen": "qwen-turbo qwen3 qwen4.1-plus embedding-hub/qwen3-max",
     "grok": "grok-5 x-ai/grok-4.20-beta grok-code grok-build-0.2",

@@ -32,7 +32,7 @@ class Bench:
         self.host = Host(clock=Clock(stopped_at=1_800_000_000))
         self.requests, self.receipts = [], []
         self.veto = lambda body: None
-        self.policy = Overrides()
+        self.overrides = Overrides()
         self.config = Config(metrics_file=None, log_prefix_changes=False)
         self.functions = functions or project.functions(50)
         endpoint = replace(BY_NAME[f"{route} smart"].endpoint, **endpoint or {})
@@ -44,7 +44,7 @@ class Bench:
             settings,
             engine=Engine(self.config),
             clock=self.host.clock.now,
-            policy_for=lambda project: self.policy,
+            policy_for=lambda project: self.overrides,
             on_receipt=self.receipts.append,
         )
         self.session = Session(self.dispatcher, endpoint, transcript, self.functions)

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from cacheproof.conformance.reference.matrix import BY_NAME
 from cacheproof.conformance.reference.runner import ScenarioRunner
-from cacheproof.conformance.reference.savings import cost_of
+from cacheproof.conformance.reference.savings import spent
 from cacheproof.conformance.scenarios import Setup
 from cacheproof.conformance.scenarios.steps import Say, Wait
+from cacheproof.engine.config import Options
 from cacheproof.engine.session import CallFailed, Settings
 from cacheproof.engine.session.lifetimes import Waits, lifetime_s
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -66,7 +67,6 @@ def test_other_hosts_of_claude_get_no_ttl(endpoint):
     bench = Bench(endpoint=endpoint, prompt_cache_ttl="1h")
     bench.say()
     assert (bench.ttls, bench.receipts[0].cache_ttl) == (["5m"], None)
-    assert b"cachePoint" not in bench.requests[0].content
 
 
 def test_a_refused_hour_is_remembered_for_the_session_and_model_until_a_restart():
@@ -91,13 +91,32 @@ def test_a_failed_retry_reports_its_own_error_and_nothing_is_remembered():
     assert bench.ttls == ["1h", "5m", "1h"]
 
 
-@pytest.mark.parametrize(("message", "status"), [("Too little credit.", 400), ("No ttl.", 500)])
-def test_no_other_failure_is_retried(message, status):
+def test_a_refusal_of_the_hour_need_not_name_it():
     bench = Bench(prompt_cache_ttl="1h")
-    bench.veto = lambda body: refusal(message, status)
-    with pytest.raises(CallFailed, match=message):
+    bench.veto = lambda body: '"ttl"' in body and refusal("Extra inputs are not permitted")
+    bench.say(calling())
+    assert bench.ttls == ["1h", "5m", "5m"]
+
+
+@pytest.mark.parametrize(("ttl", "status"), [("5m", 400), ("1h", 500)])
+def test_no_other_failure_is_retried(ttl, status):
+    bench = Bench(prompt_cache_ttl=ttl)
+    bench.veto = lambda body: refusal("No ttl.", status)
+    with pytest.raises(CallFailed, match="No ttl"):
         bench.say()
     assert len(bench.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("route", "mode", "minutes"),
+    [("gpt", "smart", 719), ("gpt", "off", 29), ("gpt-chat", "smart", 29), ("chatgpt", "smart", 4)],
+)
+def test_the_idle_timer_follows_twelve_hours_where_they_were_sent(route, mode, minutes):
+    bench = Bench(route, idle_compact=True, prompt_cache=mode)
+    bench.config = replace(bench.config, policies={"gpt56": Options(ttl="12h")})
+    bench.restart()
+    bench.say(Step(input_tokens=150_000))
+    assert bench.session.idle_due() == bench.host.clock.now() + 60 * minutes
 
 
 def states(gaps_s):
@@ -173,7 +192,7 @@ def costs(model, steps, **chosen):
     runner = ScenarioRunner(subject, Setup(settings=Settings(**chosen)), Rulebook())
     for step in steps:
         runner.play(step)
-    return cost_of(runner.moves[-1]), runner.moves[-1].call.predicted.total
+    return spent(runner.moves[-1:]).cost, runner.moves[-1].call.predicted.total
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_a_change_reaches_the_model_once_and_again_after_a_compaction(change, to
     assert all(body["system"] == bench.bodies[0]["system"] for body in bench.bodies)
 
 
-@pytest.mark.parametrize("style", ["minimal", "focus", "full"])
+@pytest.mark.parametrize("style", ["minimal", "focus", "full", "custom"])
 def test_memories_come_last_in_first_seen_order(style):
     bench = Bench(prompt=style)
     for ranked in (("b", "a"), ("c", "a", "b"), ("a", "c")):
@@ -58,6 +58,13 @@ def test_memories_come_last_in_first_seen_order(style):
         bench.say(situation=replace(SITUATION, memories=ranked))
     endings = [body["system"][0]["text"].split("Memories:")[1].split() for body in bench.bodies]
     assert ["".join(words) for words in endings] == ["-b-a", "-b-a-c", "-a-c"]
+
+
+def test_a_custom_prompt_replaces_the_guidance_and_keeps_the_instructions():
+    bench = Bench(prompt="custom", custom_prompt="You review code.")
+    bench.say()
+    system = bench.bodies[0]["system"][0]["text"]
+    assert system.startswith(f"You review code.\n\n{SITUATION.instructions}")
 
 
 def test_plan_mode_refuses_a_write_and_keeps_the_tool_listed():
@@ -78,10 +85,13 @@ def test_a_sub_agent_only_reads_and_cannot_delegate():
 
 @pytest.mark.parametrize(
     ("call", "result"),
-    [(calling("nothing"), "no tool called"), (calling("read", file="x"), "The tool failed")],
+    [
+        (Step(calls=[ToolCall("tool_run", {"name": "nothing"})]), "no tool called"),
+        (calling("read", file="x"), "The tool failed"),
+    ],
 )
 def test_a_bad_call_gets_a_result(call, result):
-    bench = Bench()
+    bench = Bench(prompt_cache="strict")
     bench.say(call)
     assert result in last_words(bench)
 
@@ -160,6 +170,14 @@ def test_reasoning_that_is_bound_to_the_old_tool_list_is_dropped_after_a_find():
     search = calling("tool_search", query="deploy")
     bench.say(replace(calling(), reasoning="One."), replace(search, reasoning="Two."), calling())
     assert [receipt.thinking_dropped for receipt in bench.receipts] == [False, False, True, False]
+
+
+def test_a_bare_signature_is_dropped_when_a_memory_changes_its_prefix_across_a_restart():
+    bench = Bench(endpoint={"model": "claude-sonnet-5-6"})
+    bench.say(calling())
+    bench.restart()
+    bench.say(situation=replace(SITUATION, memories=("CI is slow.",)))
+    assert [b"signature" in request.content for request in bench.requests] == [0, 1, 0]
 
 
 def test_a_session_can_move_to_another_format():

@@ -9,7 +9,8 @@ from cacheproof.engine.config import Options
 from cacheproof.engine.session import Settings, Transcript
 from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.history import said
-from cacheproof.engine.session.overrides import Overrides, ProviderOverride
+from cacheproof.engine.session.overrides import Overrides, ProviderOverride, SessionsOverride
+from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.script import Step
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.formats.messages import Conversation
@@ -41,7 +42,11 @@ def test_breakpoints(mode, expected):
 
 
 def test_what_is_missing_is_not_marked():
-    request = marked(Conversation(model="m", system=" ", messages=(said("Hi."),)), "smart")
+    request = marked(
+        Conversation(model="m", system=" ", messages=(said("Hi."),)),
+        Bench().session.endpoint,
+        "smart",
+    )
     assert (request.system_marker, request.tools) == (None, ())
     assert request.messages[0].marker
 
@@ -116,13 +121,18 @@ def test_a_sub_agent_has_its_own_key(mode):
     assert (sub_agent, after) == (f"{before}/subagent", before)
 
 
-@pytest.mark.parametrize("route", ["gpt", "grok"])
-def test_only_a_summary_with_its_own_prompt_has_its_own_key(route):
+@pytest.mark.parametrize(
+    ("route", "isolation", "key"),
+    [("gpt", True, "ses_1:compact"), ("gpt", False, "ses_1"), ("grok", True, "ses_1")],
+)
+def test_the_policy_layer_alone_isolates_a_summary_with_its_own_prompt(route, isolation, key):
     bench = Bench(route, prompt_cache="smart")
+    options = Options(compaction_cache_isolation=isolation)
+    bench.config = replace(bench.config, policies={"gpt56": options})
     bench.say()
     bench.restart()
     bench.session.compact()
-    assert bench.keys[-1] == bench.requests[-1].headers["session_id"] == "ses_1:compact"
+    assert bench.keys[-1] == key
 
 
 def test_under_the_cache_root_a_sub_agent_has_its_parents_key():
@@ -157,7 +167,7 @@ def test_no_setting_reaches_a_side_call(mode):
 
 def managed_key(route="gpt", scope="session", transcript=None, situation=None, **endpoint):
     bench = Bench(route, endpoint)
-    bench.policy = Overrides(mode="smart", scope=scope)
+    bench.overrides = Overrides(mode="smart", scope=scope)
     bench.session.transcript = transcript or bench.session.transcript
     bench.say(situation=situation or project.SITUATION)
     return bench.keys[0]
@@ -204,24 +214,55 @@ def test_project_scope_shares_a_key_between_sessions_except_on_chatgpt():
         {"base_url": "https://api.openai.com/v1/other"},
     ],
 )
-def test_an_unverified_host_gets_no_managed_key(endpoint):
-    assert managed_key("gpt-5.5", **endpoint) is None
+def test_an_unverified_host_keeps_the_key_that_legacy_sends(endpoint):
+    assert managed_key("gpt-5.5", **endpoint) == (None if "format" in endpoint else "ses_1")
+
+
+def test_enabling_keeps_grok_on_its_replica_and_vertex_on_legacys_breakpoints():
+    grok, vertex = Bench("grok"), Bench("claude-vertex")
+    grok.host.misbehave(Faults(replicas=1000))
+    for bench in (grok, vertex):
+        bench.say()
+        bench.overrides = Overrides(mode="smart")
+        bench.say()
+    assert grok.keys == ["ses_1", "ses_1"]
+    assert grok.receipts[1].reply.usage.read > 0
+    assert marks(vertex.bodies[1]) == ["system", "message 2"]
+
+
+@pytest.mark.parametrize("route", ["gpt", "grok"])
+def test_disabling_another_session_leaves_this_ones_key_alone(route):
+    bench = Bench(route, prompt_cache="smart")
+    bench.say()
+    bench.overrides = Overrides(sessions=SessionsOverride(exclude=("someone_else",)))
+    bench.say()
+    assert bench.keys == ["ses_1", "ses_1"]
+    assert bench.receipts[1].reply.usage.read > 0
+
+
+@pytest.mark.parametrize("mode", ["legacy", "smart", "strict"])
+@pytest.mark.parametrize("route", ["claude-openrouter", "claude-bedrock", "kimi-messages"])
+def test_routes_that_take_breakpoints_in_another_form_are_cached(route, mode):
+    bench = Bench(route, prompt_cache=mode)
+    bench.say(calling())
+    first, second = (receipt.reply.usage for receipt in bench.receipts)
+    assert second.read > 0.9 * first.total
 
 
 def test_a_managed_key_outlasts_a_find_and_a_summary_call_but_is_not_a_sub_agents():
     bench = Bench("gpt")
-    bench.policy = Overrides(mode="smart")
+    bench.overrides = Overrides(mode="smart")
     bench.say(calling("tool_search", query="deploy"), calling("task", task="Look."), Step())
     bench.session.compact()
     first, after_find, sub_agent, last, summary = bench.keys
     assert first == after_find == last == summary != sub_agent
 
 
-def test_the_policy_gives_anthropic_four_breakpoints_and_is_read_at_every_call():
+def test_an_override_gives_anthropic_four_breakpoints_and_is_read_at_every_call():
     bench = Bench()
-    bench.policy = Overrides(mode="smart")
+    bench.overrides = Overrides(mode="smart")
     bench.say(calling())
-    bench.policy = Overrides(
+    bench.overrides = Overrides(
         providers={"anthropic": ProviderOverride(exclude_models=("claude-sonnet-5-5",))}
     )
     bench.say()

@@ -61,11 +61,11 @@ def test_selected_sessions(include, mode):
     assert decide(policy(table), CALL).mode == mode
 
 
-@pytest.mark.parametrize("setting", ["off", "legacy", "smart"])
+@pytest.mark.parametrize("setting", ["off", "legacy", "smart", "strict"])
 def test_where_the_policy_is_silent_the_setting_applies(setting):
     assert decide(Overrides(), CALL, setting) == Decision(setting)
     elsewhere = policy({"providers": {"q": {"mode": "smart"}}})
-    assert decide(elsewhere, CALL, setting) == Decision(setting, managed=setting == "smart")
+    assert decide(elsewhere, CALL, setting) == Decision(setting)
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_an_edit_reaches_a_running_session_at_its_next_call(tmp_path):
     bench, store = Bench("gpt"), PolicyStore(tmp_path)
     bench.say()
     store.switch("/srv/shop", Selector(session="ses_1"), "off")
-    bench.policy = store.effective("/srv/shop")
+    bench.overrides = store.effective("/srv/shop")
     bench.say()
     assert bench.keys == ["ses_1", None]
 
@@ -100,7 +100,9 @@ def mode(cache, *selectors):
 
 
 def test_status_writes_nothing(cache, tmp_path):
-    assert cache("status").startswith("mode      legacy\n")
+    assert cache("status").startswith(
+        "mode      legacy, unless the promptCache setting says otherwise\nset by    no override\n"
+    )
     assert [path.name for path in tmp_path.rglob("*")] == ["shop"]
 
 

@@ -202,14 +202,27 @@ def test_dumps_are_private_and_hold_no_reply_or_key(tmp_path):
     folder = tmp_path / "dumps"
     desk = Desk(tmp_path, dumpDir=str(folder))
     sent = desk.ask(message(), {"x-api-key": "sk-1"}, session="../a b", source="prewarm_cachekeep")
-    body, meta, response = sorted(folder.iterdir())
+    body, meta, request, response = sorted(folder.iterdir())
     name = r"2027-01-15T08-00-00-000Z-\d{5}-\.\.-a-b-prewarm-cachekeep-direct\.body\.json"
     assert re.fullmatch(name, body.name)
     assert [path.stat().st_mode & 0o077 for path in (folder, body, meta, response)] == [0] * 4
     assert body.read_bytes() == sent.body
     assert "sk-1" not in meta.read_text()
+    assert request.name.endswith("-direct.request.json")
+    assert json.loads(request.read_text())["method"] == "POST"
+    assert "sk-1" not in request.read_text()
     facts = {"status": 200, "id": "msg_1", "model": MODEL, "usage": USAGE, "diagnostics": None}
     assert json.loads(response.read_text()) == facts
+
+
+def test_a_request_through_the_proxy_is_dumped_as_relayed(tmp_path):
+    folder = tmp_path / "dumps"
+    desk = Desk(tmp_path, dumpDir=str(folder))
+    sent = desk.ask(message(), {"x-api-key": "sk-1"}, relayed=True)
+    endings = [path.name.partition("-http-p1-full_sync")[2] for path in sorted(folder.iterdir())]
+    assert endings == [".body.json", ".meta.json", ".relay.json", ".response.json"]
+    [relay] = (path.read_text() for path in folder.glob("*.relay.json"))
+    assert (json.loads(relay)["url"], "sk-1" in relay) == (sent.url, False)
 
 
 def test_the_oldest_dumps_give_way_and_other_files_stay(tmp_path):

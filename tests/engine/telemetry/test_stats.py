@@ -44,7 +44,7 @@ def stats(*files):
     tally = Tally()
     for copy, lines in enumerate(files):
         tally.read("log" + "~" * copy, enumerate(map(str.encode, lines), 1))
-    return tally.stats(lambda _, model: Price(4, 20, 1, 5) if model == MODEL else None)
+    return tally.stats(lambda _, model: Price(4, 20, 1, 5, 8) if model == MODEL else None)
 
 
 def run(*arguments, **options):

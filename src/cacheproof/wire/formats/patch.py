@@ -1,7 +1,8 @@
 """The few fields of a request that a cache policy reads or changes.
 
-The body is sliced in one pass and never written out again. An edit is spliced into the bytes that
-came in, so spacing, escapes, numbers and key order all stay as the client sent them.
+The body is sliced in one pass. An edit is spliced into the bytes that came in, so spacing, escapes,
+numbers and key order all stay as the client sent them. Only an edit to the structure, through
+`parsed` and `rewritten`, writes the body out again. That keeps its numbers and its key order.
 """
 
 import re
@@ -12,7 +13,7 @@ from typing import Any, Final, Literal
 import msgspec
 from msgspec import Raw, Struct
 
-from cacheproof.wire.codecs.json import T, decode
+from cacheproof.wire.codecs.json import Json, T, decode
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.routes import Route
 
@@ -67,6 +68,7 @@ class _Part(Struct, gc=False):
 
 
 _ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+_OBJECT = msgspec.json.Decoder(Json, float_hook=Raw)
 _BODY = msgspec.json.Decoder(_Body)
 _PARTS = msgspec.json.Decoder(list[_Part])
 _PART = msgspec.json.Decoder(_Part)
@@ -81,6 +83,12 @@ class Draft:
         self.route = route
         self.body = body
         self.model = fields.model or route.model or ""
+
+    def parsed(self) -> Json:
+        return _read(self.body, _OBJECT)
+
+    def rewritten(self, body: Json) -> "Draft":
+        return Draft(self.route, msgspec.json.encode(body))
 
     def has(self, field: Field) -> bool:
         return bool(getattr(self._fields, field))
