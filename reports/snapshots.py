@@ -5,6 +5,7 @@ from typing import Any
 from syrupy.extensions.amber import AmberSnapshotExtension
 from syrupy.types import SerializableData
 
+from cacheproof.conformance.threads import threaded
 from cacheproof.reports.wire_changes import wire_changes
 
 
@@ -12,4 +13,4 @@ class WireChanges(AmberSnapshotExtension):
     """`assert exchanges == snapshot(extension_class=WireChanges)`"""
 
     def serialize(self, data: SerializableData, **kwargs: Any) -> str:
-        return super().serialize(wire_changes(data), **kwargs)
+        return super().serialize(wire_changes(threaded(data)), **kwargs)

@@ -4,42 +4,30 @@ The lines give places and kinds, and no text, id, key, time or size. So they are
 run of the same agent, and move only when the way in which it builds requests does.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 
-from cacheproof.conformance.judge import Judge
-from cacheproof.fakes.cache.call import Call
-from cacheproof.fakes.cache.rulebook import Rulebook
-from cacheproof.fakes.cache.simulation import Simulation
+from cacheproof.conformance.threads import ThreadedCall
 from cacheproof.reports.layout.escape import visible
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block, Prompt
 
 
-def wire_changes(exchanges: Iterable[Exchange], rulebook: Rulebook | None = None) -> str:
+def wire_changes(calls: Sequence[ThreadedCall]) -> str:
     """A paragraph for each model call: `+` appended, `!` anything else that differs."""
-    simulation, judge = Simulation(rulebook or Rulebook()), Judge("", prices=lambda *_: None)
-    calls: dict[int, Call] = {}
-    for exchange in exchanges:
-        # Other traffic, such as a model list, comes and goes, and must not renumber the calls.
-        if call := simulation.replay(exchange, len(calls)):
-            calls[call.index] = call
-            judge.observe(call)
     if not calls:
         raise InputError("there is no model call to take a snapshot of")
     lines = []
-    for request in judge.trace().requests:
-        call = calls[request.index]
-        if request.parent is None:
-            lines.append(f"{call.index} starts {request.thread}, in {call.route.format}")
-            earlier = Prompt(model="")
+    for each in calls:
+        call, parent = each.call, each.parent
+        if parent:
+            lines.append(f"{call.index} continues {parent.index}")
         else:
-            lines.append(f"{call.index} continues {request.parent}")
-            earlier = calls[request.parent].prompt
+            lines.append(f"{call.index} starts {each.thread}, in {call.route.format}")
+        earlier = parent.prompt if parent else Prompt(model="")
         lines += [f"  {visible(line)}" for line in _changes(earlier, call.prompt)]
         if call.refusal:
             lines.append(f"  refused with {call.refusal.status}")

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference.runner import Moment, Variant
-from cacheproof.engine.session import history, prompt
+from cacheproof.engine.session import Settings, history, prompt
 from cacheproof.wire.formats.messages import (
     BreakpointOptions,
     Conversation,
@@ -26,7 +26,7 @@ from cacheproof.wire.usage import Usage
 Sends = Callable[[Conversation, Moment], Conversation]
 
 
-class Fault(Struct, frozen=True):
+class BrokenAgent(Struct, frozen=True):
     about: str
     code: str
     """The finding that must catch it."""
@@ -36,7 +36,7 @@ class Fault(Struct, frozen=True):
     variant: Variant
 
 
-FAULTS: dict[str, Fault] = {}
+FAULTS: dict[str, BrokenAgent] = {}
 
 
 def _fault(code: str, scenario: str, subject: str = "claude smart") -> Callable[[Sends], Sends]:
@@ -44,7 +44,7 @@ def _fault(code: str, scenario: str, subject: str = "claude smart") -> Callable[
 
     def register(sends: Sends) -> Sends:
         name, about = sends.__name__.replace("_", "-"), sends.__doc__ or ""
-        FAULTS[name] = Fault(about, code, scenario, subject, Variant(sends=sends))
+        FAULTS[name] = BrokenAgent(about, code, scenario, subject, Variant(sends=sends))
         return sends
 
     return register
@@ -69,7 +69,8 @@ def _with_markers(request: Conversation, marker: BreakpointOptions | None) -> Co
     return replace(
         request,
         tools=tuple(replace(tool, marker=tool.marker and marker) for tool in request.tools),
-        system_marker=marker,
+        marker=request.marker and marker,
+        system_marker=request.system_marker and marker,
         messages=tuple(replace(each, marker=each.marker and marker) for each in request.messages),
     )
 
@@ -96,20 +97,22 @@ def files_in_system(request: Conversation, moment: Moment) -> Conversation:
 @_fault("system-changed", "edited-instructions", "gpt smart")
 def instructions_reloaded(request: Conversation, moment: Moment) -> Conversation:
     """The instruction file is read into the system prompt at every turn."""
-    return replace(request, system=prompt.system_prompt("focus", moment.situation, ()))
+    return replace(request, system=prompt.system_prompt(Settings(), moment.situation, ()))
 
 
 @_fault("system-changed", "prompt-focus")
 def memories_by_rank(request: Conversation, moment: Moment) -> Conversation:
     """Memories stand in the order of their latest ranking."""
     situation = moment.situation
-    return replace(request, system=prompt.system_prompt("focus", situation, situation.memories))
+    return replace(request, system=prompt.system_prompt(Settings(), situation, situation.memories))
 
 
 @_fault("tools-reordered", "resume")
 def tools_unsorted(request: Conversation, moment: Moment) -> Conversation:
     """Tools come in another order after a restart."""
-    return replace(request, tools=request.tools[:: (-1) ** moment.restarts])
+    order = request.tools[::-1] if moment.restarts else request.tools
+    places = zip(order, request.tools, strict=True)
+    return replace(request, tools=tuple(replace(new, marker=old.marker) for new, old in places))
 
 
 @_fault("tools-added", "mode-switch", "gpt smart")
@@ -253,7 +256,7 @@ def _without_counters(reply: Reply) -> Reply:
     return replace(reply, usage=reply.usage and Usage(reply.usage.total, output=reply.usage.output))
 
 
-FAULTS["counters-ignored"] = Fault(
+FAULTS["counters-ignored"] = BrokenAgent(
     "The adapter does not read the cache counters of a reply.",
     "read-missing",
     "tool-loop",

@@ -1,13 +1,15 @@
-"""One cell of the matrix: a scenario, played by a subject, and its verdict."""
+"""One cell of the matrix: a scenario, played by a subject, and what was found in it."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference.expectations import check_expectations
-from cacheproof.conformance.reference.matrix import Subject
+from cacheproof.conformance.reference.matrix import Case, Subject
 from cacheproof.conformance.reference.runner import FAITHFUL, Move, ScenarioRunner, Variant
 from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Scenario
@@ -17,9 +19,14 @@ from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.wire.cost import Prices, price_of
 from cacheproof.wire.exchange import Exchange
 
+_WORTH_PROCESSES = 200
+"""Cases. Fewer are done before other processes would have started."""
+_BATCH = 20
+
 
 class Played(Struct):
     trace: TraceResult
+    """It has no verdict until it is concluded under `REFERENCE_GATE`."""
     moves: list[Move]
 
     @property
@@ -34,7 +41,7 @@ def play(
     variant: Variant = FAITHFUL,
     prices: Prices = price_of,
 ) -> Played:
-    runner, problem = ScenarioRunner(subject, scenario.setup, rulebook, variant, prices), None
+    runner, problem = ScenarioRunner(subject, scenario.setup, rulebook, variant), None
     try:
         for step in scenario.steps:
             runner.play(step)
@@ -43,30 +50,40 @@ def play(
         if not (runner.moves and runner.moves[-1].call.refusal):
             problem = f"A call failed, so the scenario was not finished.\n{failure}"
     trace = replace(
-        runner.judge.trace(),
+        runner.judged(prices),
         source=f"{subject.name}: {scenario.name}",
         scenario=scenario.name,
         subject=subject.name,
         problem=problem,
+        control=subject.is_control,
     )
-    unmarked = subject.mode == "off" and subject.endpoint.takes_markers
-    return Played(check_expectations(scenario, trace, runner.moves, unmarked), runner.moves)
+    return Played(check_expectations(scenario, subject, trace, runner.moves), runner.moves)
 
 
 def play_all(
-    pairs: Sequence[tuple[Scenario, Subject]],
+    cases: Sequence[Case],
     rulebook: Rulebook,
     variant: Variant = FAITHFUL,
     save: Path | None = None,
     prices: Prices = price_of,
 ) -> Iterator[TraceResult]:
     """With `save`, each case's requests are also written to a trace in that folder."""
-    for scenario, subject in pairs:
-        played = play(scenario, subject, rulebook, variant, prices)
-        if save:
-            save.mkdir(parents=True, exist_ok=True)
-            name = f"{scenario.name}.{subject.route}.{subject.mode}.jsonl"
-            with TraceWriter(save / name) as writer:
-                for exchange in played.exchanges:
-                    writer.write(exchange)
-        yield played.trace
+    play_one = partial(_play_and_save, rulebook, variant, save, prices)
+    if len(cases) < _WORTH_PROCESSES:
+        yield from map(play_one, cases)
+    else:
+        with ProcessPoolExecutor() as pool:
+            yield from pool.map(play_one, cases, chunksize=_BATCH)
+
+
+def _play_and_save(
+    rulebook: Rulebook, variant: Variant, save: Path | None, prices: Prices, case: Case
+) -> TraceResult:
+    scenario, subject = case
+    played = play(scenario, subject, rulebook, variant, prices)
+    if save:
+        save.mkdir(parents=True, exist_ok=True)
+        with TraceWriter(save / f"{scenario.name}.{subject.route}.{subject.mode}.jsonl") as writer:
+            for exchange in played.exchanges:
+                writer.write(exchange)
+    return played.trace

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from cacheproof.conformance.codes import CODES
-from cacheproof.conformance.gate import Accepted, Gate, conclude
+from cacheproof.conformance.gate import Gate
+from cacheproof.conformance.reference.matrix import Subject
 from cacheproof.conformance.reference.runner import Move
 from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.conformance.scenarios import Break, Scenario
@@ -20,58 +21,78 @@ from cacheproof.fakes.cache.tokens import REPLY_PRIMER, Sizes
 from cacheproof.wire.prompt.diff import first_difference
 from cacheproof.wire.prompt.model import Section
 
-STRICT = Gate(fail_on="warning")
-"""The reference engine's gate. A note that its scenario does not declare is made an error."""
+REFERENCE_GATE = Gate(fail_on="warning")
 
-_UNMARKED = Accepted("breakpoint-missing", "Mode off sends no breakpoint, so nothing is cached.")
+_CACHING_OFF = "Caching is off, and this host caches nothing without a breakpoint."
 
 
 def check_expectations(
-    scenario: Scenario, trace: TraceResult, moves: Sequence[Move], unmarked: bool
+    scenario: Scenario, subject: Subject, trace: TraceResult, moves: Sequence[Move]
 ) -> TraceResult:
-    """`trace` with its verdict. `unmarked`: the host needs breakpoints, and none are to be sent."""
-    awaited = scenario.breaks_of(trace.subject or "")
-    accept = dict.fromkeys(Accepted(each.code, each.reason) for each in awaited.values())
-    trace = conclude([trace], Gate(accept=(*accept, *[_UNMARKED] * unmarked))).traces[0]
+    """`trace` with its declared breaks marked, and a finding for each expectation that it fails."""
+    if subject.is_control and subject.endpoint.breakpoints:
+        return replace(trace, findings=_uncached_control(subject, trace, moves))
 
-    # The gate accepts a code wherever it occurs, but a declaration is for one request of a step.
-    findings, breaks_at = [], defaultdict[int, list[Break]](list)
-    for finding in trace.findings:
-        declared = []
-        for index in finding.requests:
-            if found := awaited.pop((finding.code, moves[index].step), None):
-                declared.append(found)
-                breaks_at[index].append(found)
-        standing = not finding.requests or (unmarked and finding.code == _UNMARKED.code)
-        findings.append(finding if standing else _narrowed(finding, declared))
-    seen = {finding.code for finding in findings}
-    for code, step in awaited:
-        if code in seen and not trace.problem:  # Of the others, the gate has spoken.
+    declared = scenario.breaks_of(subject.name)
+    # A declaration excuses one request of its step: the first that has the code.
+    excused: dict[tuple[str, int], int] = {}
+    for index, code in sorted((i, f.code) for f in trace.findings for i in f.requests):
+        if (code, moves[index].step) in declared:
+            excused.setdefault((code, moves[index].step), index)
+    breaks_at = defaultdict[int, dict[str, Break]](dict)
+    for (code, step), index in excused.items():
+        breaks_at[index][code] = declared[code, step]
+
+    findings = [part for each in trace.findings for part in _split(each, breaks_at, moves)]
+    blamed = {i for f in findings if not f.accepted and f.severity != "note" for i in f.requests}
+    for earlier, move in continuations(moves):
+        if move.call.index not in blamed:
+            findings += _check_read(earlier, move, list(breaks_at[move.call.index].values()))
+    if not trace.problem:  # A scenario that was cut short may have been about to show them.
+        for code, step in sorted(declared.keys() - excused.keys()):
             cause = f"{code} is declared for step {step}, but does not occur there."
             findings.append(_finding("accepted-break-missing", [], cause))
-
-    blamed = {i for f in findings if not f.accepted and f.severity != "note" for i in f.requests}
-    shortfalls = {
-        move.call.index: shortfall
-        for earlier, move in continuations(moves)
-        if move.call.index not in blamed
-        and (shortfall := _shortfall(earlier, move, breaks_at[move.call.index], unmarked))
-    }
-    if shortfalls:
-        findings.append(_finding("read-missing", list(shortfalls), next(iter(shortfalls.values()))))
-    return conclude([replace(trace, findings=findings)], STRICT).traces[0]
+    return replace(trace, findings=findings)
 
 
-def _narrowed(finding: Finding, declared: list[Break]) -> Finding:
-    if len(declared) == len(finding.requests):
-        # A note, such as the rebuild after a compaction, is expected but needs no excuse.
-        reasons = " ".join(dict.fromkeys(each.reason for each in declared))
-        return replace(finding, accepted=None if finding.severity == "note" else reasons)
-    if finding.severity != "note":
-        return replace(finding, accepted=None)
-    cause = f"{finding.cause} The scenario does not declare it."
-    fix = "Find out what brought it about, and declare it if it is meant."
-    return replace(finding, accepted=None, severity="error", cause=cause, fix=fix)
+def _uncached_control(subject: Subject, trace: TraceResult, moves: Sequence[Move]) -> list[Finding]:
+    """Everything is lost on purpose, so all that can be wrong is a read."""
+    findings = [replace(finding, accepted=_CACHING_OFF) for finding in trace.findings]
+    at_home = (move for move in moves if move.call.rules.provider == subject.endpoint.provider)
+    if reading := [move.call.index for move in at_home if reported_read(move)]:
+        cause = "Tokens were read from the cache, although no breakpoint is to be sent."
+        findings.append(_finding("accepted-break-missing", reading, cause))
+    return findings
+
+
+def _split(
+    finding: Finding, breaks_at: defaultdict[int, dict[str, Break]], moves: Sequence[Move]
+) -> Iterator[Finding]:
+    """One finding for each declaration, so that a reason stands with its own requests and cost.
+
+    The judge prices a finding as a whole. Each part has its share of the tokens that went unread.
+    """
+    groups = defaultdict[Break | None, list[int]](list)
+    for index in finding.requests:
+        groups[breaks_at[index].get(finding.code)].append(index)
+    for declared, requests in groups.items():
+        share = _unread(moves, requests) / _unread(moves, finding.requests)
+        part = replace(
+            finding,
+            requests=requests,
+            tokens_lost=round(finding.tokens_lost * share),
+            usd_lost=finding.usd_lost and finding.usd_lost * share,
+            tokens_saved=finding.tokens_saved and round(finding.tokens_saved * share),
+            saves_usd=finding.saves_usd and finding.saves_usd * share,
+        )
+        if declared:
+            part.accepted, part.forced, part.limit = declared.why, declared.forced, declared.limit
+        yield part
+
+
+def _unread(moves: Sequence[Move], requests: list[int]) -> int:
+    usages = (moves[index].call.predicted for index in requests)
+    return sum(max(usage.total - usage.read, 1) for usage in usages)
 
 
 def continuations(moves: Sequence[Move]) -> Iterator[tuple[Move, Move]]:
@@ -97,19 +118,21 @@ def readable(tokens: int, call: Call) -> int:
     return tokens - tokens % call.rules.step
 
 
-def _shortfall(earlier: Move, move: Move, breaks: list[Break], unmarked: bool) -> str | None:
+def _check_read(earlier: Move, move: Move, breaks: list[Break]) -> Iterator[Finding]:
     read, call = reported_read(move), move.call
-    if read != call.predicted.read:
-        return f"The host reported a read of {call.predicted.read:,}, and the agent saw {read:,}."
-    if unmarked:
-        return None
     least, what = min(
         ((_still_hits(each, earlier.call, call), each.still_hits) for each in breaks),
         default=(readable(earlier.call.predicted.total, call), "the previous request"),
     )
-    if read < least:
-        return f"{read:,} tokens were read, where at least {least:,} must hit ({what})."
-    return None
+    if read != call.predicted.read:
+        cause = f"The host reported a read of {call.predicted.read:,}, and the agent saw {read:,}."
+        yield _finding("read-missing", [call.index], cause)
+    elif read < least:
+        cause = f"{read:,} tokens were read, where at least {least:,} must hit ({what})."
+        yield _finding("read-missing", [call.index], cause)
+    elif read and what == "nothing":
+        cause = f"{read:,} tokens were read, where the scenario says that nothing still hits."
+        yield _finding("accepted-break-missing", [call.index], cause)
 
 
 def _still_hits(declared: Break, earlier: Call, call: Call) -> int:

@@ -1,5 +1,6 @@
 """The columns of the matrix: each family on its routes, in each mode that changes a request."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.conformance.scenarios import Scenario
+from cacheproof.conformance.scenarios import Scenario, load_scenarios
 from cacheproof.engine import resolve
 from cacheproof.engine.session import Endpoint
 from cacheproof.engine.session.settings import Mode
+from cacheproof.fakes.cache.rulebook import built_in
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.routes import Format
 
@@ -18,23 +20,9 @@ _MESSAGES: Format = "anthropic-messages"
 _RESPONSES: Format = "openai-responses"
 _CHAT: Format = "openai-chat"
 
-# Only the fake hosts' transport ever sees these. The last names its provider in the path.
-_BASE_URLS = {
-    "anthropic": "https://api.anthropic.com",
-    "azure": "https://example.openai.azure.com/openai/v1",
-    "chatgpt": "https://chatgpt.com/backend-api/codex",
-    "deepseek": "https://api.deepseek.com",
-    "gemini": "https://generativelanguage.googleapis.com",
-    "glm": "https://api.z.ai/api/paas/v4",
-    "grok": "https://api.x.ai/v1",
-    "kimi": "https://api.moonshot.ai/v1",
-    "mimo": "https://api.xiaomimimo.com/v1",
-    "openai": "https://api.openai.com/v1",
-    "openrouter": "https://openrouter.ai/api/v1",
-    "qwen": "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
-    "vertex": "https://aiplatform.googleapis.com/v1/projects/example/locations/global",
-    "openai-compatible": "https://gateway.example/openai-compatible/v1",
-}
+_REPLICAS = 10_000
+"""So many that a request with the wrong key, or with none, never finds its cache by luck."""
+_CONTROL_SCENARIO = "tool-loop"
 
 
 class Subject(Struct, frozen=True):
@@ -43,6 +31,7 @@ class Subject(Struct, frozen=True):
     endpoint: Endpoint
     other_model: str
     other_provider: str
+    replicas: int = 1
 
     @property
     def name(self) -> str:
@@ -52,10 +41,18 @@ class Subject(Struct, frozen=True):
     def family(self) -> str:
         return resolve(self.endpoint.provider, self.endpoint.model).policy
 
+    @property
+    def is_control(self) -> bool:
+        return self.mode == "off"
+
 
 def served_by(provider: str, endpoint: Endpoint) -> Endpoint:
+    """Only the fake hosts' transport ever sees these addresses."""
+    url = next(each.base_url for each in built_in() if each.name == provider)
+    url = re.sub(r"\{\w+\}", "example", url) or f"https://gateway.example/{provider}/v1"
+    if endpoint.format == _MESSAGES and provider not in ("anthropic", "vertex"):
+        url = url.removesuffix("/v1") + "/anthropic"
     on_vertex = provider == "vertex" and endpoint.format == _MESSAGES
-    url = _BASE_URLS[provider]
     return replace(endpoint, provider=provider, base_url=url, cloud="vertex" if on_vertex else None)
 
 
@@ -65,9 +62,13 @@ def _route(
     format: Format,
     models: str,
     providers: str,
+    routed: Sequence[Mode] = (),
     **more: Any,
 ) -> list[Subject]:
-    """The second of the `models` and of the `providers` is the one to switch to."""
+    """The second of the `models` and of the `providers` is the one to switch to.
+
+    In the `routed` modes a key chooses the replica, and so the host has many.
+    """
     (model, other_model), (provider, other_provider) = models.split(), providers.split()
     endpoint = Endpoint(
         provider=provider,
@@ -80,55 +81,68 @@ def _route(
         **more,
     )
     served = served_by(provider, endpoint)
-    return [Subject(name, mode, served, other_model, other_provider) for mode in modes]
+    return [
+        Subject(name, mode, served, other_model, other_provider, _REPLICAS if mode in routed else 1)
+        for mode in modes
+    ]
 
 
-# `legacy` and `smart` differ only in Messages and Responses. Elsewhere `off` differs from them
-# only where the policy layer adds something. The suite checks that no other mode is left out.
-_ALL: tuple[Mode, ...] = ("smart", "legacy", "off")
-_SWITCHED: tuple[Mode, ...] = ("smart", "off")
-_ONE: tuple[Mode, ...] = ("smart",)
+# A route leaves out `legacy` and `off` where they send what `smart` does. The suite checks that.
+_ALL: tuple[Mode, ...] = ("strict", "smart", "legacy", "off")
+_NO_LEGACY: tuple[Mode, ...] = ("strict", "smart", "off")
+_PASSIVE: tuple[Mode, ...] = ("strict", "smart")
+_ON: tuple[Mode, ...] = ("strict", "smart", "legacy")
+
 _CLAUDE = "claude-sonnet-5-5 claude-opus-5-5"
+_CLAUDE_AT_AWS = "us.anthropic.claude-sonnet-5-5 us.anthropic.claude-opus-5-5"
+_CLAUDE_ROUTED = "anthropic/claude-sonnet-5.5 anthropic/claude-opus-5.5"
 _GPT = "gpt-6-sol gpt-6-luna"
+_GLM_ROUTED = "z-ai/glm-5.3 z-ai/glm-5.3-flash"
+_KIMI = "kimi-k3 kimi-k2.6"
 
 SUBJECTS = [
     *_route("claude", _ALL, _MESSAGES, _CLAUDE, "anthropic vertex", stream=True),
     *_route("claude-vertex", _ALL, _MESSAGES, _CLAUDE, "vertex anthropic"),
-    *_route("gpt", _ALL, _RESPONSES, _GPT, "openai azure"),
-    *_route("gpt-chat", _SWITCHED, _CHAT, _GPT, "openai azure", stream=True),
-    *_route("chatgpt", _ALL, _RESPONSES, _GPT, "chatgpt openai", stream=True),
-    *_route("gpt-5.5", _ALL, _RESPONSES, "gpt-5.5 gpt-5.4", "openai azure", effort="none"),
-    *_route("gemini", _ONE, "gemini", "gemini-3.1-pro gemini-2.5-pro", "gemini vertex"),
-    *_route("deepseek", _ONE, _CHAT, "deepseek-v4-pro deepseek-flash", "deepseek openrouter"),
-    *_route("glm", _ONE, _CHAT, "glm-5.3 glm-5.3-flash", "glm openai-compatible"),
     *_route(
-        "glm-openrouter", _SWITCHED, _CHAT, "z-ai/glm-5.3 z-ai/glm-5.3-flash", "openrouter glm"
+        "claude-bedrock", _ALL, "bedrock-converse", _CLAUDE_AT_AWS, "bedrock openai-compatible"
     ),
-    *_route("mimo", _ONE, _CHAT, "mimo-v2.6-pro mimo-v2.6-flash", "mimo openai-compatible"),
-    *_route("kimi", _ONE, _CHAT, "kimi-k3 kimi-k2.6", "kimi openai-compatible"),
-    *_route("qwen", _ONE, _CHAT, "qwen3.8-max qwen3.7-plus", "qwen openai-compatible"),
-    *_route("grok", _ALL, _RESPONSES, "grok-4.7 grok-4.6", "grok openai-compatible"),
+    *_route(
+        "claude-openrouter", _ALL, _CHAT, _CLAUDE_ROUTED, "openrouter openai-compatible", ["strict"]
+    ),
+    *_route("gpt", _ALL, _RESPONSES, _GPT, "openai azure", _ON),
+    *_route("gpt-chat", _NO_LEGACY, _CHAT, _GPT, "openai azure", _ON, stream=True),
+    *_route("chatgpt", _ALL, _RESPONSES, _GPT, "chatgpt openai", _ON, stream=True),
+    *_route("gpt-5.5", _ALL, _RESPONSES, "gpt-5.5 gpt-5.4", "openai azure", _ON, effort="none"),
+    *_route("gemini", _PASSIVE, "gemini", "gemini-3.1-pro gemini-2.5-pro", "gemini vertex"),
+    *_route("deepseek", _PASSIVE, _CHAT, "deepseek-v4-pro deepseek-flash", "deepseek openrouter"),
+    *_route("glm", _PASSIVE, _CHAT, "glm-5.3 glm-5.3-flash", "glm openai-compatible"),
+    *_route("glm-openrouter", _NO_LEGACY, _CHAT, _GLM_ROUTED, "openrouter glm", _ON),
+    *_route("mimo", _PASSIVE, _CHAT, "mimo-v2.6-pro mimo-v2.6-flash", "mimo openai-compatible"),
+    *_route("kimi", _PASSIVE, _CHAT, _KIMI, "kimi openai-compatible", ["strict"]),
+    *_route("kimi-messages", _NO_LEGACY, _MESSAGES, _KIMI, "kimi openai-compatible"),
+    *_route("qwen", _PASSIVE, _CHAT, "qwen3.8-max qwen3.7-plus", "qwen openai-compatible"),
+    *_route("grok", _ALL, _RESPONSES, "grok-4.7 grok-4.6", "grok openai-compatible", _ON),
 ]
 BY_NAME = {subject.name: subject for subject in SUBJECTS}
 
+Case = tuple[Scenario, Subject]
+
 
 def select(families: Sequence[str] = (), modes: Sequence[str] = ()) -> list[Subject]:
-    """A family is named as the policy layer or as a route names it."""
-    names = dict.fromkeys(name for each in SUBJECTS for name in (each.route, each.family))
-    for family in families:
-        if family not in names:
-            raise InputError(f"no family is called {family!r}: choose from {', '.join(names)}")
-    return [
-        subject
-        for subject in SUBJECTS
-        if (not families or subject.route in families or subject.family in families)
-        and (not modes or subject.mode in modes)
-    ]
+    """Each of `families` is a route, a glob over routes, or else a policy such as `gpt56`."""
+    routes = {subject.route: subject.family for subject in SUBJECTS}
+    chosen = set() if families else set(routes)
+    for name in families:
+        fitting = [route for route in routes if fnmatchcase(route, name)]
+        fitting = fitting or [route for route, family in routes.items() if family == name]
+        if not fitting:
+            names = ", ".join(dict.fromkeys([*routes, *routes.values()]))
+            raise InputError(f"no family is called {name!r}: choose from {names}")
+        chosen.update(fitting)
+    return [s for s in SUBJECTS if s.route in chosen and (not modes or s.mode in modes)]
 
 
-def cases(
-    scenarios: Sequence[Scenario], subjects: Sequence[Subject]
-) -> list[tuple[Scenario, Subject]]:
+def cases(scenarios: Sequence[Scenario], subjects: Sequence[Subject]) -> list[Case]:
     """Every pair that applies. A glob that fits nobody would drop cases unseen, and is refused."""
     for scenario in scenarios:
         for glob in (g for part in (scenario, *scenario.breaks) for g in (*part.only, *part.skip)):
@@ -139,3 +153,12 @@ def cases(
     # The matrix takes its order from this: first what must never break, and what all subjects play.
     ordered = sorted(scenarios, key=lambda each: (bool(each.breaks), each.only != ("*",)))
     return [(s, subject) for s in ordered for subject in subjects if s.applies_to(subject.name)]
+
+
+def default_cases(subjects: Sequence[Subject]) -> list[Case]:
+    """All the built-in scenarios. One is enough for a control, which is outside the count."""
+    return [
+        (scenario, subject)
+        for scenario, subject in cases(load_scenarios(), subjects)
+        if not subject.is_control or scenario.name == _CONTROL_SCENARIO
+    ]

@@ -10,7 +10,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.engine import Config, Context, Request, apply
+from cacheproof.engine import Context, Request, apply
+from cacheproof.engine.policy.summary_template import DIGEST
+from cacheproof.engine.session.history import said
 from cacheproof.wire.formats.messages import BreakpointOptions, Conversation, Message, Text, Tool
 from cacheproof.wire.formats.requests import Cloud, request_path, write_request
 from cacheproof.wire.routes import Format
@@ -158,6 +160,17 @@ SAMPLES = {
 }
 """By policy. The suite fails for a family of the registry that has none."""
 
+REPAIRS = (
+    PolicySample("Anthropic", "anthropic", MESSAGES, _CLAUDE),
+    PolicySample("OpenRouter", "openrouter", CHAT, f"anthropic/{_CLAUDE}"),
+    PolicySample("Bedrock, Converse", "bedrock", "bedrock-converse", f"us.anthropic.{_CLAUDE}"),
+    PolicySample("Moonshot, Messages", "kimi", MESSAGES, "kimi-k3"),
+    PolicySample("OpenAI", "openai", RESPONSES, "gpt-5.5"),
+    PolicySample("xAI, Chat Completions", "grok", CHAT, _GROK),
+    PolicySample("Gemini API", "gemini", "gemini", _GEMINI),
+)
+"""One route for each way in which a request is repaired."""
+
 
 def request_of(sample: PolicySample, context: Context) -> Request:
     marker = BreakpointOptions() if sample.format in (MESSAGES, "bedrock-converse") else None
@@ -166,20 +179,35 @@ def request_of(sample: PolicySample, context: Context) -> Request:
         system=SYSTEM,
         system_marker=marker,
         tools=(Tool("read", "Read a file.", {"type": "object"}),),
-        messages=(Message("user", (Text("Sum up." if context.compaction else "Fix it."),)),),
+        messages=(said(f"Sum up.\n{DIGEST}" if context.compaction else "Fix it."),),
         cache_key=sample.key,
     )
     if context.compaction and not context.repeats_prefix:
         conversation = replace(conversation, system="You write summaries.", tools=())
+    return _written(sample, conversation)
+
+
+def _written(sample: PolicySample, conversation: Conversation) -> Request:
     path = request_path(sample.format, conversation, sample.cloud)
     body = json.dumps(write_request(sample.format, conversation, sample.cloud)).encode()
     return Request(f"https://host.example{path}", sample.headers, body)
 
 
-def diff(sample: PolicySample, context: Context, config: Config | None = None) -> str:
+def repair_diff(sample: PolicySample) -> str:
+    """The second request of a client that has no breakpoint or key, and its tools out of order."""
+    conversation = Conversation(
+        model=sample.model,
+        system="You are a coding agent.",
+        tools=tuple(Tool(name, "A tool.", {"type": "object"}) for name in ("write", "read")),
+        messages=(said("Fix it."), Message("assistant", (Text("Done."),)), said("Test it.")),
+    )
+    context = Context(session=SESSION, provider=sample.provider, repair=True)
+    return _diff(_written(sample, conversation), context)
+
+
+def _diff(before: Request, context: Context) -> str:
     """`UNCHANGED` only if the URL, the headers and every byte of the body are as they were."""
-    before = request_of(sample, context)
-    after = apply(before, replace(context, provider=sample.provider), config).request
+    after = apply(before, context).request
     if after == before:
         return UNCHANGED
     lines = [line for line in Differ().compare(_lines(before), _lines(after)) if line[0] != "?"]
@@ -193,7 +221,8 @@ def diffs(sample: PolicySample) -> dict[str, str]:
     """By kind of turn. Turns that come out alike share an entry."""
     alike: dict[str, list[str]] = {}
     for turn, context in TURNS.items():
-        alike.setdefault(diff(sample, context), []).append(turn)
+        change = _diff(request_of(sample, context), replace(context, provider=sample.provider))
+        alike.setdefault(change, []).append(turn)
     return {"; ".join(turns): change for change, turns in alike.items()}
 
 

@@ -16,7 +16,7 @@ _SUMMARY = "The import test fails because two modules import each other, and one
 
 
 class Actor(Script):
-    """It knows a call for a summary, which may come at any time and takes no scripted reply."""
+    """A script that also answers a call for a summary, whenever one comes, without using a step."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,9 +34,12 @@ class Actor(Script):
             replies = [replace(r, reasoning=f"Idea {next(self._serial)}. " * 40) for r in replies]
         self.add(*replies)
 
-    def expect_search(self, in_history: bool) -> None:
+    def expect_search(self, in_history: bool, strict: bool) -> None:
         search = ToolCall(tools.SEARCH.name, {"query": project.DEFERRED}, search=in_history)
-        self.add(Step(calls=[search]), Step(calls=[self._call(project.DEFERRED)]), Step())
+        call = self._call(project.DEFERRED)
+        if strict:
+            call = ToolCall(tools.RUN.name, {"name": call.name, "arguments": call.arguments})
+        self.add(Step(calls=[search]), Step(calls=[call]), Step())
 
     def expect_delegation(self, step: Delegate) -> None:
         self.add(Step(calls=[ToolCall(tools.DELEGATE.name, {"task": step.task})]))

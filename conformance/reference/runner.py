@@ -12,8 +12,9 @@ from cacheproof.conformance.judge import Judge
 from cacheproof.conformance.reference import project
 from cacheproof.conformance.reference.matrix import Subject, served_by
 from cacheproof.conformance.reference.replies import Actor
+from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Setup, steps
-from cacheproof.engine import Config, Context, Engine
+from cacheproof.engine import Config, Context, Engine, Transport
 from cacheproof.engine.session import (
     Dispatcher,
     Endpoint,
@@ -35,6 +36,7 @@ from cacheproof.wire.formats.messages import Conversation, Message, Reply, Text
 
 _START = 1_800_000_000
 _CALL_S = 2
+_SESSION = "ses_reference"
 
 
 class Move(Struct):
@@ -61,9 +63,11 @@ class Moment(Struct, frozen=True):
 class Variant(Struct, frozen=True, kw_only=True):
     """Where an agent departs from the reference engine."""
 
-    sends: Callable[[Conversation, Moment], Conversation] = lambda request, moment: request
-    reads: Callable[[Reply], Reply] = lambda reply: reply
+    sends: Callable[[Conversation, Moment], Conversation] | None = None
+    reads: Callable[[Reply], Reply] | None = None
     config: Config = Config(metrics_file=None, log_prefix_changes=False)
+    repaired: bool = False
+    """Its requests pass through a repairing transport, which outlasts a restart as a proxy does."""
 
 
 FAITHFUL = Variant()
@@ -76,9 +80,11 @@ class _VariedDispatcher(Dispatcher):
         super().__init__(*args, **options)
         self._variant, self._moment = variant, moment
 
-    def send(self, endpoint: Endpoint, conversation: Conversation, context: Context) -> Reply:
-        request = self._variant.sends(conversation, self._moment(context))
-        return self._variant.reads(super().send(endpoint, request, context))
+    def send(self, endpoint: Endpoint, conversation: Conversation, context: Context) -> Receipt:
+        sends, reads = self._variant.sends, self._variant.reads
+        request = sends(conversation, self._moment(context)) if sends else conversation
+        receipt = super().send(endpoint, request, context)
+        return replace(receipt, reply=reads(receipt.reply)) if reads else receipt
 
 
 class ScenarioRunner:
@@ -88,21 +94,28 @@ class ScenarioRunner:
         setup: Setup,
         rulebook: Rulebook,
         variant: Variant = FAITHFUL,
-        prices: Prices = price_of,
     ) -> None:
         self.moves: list[Move] = []
-        self.judge = Judge(subject.name, prices=prices)
         self._subject, self._setup, self._variant = subject, setup, variant
         self._clock, self._actor = Clock(stopped_at=_START), Actor()
-        faults = Faults(refuse_ttl=setup.host_refuses_ttl)
-        host = Host(rulebook, self._clock, self._actor, faults, observer=self._observe)
-        self._client = httpx.Client(transport=transport(host), trust_env=False)
+        self._faults = Faults(replicas=subject.replicas, refuse_ttl=setup.host_refuses_ttl)
+        self._host = Host(rulebook, self._clock, self._actor, self._faults, observer=self._observe)
+        way = transport(self._host)
+        if variant.repaired:
+            way = Transport(way, engine=Engine(variant.config), session=_SESSION, repair=True)
+        self._client = httpx.Client(transport=way, trust_env=False)
         self._situation = project.SITUATION
         self._settings = replace(setup.settings, prompt_cache=subject.mode)
         self._step = self._restarts = 0
         self._planning = False
         endpoint = replace(subject.endpoint, effort=setup.effort or subject.endpoint.effort)
-        self.session = self._start(endpoint, Transcript("ses_reference", project.PATH))
+        self.session = self._start(endpoint, Transcript(_SESSION, project.PATH))
+
+    def judged(self, prices: Prices = price_of) -> TraceResult:
+        judge = Judge(self._subject.name, prices=prices)
+        for move in self.moves:
+            judge.observe(move.call)
+        return judge.trace()
 
     def play(self, step: steps.Step) -> None:
         self._step += 1
@@ -112,7 +125,9 @@ class ScenarioRunner:
                 self._actor.expect_turn(step)
                 self._say(step.text)
             case steps.FindTool():
-                self._actor.expect_search(in_history=endpoint.is_chatgpt)
+                self._actor.expect_search(
+                    endpoint.is_chatgpt, self._settings.prompt_cache == "strict"
+                )
                 self._say(step.text)
             case steps.Delegate():
                 self._actor.expect_delegation(step)
@@ -149,6 +164,8 @@ class ScenarioRunner:
             case steps.Switch() if step.to == "model":
                 session.switch(replace(endpoint, model=self._subject.other_model))
             case steps.Switch():
+                # The other provider may have no key to choose a replica by.
+                self._host.misbehave(replace(self._faults, replicas=1))
                 session.switch(served_by(self._subject.other_provider, endpoint))
             case _:
                 assert_never(step)
@@ -166,8 +183,9 @@ class ScenarioRunner:
             on_receipt=self._receive,
         )
         functions = project.functions(self._setup.result_tokens)
-        # As with real tool servers, the order is not the same twice.
-        return Session(dispatcher, endpoint, transcript, functions[:: (-1) ** self._restarts])
+        if self._restarts % 2:
+            functions.reverse()  # As with real tool servers, the order is not the same twice.
+        return Session(dispatcher, endpoint, transcript, functions)
 
     def _say(self, text: str) -> None:
         self.session.say(text, self._situation, plan=self._planning)
@@ -206,7 +224,6 @@ class ScenarioRunner:
 
     def _observe(self, exchange: Exchange, call: Call | None) -> None:
         if call:
-            self.judge.observe(call)
             self.moves.append(Move(self._step, exchange, call))
         self._clock.advance(_CALL_S)
 

@@ -8,12 +8,13 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from cacheproof.conformance.gate import Accepted
+from cacheproof.conformance.codes import CODES
+from cacheproof.conformance.scenarios.limits import LIMITS
 from cacheproof.conformance.scenarios.steps import OutsideStep, Step, Words
 from cacheproof.engine.session import Settings
 from cacheproof.engine.session.overrides import Overrides
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.toml import reading_toml
+from cacheproof.wire.toml import check_names, reading_toml
 
 FOLDER = Path(__file__).parent
 
@@ -30,17 +31,34 @@ class _ForSome(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Break(_ForSome, frozen=True, kw_only=True):
-    """A loss that the reference engine accepts, and the limit on it."""
+    """A loss that the reference engine is expected to have, and how far it may go."""
 
     code: str
-    reason: Words
+    reason: Words | None = None
+    forced: bool = False
+    """The scenario brings it about, so no client could avoid it."""
+    limit: str | None = None
+    """One of `LIMITS`, which gives the reason. Strict mode is never excused by one."""
     steps: Annotated[tuple[int, ...], Meta(min_length=1)]
     """Counted from 1. In each of them, exactly one request has this break."""
     still_hits: Literal["nothing", "tools", "system", "unchanged"]
     """How far that request must still read. `unchanged` is all before the first difference."""
 
     def __post_init__(self) -> None:
-        Accepted(self.code, self.reason)  # It refuses an unknown code.
+        check_names([self.code], CODES, "finding code")
+        if self.limit is None and self.reason is None:
+            raise ValueError("a break needs a `reason`, or the name of a `limit`")
+        if self.limit is not None:
+            check_names([self.limit], LIMITS, "limit")
+            if self.forced or self.reason:
+                raise ValueError("a `limit` has its own reason, and is never `forced`")
+
+    @property
+    def why(self) -> str | None:
+        return LIMITS[self.limit] if self.limit else self.reason
+
+    def applies_to(self, subject: str) -> bool:
+        return super().applies_to(subject) and not (self.limit and subject.endswith(" strict"))
 
 
 class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -14,7 +14,8 @@ from cacheproof.fakes.cache.rulebook import Rulebook
 
 RULEBOOK = Rulebook()
 # With no breakpoints there is no read to hold a request to.
-CACHING = [s for s in SUBJECTS if not (s.mode == "off" and s.endpoint.takes_markers)]
+CACHING = [s for s in SUBJECTS if not (s.is_control and s.endpoint.breakpoints)]
+STRICT = [subject for subject in SUBJECTS if subject.mode == "strict"]
 NEARLY_FULL = 760_000
 HARMLESS = [
     steps.Restart(),
@@ -31,12 +32,12 @@ class RandomSession(RuleBasedStateMachine):
     """It knows nothing of how the engine works, only which steps may cost the next request."""
 
     @initialize(
-        subject=st.sampled_from(CACHING),
+        subject=st.sampled_from(STRICT) | st.sampled_from(CACHING),
         result_tokens=st.sampled_from([50, 50, 8_000]),
         refuses_ttl=st.booleans(),
         chosen=st.builds(
             Settings,
-            prompt=st.sampled_from(["minimal", "focus", "full"]),
+            prompt=st.sampled_from(["minimal", "focus", "full", "custom"]),
             prompt_cache_ttl=st.sampled_from(["5m", "1h"]),
             wait_cache=st.booleans(),
             idle_compact=st.booleans(),
@@ -46,6 +47,7 @@ class RandomSession(RuleBasedStateMachine):
         refuses_ttl = refuses_ttl and subject.endpoint.takes_ttl
         setup = Setup(settings=chosen, result_tokens=result_tokens, host_refuses_ttl=refuses_ttl)
         self.runner = ScenarioRunner(subject, setup, RULEBOOK)
+        self.strict = subject.mode == "strict"
         self.memories = project.SITUATION.memories
         self.pending = set()
         """The codes that the next request of the main thread may have."""
@@ -66,6 +68,7 @@ class RandomSession(RuleBasedStateMachine):
                 continue
             allowed = self.allowed[move.call.index] = set(self.pending)
             if caller.purpose == "separate-summary":
+                assert not self.strict or step == steps.Compact(own_model=True)
                 allowed.add("compaction-unshared")
             elif caller.purpose == "summary" and self.reasoned:
                 allowed.add("reasoning-stripped")
@@ -73,12 +76,14 @@ class RandomSession(RuleBasedStateMachine):
                 self.pending.add("compaction")
             else:
                 nearly_full = move.receipt.reply.usage.total >= NEARLY_FULL
-                self.pending = {"history-pruned"} if nearly_full else set()
+                self.pending = {"history-pruned"} if nearly_full and not self.strict else set()
         return moves[before:]
 
     def turn(self, step):
         if self.reasoned:
-            self.pending |= {"reasoning-dropped", "reasoning-stripped"}
+            self.pending.add("reasoning-stripped")
+            if not self.strict:
+                self.pending.add("reasoning-dropped")
         moves = self.play(step)
         self.reasoned = False
         return moves
@@ -110,7 +115,7 @@ class RandomSession(RuleBasedStateMachine):
     @rule()
     def find_tool(self):
         *_, after_the_search, _ = self.turn(steps.FindTool(self.words()))
-        if not (self.found or self.runner.session.endpoint.is_chatgpt):
+        if not (self.strict or self.found or self.runner.session.endpoint.is_chatgpt):
             self.allowed[after_the_search.call.index].add("tools-added")
         self.found = True
 
@@ -118,7 +123,8 @@ class RandomSession(RuleBasedStateMachine):
     def recall(self, data, new):
         if new:
             self.memories += (f"Fact number {len(self.memories)}.",)
-            self.pending.add("system-changed")
+            if not self.strict:
+                self.pending.add("system-changed")
         self.play(steps.Recall(tuple(data.draw(st.permutations(self.memories)))))
         self.turn(steps.Say(self.words()))
 
@@ -138,14 +144,16 @@ class RandomSession(RuleBasedStateMachine):
         self.pending |= {f"{to}-changed", "reasoning-dropped", "signature-changed", "tools-added"}
         self.turn(steps.Say(self.words()))
 
-    @precondition(lambda self: self.runner.session.dispatcher.settings.prompt_cache != "off")
+    @precondition(
+        lambda self: self.runner.session.dispatcher.settings.prompt_cache in ("legacy", "smart")
+    )
     @rule(mode=st.sampled_from(["legacy", "smart"]))
     def change_mode(self, mode):
         self.play(steps.Configure({"promptCache": mode}))
         transcript, endpoint = self.runner.session.transcript, self.runner.session.endpoint
         # Until a compaction, both modes have the same key.
         if transcript.generation and endpoint.format == "openai-responses":
-            self.pending |= {"cache-key-changed", "affinity-changed"}
+            self.pending |= {"cache-key-changed", "affinity-changed", "provider-miss"}
         self.turn(steps.Say(self.words()))
 
     @invariant()
@@ -157,10 +165,14 @@ class RandomSession(RuleBasedStateMachine):
                 allowed.add("cache-expired")
             if call.ts - earlier.call.ts >= 3600:
                 allowed.add("cache-expired")
+            if not call.strips_reasoning:
+                allowed.discard("reasoning-stripped")
             if not allowed:
                 assert reported_read(move) >= readable(earlier.call.predicted.total, call)
-        for finding in self.runner.judge.trace().findings:
-            for index in finding.requests:
+
+    def teardown(self):
+        for finding in self.runner.judged().findings if hasattr(self, "runner") else ():
+            for index in finding.requests if finding.severity != "note" else ():
                 assert finding.code in self.allowed.get(index, ()), (index, finding)
 
 
@@ -169,7 +181,7 @@ TestRandomSession.settings = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=60,
+    max_examples=80,
     stateful_step_count=12,
     suppress_health_check=list(HealthCheck),
 )

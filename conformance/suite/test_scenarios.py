@@ -5,24 +5,26 @@ from itertools import product
 import pytest
 from msgspec.structs import replace
 
-from cacheproof.conformance.gate import conclude
 from cacheproof.conformance.reference.cases import play
-from cacheproof.conformance.reference.expectations import STRICT, reported_read
 from cacheproof.conformance.reference.matrix import BY_NAME, SUBJECTS, cases
 from cacheproof.conformance.scenarios import load_scenarios
+from cacheproof.conformance.scenarios.limits import LIMITS
 from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL
 from cacheproof.fakes.cache.rulebook import Rulebook
-from cacheproof.reports.result import terminal
 from cacheproof.reports.snapshots import WireChanges
 
 RULEBOOK = Rulebook()
 CASES = cases(load_scenarios(), SUBJECTS)
 
-# A snapshot of every case would be too long to review. Two subjects have one of each scenario, and
-# the other formats and modes have one where they differ in kind.
-SNAPSHOT_SUBJECTS = {"claude smart", "gpt smart"}
+# A snapshot of every case would be too long to review. Three subjects have one of each scenario,
+# and the other formats and modes have one where they differ in kind.
+SNAPSHOT_SUBJECTS = {"claude strict", "claude smart", "gpt smart"}
 SNAPSHOT_CASES = {
     *product(["tool-loop", "reasoning", "compaction-manual"], ["deepseek smart", "gemini smart"]),
+    *product(
+        ["tool-loop"], ["claude-bedrock smart", "claude-openrouter smart", "kimi-messages smart"]
+    ),
+    ("compaction-manual", "gpt strict"),
     ("tool-loop", "claude legacy"),
     ("tool-loop", "claude off"),
     ("compaction-manual", "gpt legacy"),
@@ -35,18 +37,28 @@ SNAPSHOT_CASES = {
     CASES,
     ids=[f"{scenario.name}/{subject.route}-{subject.mode}" for scenario, subject in CASES],
 )
-def test_case(scenario, subject, snapshot):
-    played = play(scenario, subject, RULEBOOK)
-    assert played.trace.verdict == "pass", terminal.render(conclude([played.trace], STRICT))
+def test_case(scenario, subject, played_to, snapshot):
+    played = played_to("pass", scenario, subject)
+    assert played.trace.control == (subject.mode == "off")
+    if not played.trace.control:
+        # In strict mode, that leaves only what the scenario forces.
+        for finding in played.trace.findings:
+            assert finding.severity == "note" or finding.forced or finding.limit
+            assert not (finding.limit and subject.mode == "strict")
     if subject.name in SNAPSHOT_SUBJECTS or (scenario.name, subject.name) in SNAPSHOT_CASES:
         assert played.exchanges == snapshot(extension_class=WireChanges)
 
-    declared = scenario.breaks_of(subject.name)
-    for finding in played.trace.findings:
-        for move in (played.moves[index] for index in finding.requests):
-            excuse = declared.get((finding.code, move.step))
-            if excuse and excuse.still_hits == "nothing":
-                assert not reported_read(move), "a part still hits, so the break must say which"
+
+def test_every_known_limit_is_declared_somewhere():
+    declared = {each.limit for scenario in load_scenarios() for each in scenario.breaks}
+    assert declared == {*LIMITS, None}
+
+
+def test_strict_plays_every_route_with_many_replicas_wherever_a_key_chooses_one():
+    for route in {subject.route for subject in SUBJECTS}:
+        endpoint = (subject := BY_NAME[f"{route} strict"]).endpoint
+        affinity = RULEBOOK.rules(endpoint.provider, endpoint.model, endpoint.format).affinity
+        assert (subject.replicas > 1) == bool(affinity and endpoint.format.startswith("openai-"))
 
 
 def test_every_family_has_a_subject():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cacheproof.conformance.reference.policy_samples import SAMPLES, diffs
+from cacheproof.conformance.reference.policy_samples import REPAIRS, SAMPLES, diffs, repair_diff
 from cacheproof.engine import resolve
 from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL
 
@@ -17,3 +17,8 @@ def test_wire_mutations(policy, snapshot):
         for turns, change in diffs(sample).items():
             lines += [f"  {turns}:", *(f"    {line}" for line in change.splitlines())]
     assert "\n".join(lines) == snapshot
+
+
+@pytest.mark.parametrize("sample", REPAIRS, ids=lambda sample: sample.provider)
+def test_repairs(sample, snapshot):
+    assert repair_diff(sample) == snapshot

@@ -1,10 +1,17 @@
 """The policy layer for readers: one model's policy, the matrix of all, and their wire diffs."""
 
-from cacheproof.conformance.reference.policy_samples import SAMPLES, SYSTEM, UNCHANGED, diffs
+from cacheproof.conformance.reference.policy_samples import (
+    REPAIRS,
+    SAMPLES,
+    SYSTEM,
+    UNCHANGED,
+    diffs,
+    repair_diff,
+)
 from cacheproof.engine.policy.registry import FAMILIES, NEUTRAL, Family
 from cacheproof.engine.policy.resolver import resolve
 from cacheproof.reports.layout.console import PLAIN, Screen, align
-from cacheproof.reports.result.markdown import table
+from cacheproof.reports.layout.markdown import table
 from cacheproof.wire.codecs.json import Json
 
 _OVERLAYS = {"cache-fields": "key and options", "relocate-env": "moves <env>"}
@@ -27,7 +34,7 @@ _SKIPS = {
 def render(explanation: Json, screen: Screen = PLAIN) -> str:
     """One model's policy, from the document that `cacheproof policy --format json` prints."""
     e = explanation
-    family = f" (family {e['family']}, by {e['creator']})" * (e["family"] != NEUTRAL.name)
+    family = "" if e["family"] == NEUTRAL.name else f" (family {e['family']}, by {e['creator']})"
     facts = {
         "model": f"{e['model'] or '(none)'} at {e['provider'] or 'an unknown provider'}",
         "policy": e["policy"] + family,
@@ -107,6 +114,8 @@ def mutations_page() -> str:
         "What the policy layer changes in a sample request, with its default configuration. "
         '"Unchanged" means the URL, the headers and every byte of the body. The system prompt is:',
         f"```text\n{SYSTEM}\n```",
+        "The sample compactions already end with the digest template. One that does not is given "
+        "it, for every family.",
     ]
     for policy, samples in SAMPLES.items():
         parts.append(f"## {policy}")
@@ -122,6 +131,9 @@ def mutations_page() -> str:
                 parts.append(f"{turns.capitalize()}:{shown}")
         if untouched:
             parts += ["### Unchanged in live turns and in compactions", "\n".join(untouched)]
+    parts += ["## Repairs", "With `repair=True`, for a client that marks, sorts and keys nothing."]
+    for sample in REPAIRS:
+        parts += [f"### {sample.route}, `{sample.model}`", f"```diff\n{repair_diff(sample)}\n```"]
     return "\n\n".join(parts) + "\n"
 
 

@@ -10,17 +10,45 @@ from pathlib import Path
 
 import click
 
+from cacheproof.conformance.gate import conclude
+from cacheproof.conformance.reference import cases, matrix, savings
+from cacheproof.conformance.reference.broken_agents import FAULTS
+from cacheproof.conformance.reference.expectations import REFERENCE_GATE
+from cacheproof.conformance.scenarios import load_scenarios
+from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.reports.canaries.markdown import measured_page
 from cacheproof.reports.engine import policy
 from cacheproof.reports.pages import conformance, providers
+
+
+def _matrix_page() -> str:
+    """A failing matrix, or a broken variant that passes, is an error and gives no page."""
+    rulebook, broken = Rulebook(), {}
+    traces = cases.play_all(matrix.default_cases(matrix.SUBJECTS), rulebook, prices=_no_price)
+    result = conclude(list(traces), REFERENCE_GATE)
+    wrong = [f"{trace.source} does not pass" for trace in result.traces if trace.verdict != "pass"]
+    for name, fault in FAULTS.items():
+        (scenario,), subject = load_scenarios([fault.scenario]), matrix.BY_NAME[fault.subject]
+        trace = cases.play(scenario, subject, rulebook, fault.variant, _no_price).trace
+        (broken[name],) = conclude([trace], REFERENCE_GATE).traces
+        if broken[name].verdict != "fail":
+            wrong.append(f"the fault {name} is not caught")
+    if wrong:
+        raise click.ClickException("\n".join(["see `cacheproof conform`:", *wrong]))
+    return conformance.matrix_page(result, broken)
+
+
+def _no_price(*_: object) -> None:
+    """A page must not move with the price list."""
+
 
 PAGES: dict[str, Callable[[], str]] = {
     "policy-matrix.md": policy.matrix_page,
     "wire-mutations.md": policy.mutations_page,
     "provider-rules.md": providers.rules_page,
     "measured.md": measured_page,
-    "conformance-matrix.md": conformance.matrix_page,
-    "costs.md": conformance.costs_page,
+    "conformance-matrix.md": _matrix_page,
+    "costs.md": lambda: conformance.costs_page(savings.comparisons(Rulebook())),
 }
 MADE_ELSEWHERE = ("agents.md",)
 """These take runs of other people's programs, so they are neither written nor checked here."""
@@ -36,7 +64,7 @@ def main(check: bool, folder: Path) -> None:
     faults = []
     for name, page in PAGES.items():
         path = folder / name
-        text = _NOTICE * name.endswith(".md") + page()
+        text = _NOTICE + page()
         # Read as text, since git may have checked the page out with CRLF.
         if path.is_file() and path.read_text("utf-8", "replace") == text:
             continue

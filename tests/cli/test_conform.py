@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from cacheproof.cli import main
+from cacheproof.conformance.reference import cases
 from cacheproof.conformance.reference.broken_agents import FAULTS
 from cacheproof.conformance.scenarios import FOLDER, load_scenario
 
@@ -25,23 +26,35 @@ def run(arguments, status=0):
     return done
 
 
-def test_the_matrix_fits_80_columns_in_one_band():
-    longest = max((path.stem for path in FOLDER.glob("*.toml")), key=len)
-    lines = run(f"conform -s {longest} -s ttl-hour").output.splitlines()
-    assert max(map(len, lines)) <= 80
-    assert sum(line.startswith(f"  {longest} ") for line in lines) == 1
+def subjects_in(arguments):
+    traces = json.loads(run(f"conform {arguments} --format json").stdout)["traces"]
+    return [trace["subject"] for trace in traces]
 
 
-def test_a_mark_stands_under_its_route_and_mode():
-    shown = run("conform -s parallel-tools -s ttl-hour --family claude --family kimi").stdout
-    assert shown.splitlines()[:6] == [
-        "                  claude",
-        "                  |    claude-vertex",
-        "                  |    |    kimi",
-        "                  slo  slo  s",
-        "  parallel-tools  ..~  .~~  .",
-        "  ttl-hour        ~~   ~~",
-    ]
+@pytest.mark.parametrize(("family", "routes"), [("claude", 1), ("claude*", 4)])
+def test_a_route_selects_only_itself(family, routes):
+    assert len(subjects_in(f"-s resume --mode smart --family {family}")) == routes
+
+
+def test_a_control_plays_one_scenario_unless_it_is_asked_for():
+    assert subjects_in("--family glm-openrouter").count("glm-openrouter off") == 1
+    assert subjects_in("-s resume --family glm-openrouter").count("glm-openrouter off") == 1
+
+
+def test_one_case_is_not_told_how_to_see_one_case():
+    assert "To see" not in run("conform -s pruning --family kimi").output
+
+
+def test_a_fault_that_the_transport_repairs_passes():
+    run("conform --fault no-breakpoints", 1)
+    run("conform --fault no-breakpoints --repair")
+
+
+def test_cases_come_out_of_other_processes_as_out_of_this_one(monkeypatch):
+    arguments = "conform -s new-* --family kimi --format json"
+    here = run(arguments).stdout
+    monkeypatch.setattr(cases, "_WORTH_PROCESSES", 1)
+    assert run(arguments).stdout == here
 
 
 def test_cases_are_selected_and_json_is_alone_on_stdout():
@@ -110,6 +123,9 @@ def test_a_scenario_that_compares_nothing_does_not_pass(tmp_path):
         (OWN + BREAK.replace("[1]", "[2]"), "step 2"),
         (OWN + BREAK.replace("compaction", "compacted"), "did you mean"),
         (OWN + BREAK.replace("Why.", " "), "reason"),
+        (OWN + BREAK.replace('reason = "Why."', ""), "needs a `reason`"),
+        (OWN + BREAK.replace('reason = "Why."', 'limit = "prunin"'), "pruning"),
+        (OWN + BREAK + 'limit = "pruning"', "its own reason"),
         (OWN + "x = " + "[" * 5_000, "nested too deeply"),
         (OWN + "#" * 1_000_000, "limit"),
     ],

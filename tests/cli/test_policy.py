@@ -7,8 +7,7 @@ from click.testing import CliRunner
 
 from cacheproof.cli import main
 from cacheproof.fakes.cache.rulebook import Rulebook
-from cacheproof.reports.engine import policy
-from cacheproof.reports.pages import generate, providers
+from cacheproof.reports.pages import providers
 
 
 def run(*arguments):
@@ -34,19 +33,6 @@ def test_the_json_follows_the_configuration(tmp_path):
 def test_too_many_names_and_a_missing_file_are_refused():
     assert run("--config", "missing.json").exit_code == 2
     assert run("--provider", "a", "b", "c").exit_code == 2
-
-
-def test_check_fails_on_a_stale_page_and_writes_nothing(tmp_path, monkeypatch):
-    def status(*options):
-        return CliRunner().invoke(generate.main, [*options, str(tmp_path)]).exit_code
-
-    monkeypatch.setattr(generate, "PAGES", {"matrix.md": policy.matrix_page})
-    (tmp_path / "agents.md").write_text("Made by other means.")
-    assert [status("--check"), status(), status("--check")] == [1, 0, 0]
-    (tmp_path / "matrix.md").write_text("Edited.")
-    assert (status("--check"), (tmp_path / "matrix.md").read_text()) == (1, "Edited.")
-    (tmp_path / "stray.md").touch()
-    assert [status(), status("--check")] == [0, 1]
 
 
 def test_every_fact_is_listed_with_its_evidence():

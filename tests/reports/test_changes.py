@@ -1,5 +1,6 @@
 import pytest
 
+from cacheproof.conformance.threads import threaded
 from cacheproof.reports.wire_changes import wire_changes
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
@@ -7,12 +8,16 @@ from tests.reports.helpers import exchange, tool
 from tests.traffic import RESPONSES, exchanges, responses, talk
 
 
+def changes_in(exchanges):
+    return wire_changes(threaded(exchanges))
+
+
 def system(text, **more):
     return [{"type": "text", "text": "Follow the rules. " * 500 + text, **more}]
 
 
 def test_a_healthy_conversation_only_appends():
-    assert wire_changes([exchange(0), exchange(1)]).splitlines() == [
+    assert changes_in([exchange(0), exchange(1)]).splitlines() == [
         "0 starts t1, in anthropic-messages",
         "  model claude-sonnet-4-6",
         "  + tool read, tool write",
@@ -42,7 +47,7 @@ def test_a_healthy_conversation_only_appends():
     ],
 )
 def test_every_change_is_listed_and_not_just_the_first(changes, lines):
-    last = wire_changes([exchange(1), exchange(2, **changes)]).partition("1 continues 0\n")[2]
+    last = changes_in([exchange(1), exchange(2, **changes)]).partition("1 continues 0\n")[2]
     told = [line.strip() for line in last.splitlines()]
     told.remove("+ assistant text, user text")
     assert told == lines
@@ -50,7 +55,7 @@ def test_every_change_is_listed_and_not_just_the_first(changes, lines):
 
 def test_text_that_differs_between_runs_and_other_traffic_leave_no_mark():
     def run(day, *other):
-        return wire_changes([*other, *(exchange(n, system=system(day)) for n in range(3))])
+        return changes_in([*other, *(exchange(n, system=system(day)) for n in range(3))])
 
     models = Exchange(method="GET", url="https://api.anthropic.com/v1/models")
     assert run("Monday") == run("Wednesday", models)
@@ -58,7 +63,7 @@ def test_text_that_differs_between_runs_and_other_traffic_leave_no_mark():
 
 def test_no_calls_make_no_snapshot():
     with pytest.raises(InputError, match="no model call"):
-        wire_changes([])
+        changes_in([])
 
 
 def test_the_extension_holds_an_agent_to_its_snapshot(pytester):
@@ -82,4 +87,4 @@ def test_the_extension_holds_an_agent_to_its_snapshot(pytester):
 def test_an_output_schema_whose_keys_were_reordered_shows():
     formats = [{"type": "json_schema", "schema": dict.fromkeys(keys, 1)} for keys in ("ab", "ba")]
     bodies = [responses(talk(n), text={"format": f}) for n, f in enumerate(formats, 1)]
-    assert "  ! changed text.format" in wire_changes(exchanges(RESPONSES, bodies)).splitlines()
+    assert "  ! changed text.format" in changes_in(exchanges(RESPONSES, bodies)).splitlines()

@@ -1,0 +1,31 @@
+"""Each model call of a trace beside the call that it continues."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from cacheproof.conformance.judge import Judge
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.simulation import Simulation
+from cacheproof.wire.exchange import Exchange
+
+
+class ThreadedCall(Struct, frozen=True):
+    call: Call
+    thread: str
+    parent: Call | None
+
+
+def threaded(exchanges: Iterable[Exchange], rulebook: Rulebook | None = None) -> list[ThreadedCall]:
+    """Only model calls are numbered, so that a model list that comes and goes moves no number."""
+    simulation, judge = Simulation(rulebook or Rulebook()), Judge("", prices=lambda *_: None)
+    calls: list[Call] = []
+    for exchange in exchanges:
+        if call := simulation.replay(exchange, len(calls)):
+            calls.append(call)
+            judge.observe(call)
+    return [
+        ThreadedCall(calls[r.index], r.thread, None if r.parent is None else calls[r.parent])
+        for r in judge.trace().requests
+    ]
