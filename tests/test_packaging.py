@@ -1,5 +1,6 @@
 """A wheel built from the source archive does the main job, away from the checkout."""
 
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -36,3 +37,15 @@ def test_the_wheel_is_whole(tmp_path):
     broken = python("-m", "cacheproof", "run", "-o", "report.html", "--", *agent)
     assert (broken.returncode, "system-changed" in broken.stdout) == (1, True), broken.stderr
     assert python("-m", "cacheproof", "conform", "--scenario", "tool-loop").returncode == 0
+
+
+def test_a_clone_without_symlinks_can_be_imported(tmp_path):
+    """Git then writes each link as a small text file, as it does by default on Windows."""
+    package = shutil.copytree(ROOT / "src/cacheproof", tmp_path / "src/cacheproof", symlinks=True)
+    for name in ("engine", "fakes", "conformance", "canaries", "reports"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+        (package / name).unlink()
+        (package / name).write_text(f"../../{name}")
+    code = "import cacheproof.testing, cacheproof.engine as engine; print(engine.__file__)"
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path / "src", text=True)
+    assert Path(found.strip()) == tmp_path / "engine/__init__.py"

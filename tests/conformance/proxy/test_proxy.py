@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anthropic
+import brotli
 import httpx
 import pytest
 import zstandard
@@ -135,14 +136,18 @@ def test_a_client_that_leaves_is_recorded_and_ends_the_upstreams_work(trace, cli
     assert [each.response.id for each in read_exchanges(trace)] == ["reply_1"]
 
 
-def test_compressed_bodies_in_both_directions(trace, client):
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [(b"gzip", gzip.compress), (b"br", brotli.compress), (b"zstd", zstandard.compress)],
+)
+def test_compressed_bodies_in_both_directions(trace, client, name, pack):
     packed, seen = zstandard.compress(json.dumps(chat("a")).encode()), []
 
     def compress(handler):
         seen.append(handler.body)
-        reply = gzip.compress(b'{"id": "reply_1"}')
-        head = b"HTTP/1.0 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: %d\r\n\r\n"
-        handler.wfile.write(head % len(reply) + reply)
+        reply = pack(b'{"id": "reply_1"}')
+        head = b"HTTP/1.0 200 OK\r\ncontent-encoding: %s\r\ncontent-length: %d\r\n\r\n"
+        handler.wfile.write(head % (name, len(reply)) + reply)
 
     with upstream_that(compress) as url, proxying(url, trace) as proxy:
         reply = client.post(proxy.url + CHAT, content=packed, headers={"content-encoding": "zstd"})
