@@ -32,7 +32,7 @@ _BASE_PATHS = {
     "AZURE_OPENAI_ENDPOINT": "/azure",
     "AZURE_API_BASE": "/azure",
     "AZURE_AI_API_BASE": "/azure",
-    "VERTEXAI_API_BASE": "/vertex",
+    "VERTEXAI_API_BASE": "",
     "GOOGLE_VERTEX_BASE_URL": "/vertex",
     "ANTHROPIC_VERTEX_BASE_URL": "/vertex/v1",
     "OPENROUTER_BASE_URL": "/openrouter/api/v1",

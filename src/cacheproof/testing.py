@@ -5,7 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from cacheproof.conformance.gate import Gate, conclude, gate_from, load_gate, mark_accepted
+from cacheproof.conformance.gate import Gate, conclude
+from cacheproof.conformance.gate_config import gate_from, load_gate
 from cacheproof.conformance.harness.harness import Harness
 from cacheproof.conformance.result import Result
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -90,10 +91,8 @@ class PromptCache:
     def result(self) -> Result:
         """The verdict so far, with every request and finding."""
         self._judged = len(self.exchanges)
-        # One test sees only part of a project, so the project's accepted breaks need not occur in
-        # it. They are excused between two passes, since the first can add findings.
-        (trace,) = conclude([self._harness.trace()], self._gate).traces
-        return conclude([mark_accepted(trace, self._project.accept)], self._gate)
+        # One test sees only part of a project, so the project's accepted breaks need not occur.
+        return conclude([self._harness.trace()], self._gate, optional=self._project.accept)
 
     def assert_stable(self) -> None:
         """Raise AssertionError if the cache broke, or if no request continued another."""

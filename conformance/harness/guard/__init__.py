@@ -8,6 +8,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -41,15 +42,15 @@ class Guard:
         self._hosts_url = hosts_url
 
     def __enter__(self) -> Self:
-        self._folder = TemporaryDirectory(prefix="cacheproof-guard-")
-        self._listener = Listener(self.destinations, self._hosts_url)
+        self._closing = ExitStack()
+        self._folder = Path(self._closing.enter_context(TemporaryDirectory(prefix="cacheproof-")))
+        self._listener = self._closing.enter_context(Listener(self.destinations, self._hosts_url))
         threading.Thread(target=self._listener.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._listener.shutdown()
-        self._listener.server_close()
-        self._folder.cleanup()
+        self._closing.close()
 
     def environment(
         self, inherited: Mapping[str, str], own: Mapping[str, str] | None = None
@@ -71,7 +72,7 @@ class Guard:
 
     def hook_this_process(self, patch: Callable[[Any, str, Any], None]) -> dict[str, str]:
         """Guard it by `patch`, which is like setattr. Returns variables that its children need."""
-        Hook(**self._hook_settings()).install(patch)
+        self._closing.callback(Hook(**self._hook_settings()).install(patch))
         # Behind the user's own proxy, a hook would never see a provider's name.
         direct = no_proxy(self.destinations.provider_domains, os.environ)
         return direct | self._hook_variables(os.environ)
@@ -116,7 +117,7 @@ class Guard:
         }
 
     def _bundle(self, variable: str, environ: Mapping[str, str]) -> str:
-        return authority.write_bundle(variable, environ, Path(self._folder.name))
+        return authority.write_bundle(variable, environ, self._folder)
 
     def _named(self, addresses: set[tuple[str, int]]) -> tuple[str, str]:
         """The providers' hosts among them, and the others, each as a short list in words."""

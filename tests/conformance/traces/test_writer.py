@@ -39,7 +39,7 @@ def test_concurrent_exchanges_are_read_back_whole(tmp_path):
     ]
     with TraceWriter(tmp_path / "t") as writer, ThreadPoolExecutor(8) as pool:
         list(pool.map(writer.write, exchanges))
-    found = [replace(each, place="") for each in read_exchanges(tmp_path / "t")]
+    found = [replace(each, place="", index=None) for each in read_exchanges(tmp_path / "t")]
     assert sorted(found, key=lambda each: each.ts) == exchanges
 
 
@@ -69,9 +69,9 @@ def test_no_other_file_is_replaced(tmp_path, content):
 def test_a_write_that_runs_out_of_room_leaves_no_half_line(tmp_path):
     command = [sys.executable, "-B", "-c", FILL_THE_DISK, tmp_path / "t"]
     assert subprocess.check_output(command) == b"2000\n"
-    for recording in Recordings([tmp_path / "t"]).read():
-        assert [len(each.text) for each in recording.exchanges] == [5, 7]
-    assert recording.remarks == []
+    [recording] = Recordings([tmp_path / "t"])
+    assert [len(each.text) for each in recording.exchanges()] == [5, 7]
+    assert recording.notes.remarks == []
 
 
 def test_a_path_that_cannot_be_written(tmp_path):

@@ -1,14 +1,16 @@
 """Sends Python's connections to the guard, whatever library makes them. hook.cjs is its twin.
 
-It runs in the program's own interpreter, which may be old and may lack cacheproof.
+It runs in the program's own interpreter, from 3.7 on, which may lack cacheproof.
 """
 
 from __future__ import annotations
 
 import socket
 import ssl
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from importlib.machinery import PathFinder
 from typing import Any
 
 # What a diverted name resolves to, with no look-up. It is reserved, so it leads nowhere by itself.
@@ -29,15 +31,30 @@ class Hook:
         self._providers, self._allowed = providers, allowed
         self._allowed_addresses: set[str] = set()
 
-    def install(self, patch: Callable[[Any, str, Any], None] = setattr) -> None:
-        for owner, name, wrap in (
-            (socket, "getaddrinfo", self._resolving),
-            (socket.socket, "connect", self._connecting),
-            (socket.socket, "connect_ex", self._connecting),
-            (ssl.SSLContext, "wrap_socket", self._trusting),
-            (ssl.SSLContext, "wrap_bio", self._trusting),
-        ):
-            patch(owner, name, wrap(getattr(owner, name)))
+    def install(self, patch: Callable[[Any, str, Any], None] = setattr) -> Callable[[], None]:
+        """Returns a way to stop patching the packages that are imported later."""
+
+        def wrap(owner: object, name: str, wrapper: Callable[[Any], Any]) -> None:
+            patch(owner, name, wrapper(getattr(owner, name)))
+
+        def patch_socket(module: Any) -> None:
+            wrap(module, "getaddrinfo", self._resolving)
+            wrap(module.socket, "connect", self._connecting)
+            wrap(module.socket, "connect_ex", self._connecting)
+
+        def patch_uvloop(uvloop: Any) -> None:
+            patch(uvloop.Loop, "getaddrinfo", _resolve_in_a_thread)
+            wrap(uvloop.Loop, "create_connection", self._connecting_on_uvloop)
+
+        def avoid_aiodns(aiohttp: Any) -> None:
+            patch(aiohttp.connector, "DefaultResolver", aiohttp.ThreadedResolver)
+
+        patch_socket(socket)
+        wrap(ssl.SSLContext, "wrap_socket", self._trusting)
+        wrap(ssl.SSLContext, "wrap_bio", self._trusting)
+        # These resolve names or connect past the socket module.
+        others = {"gevent.socket": patch_socket, "uvloop": patch_uvloop, "aiohttp": avoid_aiodns}
+        return _when_imported(others)
 
     def _is_allowed(self, host: str) -> bool:
         named = any(fnmatchcase(host, glob) for glob in self._allowed)
@@ -76,6 +93,18 @@ class Hook:
 
         return connect
 
+    def _connecting_on_uvloop(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def create_connection(
+            loop: Any, protocol_factory: Any, host: Any = None, port: Any = None, **options: Any
+        ) -> Any:
+            if self._diverts(_spelling(host), port):
+                if options.get("ssl") and options.get("server_hostname") is None:
+                    options["server_hostname"] = host
+                host, port = "127.0.0.1", self._guard_port
+            return original(loop, protocol_factory, host, port, **options)
+
+        return create_connection
+
     def _trusting(self, original: Callable[..., Any]) -> Callable[..., Any]:
         def wrap(context: ssl.SSLContext, *arguments: Any, **options: Any) -> Any:
             # A library may bring its own list of authorities, and read no variable.
@@ -84,6 +113,29 @@ class Hook:
             return original(context, *arguments, **options)
 
         return wrap
+
+
+def _when_imported(actions: Mapping[str, Callable[[Any], None]]) -> Callable[[], None]:
+    """Call each action with the module of its name, now or later. Returns a way to stop."""
+
+    class Finder:
+        def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+            spec: Any = PathFinder.find_spec(name, path) if name in actions else None
+            if spec and spec.loader:
+                execute = spec.loader.exec_module
+                spec.loader.exec_module = lambda module: (execute(module), actions[name](module))
+            return spec
+
+    for name, action in actions.items():
+        if sys.modules.get(name):
+            action(sys.modules[name])
+    finder = Finder()
+    sys.meta_path.insert(0, finder)
+    return lambda: sys.meta_path.remove(finder)
+
+
+async def _resolve_in_a_thread(loop: Any, host: Any, port: Any, **options: Any) -> Any:
+    return await loop.run_in_executor(None, lambda: socket.getaddrinfo(host, port, **options))
 
 
 def _spelling(host: str | bytes | None) -> str:

@@ -104,6 +104,29 @@ def test_a_program_without_a_hook_is_answered_through_the_proxy(guard, hosts, ha
     assert hosts.seen == hard_coded
 
 
+def test_uvloop_and_aiodns_are_answered(guard, hosts, hard_coded):
+    code = """
+import asyncio, sys, uvloop, clients
+asyncio.run = uvloop.run
+for url in sys.argv[1:]:
+    clients.with_aiohttp(url), clients.with_async_httpx_that_reads_no_variable(url)
+"""
+    output(guard, sys.executable, "-c", code, *hard_coded, PYTHONPATH=str(Path(__file__).parent))
+    assert len(hosts.seen) == 2 * len(hard_coded)
+
+
+def test_gevent_is_answered(guard, hosts, hard_coded):
+    code = """
+from gevent import monkey; monkey.patch_all()
+import sys, urllib.request
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+for url in sys.argv[2:]:
+    direct.open(url, sys.argv[1].encode())
+"""
+    output(guard, sys.executable, "-W", "error::RuntimeWarning", "-c", code, BODY, *hard_coded)
+    assert hosts.seen == hard_coded
+
+
 def test_a_python_without_cacheproof_still_runs_its_own_sitecustomize(guard, hosts, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "v"], check=True)
     (tmp_path / "sitecustomize.py").write_text("OWN = 'own'")
