@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from cacheproof.conformance.harness.recorder import REMEMBERED_REQUESTS as REMEMBERED_REQUESTS
 from cacheproof.conformance.harness.recorder import Recorder
 from cacheproof.conformance.result import TraceResult
 from cacheproof.fakes.cache.call import Call

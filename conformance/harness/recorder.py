@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.judge import Judge
 from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.traces import TraceWriter
-from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.exchange import NO_BODY, Exchange
 from cacheproof.wire.routes import route_of
 
 REMEMBERED_REQUESTS = 2_000
@@ -47,8 +47,10 @@ class Recorder:
         # A trace with a gap would show breaks that never were, so it ends at the first failure.
         if not self._writer or "unsaved" in self._problems:
             return
-        self._unwritten.append(exchange)
-        if self._writer.holds_earlier_trace and not route_of(exchange.method, exchange.url):
+        is_routed = route_of(exchange.method, exchange.url) is not None
+        # Other traffic keeps no body, since that of a login holds a credential.
+        self._unwritten.append(exchange if is_routed else replace(exchange, body=NO_BODY))
+        if self._writer.holds_earlier_trace and not is_routed:
             return  # A list of models is not worth an earlier trace.
         try:
             while self._unwritten:

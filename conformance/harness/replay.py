@@ -35,7 +35,7 @@ def replay(
     try:
         try:
             _read_bodies(raw)
-        finally:
+        finally:  # The request was paid for, even if its reply cannot be read.
             recorder.save(exchange)
         if call := recorder.judge.replay(simulation, exchange, index):
             on_call(call, exchange, recorder.judge.latest_findings())
@@ -44,7 +44,6 @@ def replay(
 
 
 def _read_bodies(raw: RawExchange) -> None:
-    """Other traffic keeps no body, since that of a login holds a credential."""
     exchange = raw.exchange
     if route := route_of(exchange.method, exchange.url):
         with suppress(InputError):  # Without a body, the request is reported as not judged.

@@ -79,18 +79,18 @@ class Guard:
 
     def problem(self) -> str | None:
         """Why a verdict cannot be trusted: what was meant for a provider may be model calls."""
-        providers, _ = self._named(self._listener.distrusted)
+        providers, _ = self._named(self._listener.unreadable)
         if not providers:
             return None
         return (
-            f"The program did not trust the certificate of the stand-in for {providers}, so what"
-            " it meant to send there went unjudged. Let it take its base URL from the environment,"
-            " or its authorities from SSL_CERT_FILE."
+            f"What the program meant to send to {providers} could not be read, and went unjudged."
+            " It has to speak HTTP/1.1 and trust the authorities in SSL_CERT_FILE, or take its"
+            " base URL from the environment."
         )
 
     def remarks(self) -> list[str]:
         providers, _ = self._named(self._listener.refused)
-        _, others = self._named(self._listener.refused | self._listener.distrusted)
+        _, others = self._named(self._listener.refused | self._listener.unreadable)
         remarks = []
         if providers:
             remarks.append(f"Requests to {providers} that were no model calls were refused.")

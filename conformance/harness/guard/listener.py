@@ -33,8 +33,11 @@ class Listener(ThreadingTCPServer):
         self.port: int = self.socket.getsockname()[1]
         self.destinations, self.fake_hosts = destinations, address_of(hosts_url)
         self.refused: set[tuple[str, int]] = set()
-        self.distrusted: set[tuple[str, int]] = set()
-        """Where a client turned our certificate down."""
+        self.unreadable: set[tuple[str, int]] = set()
+
+
+class _Unreadable(Exception):
+    """The client turned our certificate down, or speaks something other than HTTP/1."""
 
 
 class _Head(Struct):
@@ -42,6 +45,7 @@ class _Head(Struct):
 
     method: str
     target: str
+    version: str
     fields: list[tuple[str, str]]
 
     @property
@@ -55,7 +59,7 @@ class _Head(Struct):
             dropped = ("connection", "proxy-connection")
             fields = [field for field in fields if field[0].lower() not in dropped]
             fields.append(("Connection", "close"))
-        lines = [f"{self.method} {target} HTTP/1.1", *map(": ".join, fields), "", ""]
+        lines = [f"{self.method} {target} {self.version}", *map(": ".join, fields), "", ""]
         return "\r\n".join(lines).encode("latin-1")
 
 
@@ -65,34 +69,36 @@ class _Connection(BaseRequestHandler):
     def handle(self) -> None:
         self._address: tuple[str, int] | None = None
         """Where the client wants to go, as far as it has said."""
-        # The client may hang up, or speak something other than HTTP.
-        with suppress(OSError, ValueError, HTTPException), ExitStack() as self._closing:
-            self._serve()
+        with suppress(OSError), ExitStack() as self._closing:  # Either side may hang up.
+            try:
+                self._serve()
+            except _Unreadable:
+                if self._address:
+                    self.server.unreadable.add(self._address)
 
     def _serve(self) -> None:
         head = self._read_head()
         is_tunnel = head.method == "CONNECT"
         if is_tunnel:
-            self._address = address_of(f"//{head.target}")
+            self._address = _address_of(f"//{head.target}")
             if self.server.destinations.is_allowed(*self._address):
                 return self._relay(self._address, to_client=_TUNNEL_OPEN)
             self.request.sendall(_TUNNEL_OPEN)
             head = self._read_head()
 
+        if not head.target.startswith("/"):
+            return self._dispatch(head, head.target, as_proxy=True)
         scheme = "https" if isinstance(self.request, ssl.SSLSocket) else "http"
-        has_whole_url = not head.target.startswith("/")
-        origin = "" if has_whole_url else f"{scheme}://{head.headers.get('host')}"
-        url = origin + head.target
-        return self._dispatch(head, url, as_proxy=is_tunnel or has_whole_url)
+        url = f"{scheme}://{head.headers.get('host', '')}{head.target}"
+        return self._dispatch(head, url, as_proxy=is_tunnel)
 
     def _dispatch(self, head: _Head, url: str, as_proxy: bool) -> None:
-        destinations, address = self.server.destinations, address_of(url)
+        destinations, address = self.server.destinations, _address_of(url)
         method = "WS" if "upgrade" in head.headers else head.method
-        is_plain = as_proxy and url.startswith("http:")
         is_allowed = destinations.is_allowed(*address)
         if not is_allowed and destinations.is_faked(method, url, head.headers):
             self._relay(self.server.fake_hosts, to_server=head.encoded(url))
-        elif is_plain and not destinations.is_provider(*address):
+        elif as_proxy and url.startswith("http:") and not destinations.is_provider(*address):
             path = urlsplit(url)._replace(scheme="", netloc="").geturl()
             self._relay(address, to_server=head.encoded(path or "/"))
         else:
@@ -100,31 +106,33 @@ class _Connection(BaseRequestHandler):
             self._refuse("403 Refused by cacheproof")
 
     def _read_head(self) -> _Head:
-        if self.request.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
-            self._start_tls()
-        # Unbuffered, since what follows the head is relayed from the socket.
-        with self.request.makefile("rb", buffering=0) as stream:
-            method, target, _ = stream.readline(HEADER_BYTES).decode("latin-1").split()
-            return _Head(method, target, parse_headers(stream).items())
+        try:
+            if self.request.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
+                self._start_tls()
+            # Unbuffered, since what follows the head is relayed from the socket.
+            with self.request.makefile("rb", buffering=0) as stream:
+                line = stream.readline(HEADER_BYTES)
+                if not line:
+                    raise ConnectionAbortedError  # A client may connect ahead of any need.
+                method, target, version = line.decode("latin-1").split()
+                return _Head(method, target, version, parse_headers(stream).items())
+        except ssl.SSLEOFError:
+            raise
+        except (ssl.SSLError, ValueError, HTTPException) as error:
+            raise _Unreadable from error
 
     def _start_tls(self) -> None:
-        def on_name(connection: Any, name: str | None, _: object) -> None:
+        def choose_certificate(connection: Any, name: str | None, _: object) -> None:
             if name:
-                self._address = name.lower().rstrip("."), 443
+                self._address = name.lower(), 443
+            if self._address:
                 connection.context = server_context(self._address[0])
-            elif self._address:
-                connection.context = server_context(self._address[0])
-            else:  # TLS names no host that is an IP address, so it may be any of the providers'.
+            else:  # A client sends no name for an IP address, so it may be any of the providers'.
                 connection.context = server_context(*self.server.destinations.numeric_hosts)
 
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.sni_callback = on_name
-        try:
-            secure = context.wrap_socket(self.request, server_side=True)
-        except ssl.SSLError as error:
-            if self._address and not isinstance(error, ssl.SSLEOFError):
-                self.server.distrusted.add(self._address)
-            raise
+        context.sni_callback = choose_certificate
+        secure = context.wrap_socket(self.request, server_side=True)
         self.request = self._closing.enter_context(secure)
 
     def _relay(
@@ -146,6 +154,14 @@ class _Connection(BaseRequestHandler):
         # Closing on an unread body would reset the connection, and the client would retry.
         while self.request.recv(_CHUNK_BYTES):
             pass
+
+
+def _address_of(url: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        host, port = address_of(url)
+        if host:
+            return host, port
+    raise _Unreadable
 
 
 def _copy_both_ways(client: socket.socket, server: socket.socket) -> None:

@@ -1,4 +1,4 @@
-"""An agent that has its own key in its prompt: no door lets it into a report."""
+"""An agent that has its own key in its prompt: it gets into no report or trace."""
 
 import json
 
@@ -28,3 +28,11 @@ def test_a_recording():
     lines = [json.dumps({"url": url, "headers": HEADERS, "body": body}) for body in BODIES]
     report = CliRunner().invoke(main, ["check", "-"], input="\n".join(lines)).stdout
     assert "Key: masked-" in report
+
+
+def test_the_body_of_a_login_is_not_saved(tmp_path):
+    harness = Harness("test")
+    with harness.saving(tmp_path / "t"):
+        harness.host.handle("POST", "http://127.0.0.1/oauth/token", {}, b"code=one-time-pass")
+    line = json.loads((tmp_path / "t").read_text())
+    assert (line["url"], line["body"]) == ("http://127.0.0.1/oauth/token", None)

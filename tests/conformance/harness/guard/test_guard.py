@@ -6,6 +6,8 @@ import socket
 import ssl
 import subprocess
 import sys
+import time
+from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -186,14 +188,29 @@ def test_a_providers_host_cannot_be_allowed(rulebook):
         Guard(rulebook, "http://127.0.0.1:1", ["API.acme.test"])
 
 
+def tunnel(guard):
+    connection = HTTPConnection(urlsplit(guard.environment({})["HTTPS_PROXY"]).netloc, timeout=30)
+    connection.set_tunnel("api.acme.test", 443)
+    connection.connect()
+    return connection.sock
+
+
 def test_a_client_that_turns_the_certificate_down_costs_the_verdict(guard):
-    port = urlsplit(guard.environment({})["HTTPS_PROXY"]).port
-    with socket.create_connection(("127.0.0.1", port)) as sock, sock.dup() as same:
-        with pytest.raises(ssl.SSLCertVerificationError):
-            ssl.create_default_context().wrap_socket(same, server_hostname="api.acme.test")
-        sock.setblocking(True)
-        sock.makefile("rb").read()  # Until the guard hangs up.
+    with pytest.raises(ssl.SSLCertVerificationError):
+        ssl.create_default_context().wrap_socket(tunnel(guard), server_hostname="api.acme.test")
+    deadline = time.monotonic() + 30
+    while not guard.problem() and time.monotonic() < deadline:
+        time.sleep(0.01)
     assert "api.acme.test" in guard.problem()
+
+
+@pytest.mark.parametrize(("sent", "costs"), [(b"PRI * HTTP/2.0\r\n\r\n", True), (b"", False)])
+def test_another_protocol_costs_the_verdict_but_an_unused_connection_does_not(guard, sent, costs):
+    with tunnel(guard) as sock:
+        sock.sendall(sent)
+        sock.shutdown(socket.SHUT_WR)
+        assert sock.recv(1) == b""
+    assert bool(guard.problem()) == costs
 
 
 def test_no_private_key_is_written_and_nothing_is_left(rulebook, hosts):
