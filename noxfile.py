@@ -60,7 +60,7 @@ def tests(session: nox.Session) -> None:
 def snapshots(session: nox.Session) -> None:
     """Accept changed snapshots. Read the diff before you commit it."""
     install(session, "test")
-    session.run("pytest", "--snapshot-update", *session.posargs)
+    session.run("python", "-m", "tests.accept_snapshots", *session.posargs)
 
 
 @nox.session(default=False)
