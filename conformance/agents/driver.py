@@ -37,7 +37,7 @@ def play(
     scenarios: Sequence[Scenario],
     rulebook: Rulebook,
     timeout_s: float,
-    on_done: Callable[[TraceResult], None],
+    on_done: Callable[[TraceResult], None] = lambda trace: None,
     save: Path | None = None,
     jobs: int | None = None,
     on_turn: Callable[[str], None] = lambda text: None,
