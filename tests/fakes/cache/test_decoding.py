@@ -192,6 +192,40 @@ SAMPLES = [
             "messages": [{"content": [{"text": "a"}, {"cachePoint": {"ttl": "1h"}}]}],
         },
     ),
+    (
+        CONVERSE,
+        {
+            "outputConfig": {"textFormat": {"structure": {"jsonSchema": {"schema": "{}"}}}},
+            "messages": [{"content": [{"toolResult": {"content": [{"cachePoint": {}}]}}]}],
+        },
+    ),
+    (
+        ANTHROPIC,
+        {
+            "model": "claude-opus-5-6",
+            "messages": [
+                assistant({"type": "compaction", "content": "a"}),
+                {"role": "system", "output_config": {"effort": "low"}},
+                {"role": "system", "content": "b", "clear_at": "next_user_message"},
+            ],
+            "output_config": {"effort": "low"},
+        },
+    ),
+    (
+        "https://generativelanguage.googleapis.com/v1beta/interactions",
+        {
+            "model": "gemini-3.8-flash",
+            "generation_config": {"tool_choice": {"allowed_tools": {"mode": "any", "tools": []}}},
+            "input": [
+                {"type": "user_input", "content": [text("a")]},
+                {"type": "thought", "signature": "c2ln"},
+            ],
+        },
+    ),
+    (
+        "https://cloudcode-pa.googleapis.com/v1internal:generateContent",
+        {"model": "gemini-3.8-flash", "request": {"contents": [{"parts": [{"text": "a"}]}]}},
+    ),
 ]
 JUNK = [None, True, 0, 1e300, 10**30, "", "x", [], [None], [[]], [{}], {}, {"type": []}]
 
