@@ -7,6 +7,7 @@ import pytest
 from cacheproof.wire.errors import NoChatCall
 from cacheproof.wire.prompt.decode import Decoder
 from cacheproof.wire.routes import EmbeddingRoute, embedding_route_of, route_of
+from tests.traffic import RESPONSES, calls
 
 ARN = "arn:aws:bedrock:us-east-1:1:application-inference-profile/abc"
 PROFILE = f"/model/{ARN}/invoke"
@@ -53,3 +54,8 @@ def test_what_is_no_chat_call(path, body):
 
 def test_claude_behind_an_inference_profile_is_a_chat_call():
     assert Decoder().decode(route_of("POST", PROFILE), encoded(MESSAGES)).model == ARN
+
+
+@pytest.mark.parametrize("fields", [{}, {"model": "gpt-6-luna"}])
+def test_a_trace_passes_over_a_request_with_only_a_stored_prompt(fields):
+    assert calls(RESPONSES, {"prompt": {"id": "pmpt_1"}} | fields) == [None]
