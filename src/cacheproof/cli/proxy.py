@@ -46,6 +46,12 @@ _WAITING_LINES = 10_000
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The engine's configuration, in place of the default one. Implies --engine.",
 )
+@click.option(
+    "--repair",
+    is_flag=True,
+    help="Also add missing breakpoints, and keep the tools' order and the key steady."
+    " Implies --engine.",
+)
 @simulation_options
 @reporting
 def command(
@@ -54,6 +60,7 @@ def command(
     save: Path,
     engine: bool,
     engine_config: Path | None,
+    repair: bool,
     rulebook: Rulebook,
     provider: str | None,
     report: Reporter,
@@ -63,9 +70,9 @@ def command(
     upstream, log, prepare = Upstream(url), LiveLog(report), None
     if upstream.is_loopback and upstream.port == port:
         raise InputError(f"--upstream {upstream.url} is the proxy itself; choose another --port")
-    if engine or engine_config:
-        policy = Engine(load_config(engine_config))
-        prepare = partial(policy.prepare, context=Context(provider=provider))
+    if engine or engine_config or repair:
+        context = Context(provider=provider, repair=repair, relayed=True)
+        prepare = partial(Engine(load_config(engine_config)).prepare, context=context)
     recorder = Recorder(str(save), REMEMBERED_REQUESTS, on_problem=log.add)
     record = partial(replay, recorder, Simulation(rulebook, provider), log.add_call)
     with (

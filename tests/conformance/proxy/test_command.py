@@ -17,13 +17,13 @@ from tests.conformance.proxy.helpers import SYSTEM, chat
 
 
 @contextmanager
-def running(tmp_path, *options):
+def running(tmp_path, *options, base="/openai/v1", route="/chat/completions"):
     """The process, a function that posts to it, and the stream that it reports on."""
     with Server(Host()) as hosts, httpx.Client(trust_env=False) as client:
         command = [sys.executable, "-m", "cacheproof", "proxy", "--port=0", *options]
         folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"], str(tmp_path))
         with subprocess.Popen(
-            [*command, "--upstream", f"{hosts.url}/openai/v1"],
+            [*command, "--upstream", hosts.url + base],
             cwd=tmp_path,
             env=os.environ | folders,
             stdout=subprocess.PIPE,
@@ -32,7 +32,7 @@ def running(tmp_path, *options):
         ) as process:
             try:
                 log = process.stderr if "--format=json" in options else process.stdout
-                url = re.search(r"http://\S+", log.readline())[0] + "/chat/completions"
+                url = re.search(r"http://\S+", log.readline())[0] + route
                 yield process, lambda body, **more: client.post(url, json=body, **more), log
             finally:
                 process.kill()
@@ -74,6 +74,17 @@ def test_the_engine_with_a_redacted_json_report(tmp_path):
     assert "Secret" not in live + document
     assert json.loads(document)["traces"][0]["findings"][0]["code"] == "system-changed"
     assert (tmp_path / "t.jsonl").read_text().count('"prompt_cache_key"') == 2
+
+
+def test_repair_makes_an_unmarked_claude_client_cache(tmp_path):
+    body = {"model": "claude-sonnet-4-6", "max_tokens": 9, "system": SYSTEM}
+    options = ("--repair", "--provider=anthropic")
+    with running(tmp_path, *options, base="", route="/v1/messages") as (_, post, _):
+        replies = [
+            post(body | {"messages": chat(*texts)["messages"][1:]}) for texts in ("a", "abc")
+        ]
+    reads = [reply.json()["usage"]["cache_read_input_tokens"] for reply in replies]
+    assert reads[0] == 0 < reads[1]
 
 
 def test_an_earlier_trace_is_never_overwritten(tmp_path):
