@@ -144,7 +144,8 @@ def _modes(rulebook: Rulebook) -> Comparison:
     about = (
         "Each row is twelve turns, and a single event comes after the sixth. `best` is the prompts"
         " of `strict` in a perfect cache: each reads the longest prefix sent before, and writes"
-        " only what will be read. GPT and Grok have many replicas, except in mode `off`."
+        " only what will be read. Those prompts have one more tool, `tool_run`, which costs a"
+        " little. GPT and Grok have many replicas, except in mode `off`."
     )
     return Comparison("Modes", about, (*modes, "best"), rows)
 

@@ -58,5 +58,6 @@ def costs_page(comparisons: Iterable[savings.Comparison]) -> str:
 
 
 def _cell(spent: savings.Spent, first: savings.Spent) -> str:
-    change = "" if spent.cost == first.cost else f" ({spent.cost / first.cost - 1:+.1%})"
-    return f"{spent.cost / 1000:,.1f}{change}, {spent.cached_share:.0%}"
+    change = round(spent.cost / first.cost - 1, 3)
+    brackets = f" ({change:+.1%})" if change else ""
+    return f"{spent.cost / 1000:,.1f}{brackets}, {spent.cached_share:.0%}"

@@ -172,7 +172,6 @@ def _play_agent(
             scenarios,
             rulebook,
             timeout_s,
-            lambda trace: None,
             save=save,
             jobs=jobs,
             on_turn=show,
