@@ -122,14 +122,7 @@ class Host:
             body = plain_body(body, encoding) if body else b""
             exchange.body = Raw(body) if body else NO_BODY
             exchange.mask_keys()
-            outcome: Answer | Refusal
-            if embedding := embedding_route_of(exchange.method, exchange.url, body):
-                self._embeddings += 1
-                outcome = json_answer(write_embeddings(embedding, body))
-            elif route and route.action == "generate":
-                call, outcome = self._generate(exchange)
-            else:
-                outcome = self._answer_other(route, exchange)
+            call, outcome = self._dispatch(route, exchange, body)
         except InputError as error:
             outcome = Refusal(413 if isinstance(error, TooLarge) else 400, str(error))
         if isinstance(outcome, Refusal):
@@ -140,6 +133,19 @@ class Host:
         if self._observer:
             self._observer(exchange, call)
         return outcome
+
+    def _dispatch(
+        self, route: Route | None, exchange: Exchange, body: bytes
+    ) -> tuple[Call | None, Answer | Refusal]:
+        if embedding := embedding_route_of(exchange.method, exchange.url, body):
+            self._embeddings += 1
+            return None, json_answer(write_embeddings(embedding, body))
+        if route and route.action == "generate":
+            return self._generate(exchange)
+        found = self._stored.answer(exchange) or answer_side_route(
+            route, exchange, self._simulation
+        )
+        return None, found if isinstance(found, Refusal) else json_answer(found)
 
     def _generate(self, exchange: Exchange) -> tuple[Call | None, Answer | Refusal]:
         if outage := self._injector.outage():
@@ -179,12 +185,6 @@ class Host:
         cut = stream and self._injector.strikes(self._injector.faults.cut_stream)
         chunks = body.chunks[: len(body.chunks) // 2] if cut else body.chunks
         return Answer(200, {"content-type": body.content_type}, chunks, cut)
-
-    def _answer_other(self, route: Route | None, exchange: Exchange) -> Answer | Refusal:
-        found = self._stored.answer(exchange) or answer_side_route(
-            route, exchange, self._simulation
-        )
-        return found if isinstance(found, Refusal) else json_answer(found)
 
     def _tell_time(self, exchange: Exchange) -> Answer:
         if exchange.method == "POST":

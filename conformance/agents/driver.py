@@ -25,7 +25,7 @@ _VERSION = re.compile(r"\d+(\.\d+)+[\w.+-]*")
 _UNREACHABLE = "The agent reached no fake host in an earlier scenario."
 _MAX_JOBS = 4
 """A coding agent keeps a core busy, and may take a gigabyte of memory."""
-_NO_TOOL = "The agent file has no `[tool]`, so the turns had no tool steps."
+_NO_TOOL = "it covers text turns only, since the agent file has no `[tool]`"
 
 
 class _ControlFailed(Exception):
@@ -114,7 +114,7 @@ def _play(
     if trace.problem:
         return trace
     if not setting.agent.tool:
-        trace.remarks.append(_NO_TOOL)
+        trace = replace(trace, unseen=[*trace.unseen, _NO_TOOL])
 
     def opening(changes: Sequence[Change]) -> str:
         with conversation(setting, calendar) as control:

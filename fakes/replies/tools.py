@@ -16,6 +16,8 @@ from cacheproof.wire.formats.messages import ToolCall
 from cacheproof.wire.prompt.model import Block, Prompt
 
 _SCHEMA_FIELDS = ("input_schema", "parameters", "parametersJsonSchema", "parameters_json_schema")
+_RUN_BY_PROVIDER = ("web_search", "web_fetch", "code_execution", "tool_search", "mcp", "url")
+"""How the types of such tools start. `url` is that of an MCP server."""
 _TAG_LENGTH = 6
 
 
@@ -38,13 +40,15 @@ class OfferedTool(Struct, frozen=True):
 
 
 def offered_tools(prompt: Prompt) -> dict[str, OfferedTool]:
-    """By name. A provider's own tool, such as a web search without a name, is not among them."""
+    """By name. Those that the provider runs itself, such as its web search, are left out."""
     blocks = [*prompt.tools, *(block for block in prompt.history if block.kind == "tool")]
     return {tool.name: tool for block in blocks for tool in _defined_by(block.value)}
 
 
 def _defined_by(definition: Any, namespace: str | None = None) -> Iterator[OfferedTool]:
     match definition:
+        case {"type": str(kind)} if kind.startswith(_RUN_BY_PROVIDER):
+            return
         case {"function": inner} | {"toolSpec": inner}:
             yield from _defined_by(inner)
         case {"name": str(group), "tools": list(members)}:

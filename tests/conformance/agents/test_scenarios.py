@@ -96,7 +96,7 @@ def test_an_agent_that_reaches_no_host_is_not_started_again(tmp_path):
 def test_an_agent_without_tools_still_plays_the_turns(tmp_path):
     (trace,) = played(agent_file(tmp_path, "toolless", "dated", tool=None), "new-date")
     assert (errors(trace), len(trace.requests)) == (SYSTEM_CHANGED, 2)
-    assert "no tool steps" in trace.remarks[0]
+    assert "text turns only" in trace.unseen[0]
 
 
 def test_a_tool_may_say_what_it_returns(tmp_path):

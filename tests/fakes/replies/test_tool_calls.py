@@ -128,7 +128,7 @@ def test_a_side_call_with_a_dummy_tool_leaves_the_scripted_call_to_the_main_loop
 
 def test_only_tools_that_were_offered_and_never_called_are_unseen():
     host = stopped_host()
-    ask(host, conversation=talk(tools=()))
+    ask(host, tools=[{"type": "web_search_20250305", "name": "web_search"}])
     assert host.script.unseen() == []
     ask(host)
     assert host.script.unseen()[0].endswith("add --call read")
