@@ -37,7 +37,7 @@ def play(
     scenarios: Sequence[Scenario],
     rulebook: Rulebook,
     timeout_s: float,
-    on_done: Callable[[TraceResult], None] = lambda trace: None,
+    *,
     save: Path | None = None,
     jobs: int | None = None,
     on_turn: Callable[[str], None] = lambda text: None,
@@ -75,7 +75,7 @@ def play(
         futures = [pool.submit(play_one, scenario) for scenario in scenarios]
         try:
             for future in as_completed(futures):
-                on_done(future.result())
+                future.result()  # An error in any scenario ends the others at once.
         finally:
             aborted.set()
             pool.shutdown(cancel_futures=True)

@@ -39,10 +39,8 @@ def _toml(value):
 
 def played(path, *scenarios, timeout_s=60, save=None, jobs=1):
     """The concluded traces."""
-    done = []
     wanted = load_scenarios(scenarios)
-    traces = play(str(path), wanted, RULEBOOK, timeout_s, done.append, save, jobs)
-    assert len(done) == len(traces)
+    traces = play(str(path), wanted, RULEBOOK, timeout_s, save=save, jobs=jobs)
     return conclude(traces).traces
 
 

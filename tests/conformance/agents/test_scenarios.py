@@ -127,7 +127,7 @@ def test_scenarios_are_played_side_by_side_and_tell_of_each_turn(tmp_path):
     (tmp_path / "meeting").mkdir()
     path = agent_file(tmp_path, "waiting", env={"MEETING": "{here}/meeting"})
     scenarios, told = load_scenarios(["resume", "new-file"]), []
-    traces = play(str(path), scenarios, RULEBOOK, 60, lambda _: None, jobs=2, on_turn=told.append)
+    traces = play(str(path), scenarios, RULEBOOK, 60, jobs=2, on_turn=told.append)
     assert [(each.scenario, each.problem) for each in traces] == [
         ("resume", None),
         ("new-file", None),
