@@ -16,7 +16,7 @@ from cacheproof.wire.errors import InputError
 Progress = Callable[[int], None]
 """Is told how many more bytes of a file have been read."""
 
-BUFFER_BYTES = 4 * limits.MB
+BUFFER_BYTES = limits.MB
 """`readline` is several times as fast on a line that lies within its buffer."""
 
 
@@ -113,7 +113,3 @@ def _utf8_lines(file: Any) -> Iterator[bytes]:
         while line := text.readline(limits.LINE_BYTES + 1):
             yield line.encode()
         text.detach()
-
-
-def read_chunks(file: Any, progress: Progress, remarks: list[str]) -> Iterator[bytes]:
-    return read_lines(io.BufferedReader(file), remarks, progress)

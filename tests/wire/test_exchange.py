@@ -1,4 +1,6 @@
 import json
+import re
+from base64 import b64encode
 
 import pytest
 from msgspec import Raw
@@ -86,3 +88,23 @@ def test_an_error_that_echoes_a_header_is_written_without_it(headers):
 def test_a_refusal_of_the_key_is_not_written():
     refusal = Response(error={"message": "Incorrect API key: sk-te****ghij."})
     assert line_of(status=401, response=refusal)["response"] == {}
+
+
+def basic(login):
+    return {"authorization": "Basic " + b64encode(login.encode()).decode()}
+
+
+@pytest.mark.parametrize(
+    "sent", [{"headers": basic("me:p@s$")}, {"url": "https://me:p%40s%24@host/v1/messages"}]
+)
+def test_an_error_that_echoes_a_decoded_password_is_written_without_it(sent):
+    line = line_of(**sent, status=400, response=Response(error={"message": "No user me:p@s$."}))
+    assert re.fullmatch(r"No user me:masked-\w+\.", line["response"]["error"]["message"])
+
+
+def test_a_line_has_the_account_and_only_the_optional_fields_that_are_set():
+    assert line_of().keys().isdisjoint({"conversation", "account", "labels", "duration_s"})
+    fields = {"conversation": "c", "labels": {"team": "a"}, "duration_s": 1.5}
+    line = line_of(headers={"x-api-key": KEY}, **fields)
+    assert line.items() >= fields.items()
+    assert re.fullmatch("[0-9a-f]{8}", line["account"])

@@ -4,16 +4,14 @@ Any header or query parameter may be some gateway's credential, so only those th
 cache are kept.
 """
 
-import hashlib
 import re
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from xxhash import xxh3_64_intdigest
+from cacheproof.wire.masking import stand_in, without_secrets
 
 _PUBLIC_QUERY = ("alt", "api-version", "beta")
 _PUBLIC_HEADER = re.compile(
@@ -21,24 +19,6 @@ _PUBLIC_HEADER = re.compile(
     r"|conv|window|subagent|cache|routing|turn-metadata|retry-count"
 )
 _SECRET_NAME = re.compile(r"auth|token|secret|cookie|passw|credential|sig|key")
-_SECRET_WORDS = (b"key", b"secret", b"passw", b"token", b"authorization", b"sk-")
-_SECRET_IN_TEXT = re.compile(
-    rb"""(?x)
-    # A field, in JSON that may itself stand in a string, as a tool call's arguments do.
-    (?i:(?:api|access|secret|private)[-_]?key|secret|password|authorization
-      |(?:access|refresh|api|auth|authorization|bearer|session)[-_]?token)
-    (?P<quote>\\*+"|')\s*:\s*(?P=quote)(?!masked-|(?P=quote))
-    (?P<field>(?:[^"\\]|\\.)+?)(?=(?P=quote))
-    # A line of a .env file.
-    | (?:_KEY|SECRET|PASSWORD|_TOKEN)=(?:\\*+"|')?(?!masked-)(?P<variable>[\w.~+/-]{8,})
-    # A key in the shape that most providers give theirs.
-    | (?P<key>sk-(?:(?<!\wsk-)|(?<=\\nsk-))[\w-]{32,})
-    """
-)
-_END_OF_OBJECT = b'"},'
-_PIECE_BYTES = 8192
-_REMEMBERED_PIECES = 4096
-_PIECES: dict[int, bytes | None] = {}
 # A shorter value is a placeholder such as "test", which the prompt may well contain by chance.
 _SECRET_VALUE = re.compile(r"[\w.~+/=-]{20,}", re.ASCII)
 _ECHOED_VALUE = re.compile(r"[\w.~+/-]{6,}", re.ASCII)
@@ -69,46 +49,13 @@ def keys_of(url: str, headers: Mapping[str, str]) -> list[bytes]:
 def without(text: bytes, secrets: Iterable[bytes]) -> bytes:
     """Each gives way to its hash, so that equal prompts stay equal and different ones different."""
     for secret in secrets:
-        text = text.replace(secret, _stand_in(secret))
+        text = text.replace(secret, stand_in(secret))
     return text
 
 
 def masked(text: bytes, url: str, headers: Mapping[str, str]) -> bytes:
     """JSON text without the request's own keys, or any other secret that can be recognised."""
     return without_secrets(without(text, keys_of(url, headers)))
-
-
-def without_secrets(text: bytes) -> bytes:
-    """JSON text without what its name or its shape shows to be a secret. Once is enough.
-
-    A request repeats the one before it, so the text is searched in pieces, and each only once.
-    """
-    view, start = memoryview(text), 0
-    pieces: list[bytes | memoryview] = []
-    has_secret = False
-    while start < len(text):
-        cut = text.find(_END_OF_OBJECT, start + _PIECE_BYTES)
-        end = cut + len(_END_OF_OBJECT) if cut >= 0 else len(text)
-        masked_piece = _masked_piece(view[start:end])
-        pieces.append(masked_piece or view[start:end])
-        has_secret = has_secret or bool(masked_piece)
-        start = end
-    return b"".join(pieces) if has_secret else text
-
-
-def _masked_piece(piece: memoryview) -> bytes | None:
-    """None if it holds no secret."""
-    key = xxh3_64_intdigest(piece)
-    with suppress(KeyError):
-        return _PIECES[key]
-    if len(_PIECES) > _REMEMBERED_PIECES:
-        _PIECES.clear()
-    text = bytes(piece)
-    lowered, masked_text = text.lower(), text
-    if any(word in lowered for word in _SECRET_WORDS):  # Far quicker than the pattern.
-        masked_text = _SECRET_IN_TEXT.sub(_with_stand_in, text)
-    _PIECES[key] = result = None if masked_text == text else masked_text
-    return result
 
 
 def masked_error(error: Any, status: int | None, url: str, headers: Mapping[str, str]) -> Any:
@@ -155,11 +102,6 @@ def basic_login(header: str) -> tuple[str, str]:
     return user, password
 
 
-def _with_stand_in(found: re.Match[bytes]) -> bytes:
-    secret = found["field"] or found["variable"] or found["key"]
-    return found[0].removesuffix(secret) + _stand_in(secret)
-
-
 def _is_public(header: str) -> bool:
     return bool(_PUBLIC_HEADER.search(header.lower())) and not _is_secret(header)
 
@@ -167,10 +109,6 @@ def _is_public(header: str) -> bool:
 @lru_cache
 def _is_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(re.sub(r"(cache|routing|affinity).key", "", name.lower())))
-
-
-def _stand_in(secret: bytes) -> bytes:
-    return b"masked-" + hashlib.sha256(secret).hexdigest()[:8].encode()
 
 
 def _printable(value: str) -> str:
