@@ -72,6 +72,11 @@ CODES = {
         "The provider changed, and each provider has its own cache.",
         "Pin a conversation to one provider, and fail over only on errors.",
     ),
+    "account-changed": Code(
+        "error",
+        "The account, key or deployment changed, and each has its own cache.",
+        "Pin a conversation to one account, and fail over only on errors.",
+    ),
     "effort-changed": Code(
         "error",
         "The reasoning effort or thinking setting changed, and it is part of the prompt.",
@@ -107,6 +112,26 @@ CODES = {
         "The new breakpoint is too far from the last entry for the host to find it.",
         "Keep a second breakpoint where the previous request had its last.",
     ),
+    "breakpoint-stripped": Code(
+        "error",
+        "Breakpoints were sent, but the provider read nothing and wrote nothing.",
+        "Find the gateway or SDK on the way that drops them, and have it pass them on.",
+    ),
+    "shared-text-late": Code(
+        "error",
+        "Text that other requests have too stands behind text that varies.",
+        "Put the shared text first, and what varies last. Let a history in it grow, not slide.",
+    ),
+    "write-unread": Code(
+        "error",
+        "Each request pays to write text of its own, which nothing reads.",
+        "Take the breakpoint off that text, and keep one where the shared text ends.",
+    ),
+    "explicit-cache-stale": Code(
+        "error",
+        "The explicit cache does not cover the history, which is paid for in full each time.",
+        "Drop the explicit cache once the history outgrows it, so that the implicit one works.",
+    ),
     "request-refused": Code(
         "error",
         "The provider refuses this request.",
@@ -125,7 +150,27 @@ CODES = {
     "provider-miss": Code(
         "warning",
         "The prefix was intact, and the provider missed it all the same.",
-        "Send a stable affinity key where the provider takes one. Some misses are chance.",
+        "Keep each conversation on one account and replica. Some misses are chance.",
+    ),
+    "fork-unshared": Code(
+        "warning",
+        "A fork or a hand-off changes the prompt, and pays again for its parent's history.",
+        "Keep the parent's tools, system prompt, settings and key, and append the new role.",
+    ),
+    "parallel-cold-start": Code(
+        "warning",
+        "The request that writes this prefix was still running, so each one paid for it.",
+        "Send one request first, and the others once its reply has begun.",
+    ),
+    "breakpoint-too-early": Code(
+        "warning",
+        "The marked prefix is smaller than the least that this model caches.",
+        "Add shared text, such as examples, until the marked prefix reaches the minimum.",
+    ),
+    "cause-unrecorded": Code(
+        "warning",
+        "The provider read less than the request before had left, and the log does not show why.",
+        "Record the whole request to see the cause.",
     ),
     "affinity-changed": Code(
         "warning",
@@ -142,6 +187,11 @@ CODES = {
         "The history was replaced by a summary, and the cache is rebuilt once.",
         "None needed.",
     ),
+    "history-cut": Code(
+        "note",
+        "Most of the history was cut at once, and the cache is rebuilt once.",
+        "None needed.",
+    ),
     "reasoning-stripped": Code(
         "note",
         "This model drops earlier turns' reasoning, which ends the shared prefix there.",
@@ -154,7 +204,7 @@ CODES = {
     ),
     "volatile-tail": Code(
         "note",
-        "What changed was a prefill, or came just after the last breakpoint. Nothing is lost.",
+        "What changed was a prefill or a closing line, or came after the last breakpoint.",
         "None needed.",
     ),
     "below-minimum": Code(

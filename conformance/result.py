@@ -125,6 +125,8 @@ class TraceResult(Struct, kw_only=True):
     """Who played the scenario. With `scenario`, the trace's place in a conformance matrix."""
     not_run: str | None = None
     """Why the subject could not play the scenario."""
+    reference: bool = False
+    """Played by the reference engine, to which a project's gate does not apply."""
     control: bool = False
     """Caching was switched off on purpose. It can fail, but does not count as a pass."""
 

@@ -1,21 +1,23 @@
-"""The judge: calls go in, and a trace's requests and findings come out.
+"""The judge: which tokens were paid for again, why, and what would have saved them.
 
-A later request can show that a divergence was a fork, or that a side call was a summary, so nothing
-is entered in the ledger before a verdict is asked for or the request has to be forgotten.
+`audit` takes each call through the four stages: `account`, `links`, `explain` and `replay`.
+`findings` folds what comes out into a trace's result.
 """
 
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from cacheproof.conformance.judge.ledger import Ledger, findings_of
-from cacheproof.conformance.judge.lineage import Lineage
-from cacheproof.conformance.judge.threads import Node
+from msgspec.structs import replace
+
+from cacheproof.conformance.judge.audit import Audit
+from cacheproof.conformance.judge.batches import batch_items
+from cacheproof.conformance.judge.findings import Causes, Ledger
+from cacheproof.conformance.judge.pricing import Pricing
 from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
 from cacheproof.wire.cost import Prices, price_of
-from cacheproof.wire.errors import InputError, MalformedRequest
+from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.exchange import NO_BODY, Exchange
 
 
@@ -26,57 +28,79 @@ def judge(
     provider: str | None = None,
     prices: Prices = price_of,
 ) -> TraceResult:
-    """Judge recorded exchanges, with a cache of their own."""
-    simulation = Simulation(rulebook or Rulebook(), provider)
-    bench = Judge(source, prices=prices)
-    for index, exchange in enumerate(exchanges):
+    """Judge recorded exchanges, with a cache of their own. A malformed one denies it a verdict."""
+    simulation, the_judge = (
+        Simulation(rulebook or Rulebook(), provider),
+        Judge(source, None, prices),
+    )
+    problems = []
+    for position, exchange in enumerate(exchanges):
+        index = position if exchange.index is None else exchange.index
         try:
-            bench.replay(simulation, exchange, index)
+            the_judge.replay(simulation, exchange, index)
         except MalformedRequest as error:
             cause = "the request's body was not kept" if exchange.body == NO_BODY else error
-            place = exchange.place or f"exchange {index}"
-            raise InputError(f"{source}: {place}: {cause}") from None
-    return bench.trace()
+            problems.append(f"{exchange.place or f'exchange {index}'}: {cause}")
+    problem = problems[0] if problems else None
+    if problems[1:]:
+        problem = f"{problem} (the first of {len(problems):,} requests that cannot be read)"
+    return replace(the_judge.trace(), problem=problem)
+
+
+def calls_in(exchange: Exchange, index: int, simulation: Simulation) -> Iterator[Call]:
+    """The model calls of a recorded exchange: none, one, or the items of a batch."""
+    try:
+        items = batch_items(exchange)
+        for item in [exchange] if items is None else items:
+            if call := simulation.replay(item, index):
+                yield call if items is None else replace(call, batched=True)
+    except MalformedRequest:
+        if (exchange.status or 0) < 400:  # Otherwise the provider could not read it either.
+            raise
 
 
 class Judge:
-    """With `keep`, it remembers and lists only that many requests. Findings are all kept."""
+    """With `keep`, it lists only that many requests, and remembers about as many."""
 
     def __init__(self, source: str, keep: int | None = None, prices: Prices = price_of) -> None:
-        self._lineage, self._keep = Lineage(), keep
-        self._open: deque[Node] = deque()
-        self._ledger = Ledger(source, prices, keep)
+        self._pricing = Pricing(prices)
+        self._audit = Audit(batch_size=keep and max(keep // 2, 1))
+        self._ledger = Ledger(source, self._pricing, keep)
+        self._passed_over = 0
 
     def observe(self, call: Call) -> None:
-        self._open.append(self._lineage.add(call))
-        if self._keep and len(self._open) > self._keep:
-            oldest = self._open.popleft()
-            self._ledger.enter(oldest)
-            self._lineage.forget(oldest)
+        if settled := self._audit.add(call):
+            self._ledger.enter(settled)
+            self._ledger.forget(self._audit.forgotten)
 
     def replay(self, simulation: Simulation, exchange: Exchange, index: int) -> Call | None:
-        """Observe an exchange that a provider has answered, or pass over it if it is no call."""
-        try:
-            call = simulation.replay(exchange, index)
-        except MalformedRequest:
-            if (exchange.status or 0) < 400:
-                raise
-            call = None  # The provider could not read it either.
-        if call:
+        """Observe an exchange that a provider has answered, and give its last call, if any."""
+        call = None
+        for call in calls_in(exchange, index, simulation):
             self.observe(call)
-        else:
+        if call is None:
             self.pass_over()
         return call
 
     def pass_over(self) -> None:
-        self._ledger.passed_over += 1
+        self._passed_over += 1
 
     def latest_findings(self) -> list[Finding]:
-        """Those of the last call, as far as can be told before the next."""
-        return findings_of(self._open[-1], self._ledger.prices) if self._open else []
+        """Those of the last call, as far as can be told before the next. They have no savings."""
+        causes = Causes(self._pricing)
+        if entry := self._audit.latest():
+            # Advice that is given only if it saves has to wait for the replay.
+            causes.add(replace(entry, losses=[x for x in entry.losses if not x.if_it_saves]))
+        return causes.findings()
 
     def trace(self) -> TraceResult:
-        ledger = self._ledger.copy()
-        for node in self._open:
-            ledger.enter(node)
-        return ledger.trace()
+        ledger, entries = self._ledger.copy(), self._audit.rest(replay_all=False)
+        # Loading the prices takes longer than judging a short trace, so a healthy one goes without.
+        ledger.enter(entries, priced=any(entry.proof or entry.at_one_hour for entry in entries))
+        trace = replace(ledger.trace(), passed_over=self._passed_over)
+        if self._audit.forgotten:
+            trace.remarks.append(
+                f"To bound memory, the first {self._audit.forgotten:,} requests were forgotten once"
+                " judged. A conversation that paused for longer counts as a new one."
+            )
+        return trace

@@ -1,104 +1,176 @@
-"""Recognising a compaction: a thread restarts shorter, with new text in place of what went."""
+"""Recognising a compaction by its shape or by a hint, whatever its words.
 
+A thread drops its replies and opens with new text in their place. A call that quoted what was
+dropped, just before and with a prompt of its own, was the call for the summary.
+"""
+
+import re
 from collections.abc import Sequence
+from typing import Any
 
-from cacheproof.conformance.judge import likeness
-from cacheproof.conformance.judge.kinship import same_footing, same_system, same_tools
-from cacheproof.conformance.judge.threads import Node, replies_in
-from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.formats.fields import dig
+from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.sent import Sent, is_reply, size_of
+from cacheproof.conformance.judge.steps import ids_differ, same_agent, same_id
+from cacheproof.conformance.judge.window import Link, Window
+from cacheproof.conformance.result import LinkBasis
+from cacheproof.wire.formats.diagnostics import is_compaction
+from cacheproof.wire.prompt.model import Block
 
-_SHRINKS_TO = 0.6
-"""A history that falls to this share of its size may be compacted, whatever its words."""
-_TAIL = 5
-"""Blocks at the end of a history, among which a compaction usually keeps some."""
-_SHORTEST_SUMMARY = 100
-"""Characters. Anything shorter is more likely a mark that messages were dropped."""
+SHRINKS_TO = 0.6
+"""A cut is large if it leaves no more than this share of the history."""
+QUIET_STEPS = 3
+"""A cut is rare if no other lies within this many steps."""
+_QUOTABLE = re.compile(r"""[^\\"'\n]{12,48}""")
+"""A passage that reads the same however a transcript escapes it."""
+_SAMPLED = 6
+"""Blocks at each end of a history that a summary call is searched for."""
 
 
-def find_restart(node: Node, recent: Sequence[Node]) -> tuple[Node, list[Node]] | None:
-    """The request that `node` restarts, and the separate calls that summarised it."""
-    kept = set(node.meanings)
-    threads = [old for old in reversed(recent) if _could_restart(old, node)]
-    # A sub-agent may resemble its parent, so a thread with the very same head goes first.
-    threads = [old for old in threads if old.head == node.head] or threads
-    threads.sort(key=lambda old: -len(kept.intersection(old.meanings)))
-    fresh = {old: text for old in threads if (text := _new_opening(old, node))}
-    for old, text in fresh.items():
-        evident = likeness.is_summary(text) or old.meanings[-1] in kept
-        readers = [call for call in recent if _reads_whole(call, old)]
-        summaries = [call for call in readers if likeness.is_summary_call(call.prompt)]
-        if summaries or (evident and readers):
-            return old, summaries or readers[-1:]
-    for old, text in fresh.items():
-        if old.heir is None and _was_compacted(old, node, text):
-            return old, []
+def restart_link(sent: Sent, tip: Sent, starts: Sequence[Sent], window: Window) -> Link | None:
+    """The link if `sent` restarts the thread that ends in `tip`. `starts` open the latest ones."""
+    end = tip
+    summaries: list[Sent] = []
+    while (parent := window.parent(end)) and _is_detour(parent, end, sent):
+        end, summaries = parent, [end, *summaries]
+    opening = _opening(end, sent)
+    if not opening or not same_agent(end, sent):
+        return None
+    summaries = summaries or _summary_calls(end, sent, starts, window)
+    if summaries:
+        return Link(end, "restarts", "declared" if same_id(end, sent) else "guessed", (*summaries,))
+    if basis := _evidence(end, sent, opening, window):
+        return Link(end, "restarts", basis)
     return None
 
 
-def _could_restart(old: Node, node: Node) -> bool:
-    was, now = old.prompt, node.prompt
-    # An heir with the same prompt is the thread going on. Any other may be the summary call.
-    went_on = old.heir and (old.heir.head, old.heir.prompt.model) == (old.head, was.model)
-    if went_on or old.relation == "summarises" or not same_footing(was, now):
-        return False
-    if len(node.meanings) < len(old.meanings) and replies_in(was.history):
-        return (
-            old.head == node.head
-            or same_system(was, now)
-            or (not was.system and same_tools(was, now))
-        )
-    # A summary of few blocks leaves a thread no shorter.
-    opens_anew = old.head == node.head and node.meanings[0] not in old.meanings
-    return opens_anew and likeness.names_summary(text_of(now.history[0].value))
+def _is_detour(before: Sent, step: Sent, after: Sent) -> bool:
+    """Only this step has other tools or another system text."""
+    if before.tool_names == after.tool_names != step.tool_names:
+        return True
+    return before.head == after.head != step.head
 
 
-def _new_opening(old: Node, node: Node) -> str:
-    """The new text that stands before whatever is left of the old thread's end."""
-    known = set(old.meanings)
-    was, now = likeness.joined(old.prompt.system), likeness.joined(node.prompt.system)
-    found = [summary] if (summary := likeness.gained_summary(was, now)) else []
-    for block in node.prompt.history:
+def _opening(old: Sent, new: Sent) -> list[Block]:
+    """If `new` drops replies of `old`, the new blocks that stand before any that it keeps."""
+    kept, known = set(new.history), set(old.history)
+    if all(block.content_hash in kept for block in old.prompt.history if is_reply(block)):
+        return []
+    opening: list[Block] = []
+    for block in new.prompt.history:
         if block.content_hash not in known:
-            if block.kind in ("text", "other"):
-                # A provider's own summary is opaque, and only its type says what it is.
-                found += [text_of(dig(block.value, "type") or block.value)]
-        elif block.role == "assistant" or block.content_hash == old.meanings[-1]:
+            opening.append(block)
+        elif block.content_hash == old.history[-1] or (opening and is_reply(block)):
             break
-    return "\n".join(found)
+        elif block.kind == "call":
+            return []  # A window has slid.
+    is_next_step = new.replies > old.replies or (opening and opening[0].kind == "call")
+    return [] if is_next_step else opening
 
 
-def _reads_whole(call: Node, old: Node) -> bool:
-    """It has a prompt of its own, and is no step of any other thread."""
-    prompt = call.prompt
-    if call.call.index <= old.call.index or call.relation in ("summarises", "restarts"):
-        return False
-    if call.head == old.head and prompt.model == old.prompt.model:
-        return False
-    if prompt.tools:
-        return old.heir is call and call.heir is None and likeness.asks_for_summary(prompt)
-    return (
-        not likeness.is_labelling_call(prompt)
-        and (call.heir is None or bool(old.prompt.tools))
-        and (old.heir is call or (old.heir is None and likeness.quotes(prompt, old.prompt)))
+def _evidence(old: Sent, new: Sent, opening: list[Block], window: Window) -> LinkBasis | None:
+    """What shows a compaction that has no summary call with a prompt of its own."""
+    call, last = old.call, old.prompt.history[-1]
+    asked = call.hints.compaction or call.prompt.reply_options.compaction
+    if asked or is_compaction(opening[0]):
+        return "declared"
+    if old.history[-1] in new.history or (
+        window.parent(old) and window.links[old].relation == "restarts"
+    ):
+        return None
+    replies = {block.content_hash for block in old.prompt.history if is_reply(block)}
+    keeps_latest = (
+        new.replies < old.replies
+        and not replies.isdisjoint(new.history)
+        and not is_reply(opening[0])
     )
+    if last.kind == "text" and (keeps_latest or _quotes(text.joined(opening), call.reply_text)):
+        return "reply"
+    # A new reply in that place is a turn whose tool steps were dropped.
+    replaced = last.kind == "text" or not is_reply(opening[0])
+    return "declared" if replaced and same_id(old, new) and new.replies < old.replies else None
 
 
-def _was_compacted(old: Node, node: Node, text: str) -> bool:
-    """With no summary call of its own to go by."""
-    if old.relation == "restarts":
-        return False  # A summary that is rewritten at every step is an edit.
-    kept, long = set(node.meanings), len(text) >= _SHORTEST_SUMMARY
-    replies = [block.content_hash for block in old.prompt.history if block.role == "assistant"]
-    if len(node.meanings) >= len(old.meanings) and not kept.isdisjoint(replies):
+def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window) -> list[Sent]:
+    kept = set(new.history)
+    dropped = [block for block in old.prompt.history if block.content_hash not in kept]
+    sample = dropped[:_SAMPLED] + dropped[_SAMPLED:][-_SAMPLED:]
+    for start in reversed(starts):
+        if start.number < old.number:
+            break
+        calls = [start, *window.successors(start)]
+        # The call belongs to the old conversation by its id, and the request to another.
+        if same_id(old, start) and ids_differ(old, new) and kept.isdisjoint(old.history):
+            continue
+        own_prompt = start.tool_names != old.tool_names or not same_agent(old, start)
+        if (
+            not own_prompt
+            or window.tip(start) not in calls
+            or _is_routine(start, old, starts, window)
+        ):
+            continue
+        words = text.joined(start.prompt.system + start.prompt.history)
+        quoted = {block.content_hash for block in sample if _quotes(words, block.value)}
+        if start.call.hints.compaction or len(quoted) >= 2:
+            return calls
+    return []
+
+
+def _is_routine(call: Sent, end: Sent, starts: Sequence[Sent], window: Window) -> bool:
+    """The same prompt was used earlier in the thread and nothing was compacted, as by a router."""
+    during = range(window.root(end).number, end.number)
+    earlier = (start for start in starts if start.head == call.head and start.number in during)
+    links = map(window.links.get, earlier)
+    return any(link is None or link.relation != "summarises" for link in links)
+
+
+def _quotes(words: str, value: Any) -> bool:
+    passage = _QUOTABLE.search(_longest_string(value))
+    return passage is not None and passage[0] in words
+
+
+def _longest_string(value: Any) -> str:
+    if isinstance(value, dict | list):
+        inner = value.values() if isinstance(value, dict) else value
+        return max(map(_longest_string, inner), key=len, default="")
+    return value if isinstance(value, str) else ""
+
+
+def is_rare_cut(sent: Sent, window: Window) -> bool:
+    """Most of the history went at once, and the steps around it only append."""
+    parent = window.parent(sent)
+    if parent is None or not _is_large_cut(parent, sent):
         return False
-    related = old.head == node.head or not kept.isdisjoint(old.meanings)
-    # The call for a summary is no part of what follows it.
-    last_dropped = old.meanings[-1] not in kept and old.prompt.history[-1].kind != "result"
-    if last_dropped and likeness.asks_for_summary(old.prompt):
-        return related or long or likeness.is_summary(text)
-    if likeness.names_summary(text) or (long and likeness.is_summary(text)):
-        return related
-    was, now = (sum(block.size for block in each.prompt.history) for each in (old, node))
-    keeps_tail = not kept.isdisjoint(old.meanings[-_TAIL:][1:])
-    return long and keeps_tail and (last_dropped or now <= _SHRINKS_TO * was)
+    before: Sent | None = parent
+    after: Sent | None = sent
+    for _ in range(QUIET_STEPS):
+        before_that, after_that = before and window.parent(before), after and window.next(after)
+        if _drops_replies(before_that, before) or _drops_replies(after, after_that):
+            return False
+        before, after = before_that, after_that
+    return True
+
+
+def _is_large_cut(old: Sent, new: Sent) -> bool:
+    was, now, kept = old.prompt.history, new.prompt.history, set(new.history)
+    gone = [
+        place
+        for place, block in enumerate(was)
+        if block.content_hash not in kept and block.kind != "reasoning"
+    ]
+    # One image or one result may be most of a short history. A cut takes several blocks.
+    if len(gone) < 3 or size_of(now) > SHRINKS_TO * size_of(was):
+        return False
+    keeps_the_end = any(block in kept for block in old.history[gone[0] :])
+    return keeps_the_end or not is_reply(now[min(gone[0], len(now) - 1)])
+
+
+def _drops_replies(old: Sent | None, new: Sent | None) -> bool:
+    """Also if it only edits what stands before one."""
+    if old is None or new is None:
+        return False
+    answered = old.last_reply.stop
+    return new.history[:answered] != old.history[:answered]
+
+
+def summary_in_place(old: Sent, new: Sent) -> bool:
+    return bool(_opening(old, new))

@@ -55,7 +55,7 @@ class Simulation:
             request = self.admit(exchange, index)
         except NoChatCall:
             return None
-        if request is None or not (request.prompt.blocks or request.partial):
+        if request is None or _is_stored_elsewhere(request):
             return None
         refusal = _recorded_refusal(request, status, response)
         if refusal or status >= 400:
@@ -215,6 +215,12 @@ class Simulation:
             refusal = Refusal(400, "The model differs from that of the CachedContent.")
             return replace(request, refusal=refusal)
         return replace(request, prompt=prompt.after(stored.prompt, stored.prompt.history))
+
+
+def _is_stored_elsewhere(request: ModelRequest) -> bool:
+    """It has no prompt of its own, as when it only names one that the provider keeps."""
+    prompt = request.prompt
+    return not (prompt.blocks or request.partial or prompt.reply_options.prewarm)
 
 
 def _recorded_refusal(request: ModelRequest, status: int, response: Response) -> Refusal | None:

@@ -1,6 +1,7 @@
 import pytest
 
-from cacheproof.conformance.gate import Accepted, Gate, gate_from, load_gate
+from cacheproof.conformance.gate import Accepted, Gate
+from cacheproof.conformance.gate_config import gate_from, load_gate
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.toml import MAX_CONFIG_BYTES
 

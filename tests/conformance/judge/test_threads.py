@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cacheproof.conformance.judge import Judge
-from cacheproof.conformance.judge.threads import Node
+from cacheproof.conformance.judge.sent import Sent
 from cacheproof.wire.errors import InputError
 from tests.conformance.judge.helpers import MAIN, side_call, threads, transcript
 from tests.traffic import (
@@ -133,7 +133,7 @@ def test_however_conversations_interleave_only_the_broken_one_is_blamed(order, b
 def test_a_bounded_judge_forgets_requests_and_keeps_findings():
     def nodes():
         gc.collect()
-        return sum(type(each) is Node for each in gc.get_objects())
+        return sum(type(each) is Sent for each in gc.get_objects())
 
     bodies = [
         chat(talk(n, f"t{topic}"), SYSTEM + "!" * (topic == 0 and n == 2))

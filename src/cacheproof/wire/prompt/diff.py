@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -22,6 +23,8 @@ class Difference(Struct, frozen=True, kw_only=True):
     section: Section
     position: int
     """How many blocks the two prompts share."""
+    place: int
+    """How many of those are in `section`."""
     change: Change
     path: str
     old: Block | None
@@ -47,10 +50,10 @@ def excerpt(text: str | None, offset: int | None = None) -> str | None:
         return None
     start = max(0, (offset or 0) - _CONTEXT)
     end = start + _EXCERPT
-    return "..." * (start > 0) + text[start:end] + "..." * (end < len(text))
+    return ("..." if start else "") + text[start:end] + ("..." if end < len(text) else "")
 
 
-def shared_length(old: str | list[int], new: str | list[int]) -> int:
+def shared_length(old: Sequence[Any], new: Sequence[Any]) -> int:
     """The length of the common prefix. Halving compares slices, which is done in C."""
     lengths = range(1, min(len(old), len(new)) + 1)
     if old[: len(lengths)] == new[: len(lengths)]:
@@ -60,20 +63,23 @@ def shared_length(old: str | list[int], new: str | list[int]) -> int:
 
 def first_difference(old: Prompt, new: Prompt) -> Difference | None:
     """None if `new` repeats all of `old`'s content, whatever it appends."""
-    pairs = (old.tools, new.tools), (old.system, new.system), (old.history, new.history)
-    for section, (was, now) in zip(Section, pairs, strict=True):
-        shared = shared_length(
-            [block.cache_hash for block in was], [block.cache_hash for block in now]
-        )
-        # Adding to a section is harmless only if the old prompt had nothing behind it.
-        open_ended = not any(later for later, _ in pairs[section + 1 :])
-        if shared < len(was) or (shared < len(now) and not open_ended):
-            position = old.start_of(section) + shared
-            return _explain(section, position, was[shared:], now[shared:])
+    return next(filter(None, (difference_in(section, old, new) for section in Section)), None)
+
+
+def difference_in(section: Section, old: Prompt, new: Prompt) -> Difference | None:
+    """The first difference in one section, whatever happened before it."""
+    sections = (old.tools, old.system, old.history)
+    was, now = sections[section], (new.tools, new.system, new.history)[section]
+    shared = shared_length([b.cache_hash for b in was], [b.cache_hash for b in now])
+    # Adding to a section is harmless only if the old prompt had nothing behind it.
+    if shared < len(was) or (shared < len(now) and any(sections[section + 1 :])):
+        return _explain(section, old.start_of(section) + shared, shared, was[shared:], now[shared:])
     return None
 
 
-def _explain(section: Section, position: int, was: list[Block], now: list[Block]) -> Difference:
+def _explain(
+    section: Section, position: int, place: int, was: list[Block], now: list[Block]
+) -> Difference:
     """`was` and `now` are what is left of the section, from the first block that differs."""
     old, new = (was[0] if was else None), (now[0] if now else None)
 
@@ -82,6 +88,7 @@ def _explain(section: Section, position: int, was: list[Block], now: list[Block]
         return Difference(
             section=section,
             position=position,
+            place=place,
             change=change,
             path=path,
             old=old,

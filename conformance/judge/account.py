@@ -1,0 +1,230 @@
+"""Stage 1, account: put every token of a request in one class. No conversation is guessed.
+
+A prefix tree of blocks gives the longest prefix that was sent before. Behind it, blocks and
+sentences lead to the earlier requests that had them, and the text is measured against those.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from itertools import accumulate, islice
+
+from msgspec import Struct
+
+from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.sent import Sent, size_of
+from cacheproof.conformance.result import TokenClasses
+from cacheproof.fakes.cache.breakpoints import positions_of
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.tokens import Sizes
+from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.prompt.diff import shared_length
+from cacheproof.wire.prompt.model import Block
+
+RUNNING_S = 2
+"""How long a request is taken to have run, where its log does not say."""
+_SCOPES = 8
+"""A prefix is looked for under this many of the latest models and accounts."""
+_SAMPLED = 8
+"""One sentence in this many is remembered. All are looked up, so any longer passage is found."""
+_EDGE = 32
+"""Characters. Each end of a text counts as a sentence too, and a shorter sentence does not."""
+
+
+class Overlap(Struct, frozen=True):
+    """What a request has in common with an earlier one."""
+
+    source: Sent
+    blocks: int
+    """The length of their common prefix."""
+    intact: int
+    """The tokens of that prefix, with the start of the first block that differs."""
+    behind: int
+    """The tokens that both have behind it."""
+
+    @property
+    def tokens(self) -> int:
+        return self.intact + self.behind
+
+
+class Account(Struct, frozen=True):
+    tokens: TokenClasses
+    overlap: Overlap | None = None
+    """With the request that has the most in common, of those to the same model and account."""
+    similar: tuple[Sent, ...] = ()
+    """Every request that it was measured against."""
+    new_bytes: int = 0
+    """The size of the blocks that had not been sent before."""
+
+
+class Index:
+    """The latest request to one model and account that sent each prefix, block and sentence."""
+
+    def __init__(self) -> None:
+        self.prefixes: dict[int, Sent] = {}
+        self.blocks: dict[int, Sent] = {}
+        self.sentences: dict[int, Sent] = {}
+        self.latest: Sent | None = None
+
+    def longest(self, keys: list[int]) -> tuple[int, Sent | None]:
+        """How many blocks of a prompt were sent before as a prefix, and by whom."""
+        length = bisect_left(keys, True, key=lambda key: key not in self.prefixes)
+        return length, self.prefixes[keys[length - 1]] if length else None
+
+    def senders_of(self, blocks: list[Block], sent: Sent) -> list[Sent]:
+        """The two requests that sent the most of these blocks. Their sentences are remembered."""
+        votes: Counter[Sent] = Counter()
+        fresh: list[int] = []
+        for block in blocks:
+            if sender := self.blocks.get(block.content_hash):
+                votes[sender] += block.size
+                continue
+            words = text_of(block.value)
+            long = [hash(each) for each in text.sentences(words) if len(each) >= _EDGE]
+            edges = [hash(words[:_EDGE]), hash(words[-_EDGE:])]
+            for sender, hits in Counter(
+                filter(None, map(self.sentences.get, long + edges))
+            ).items():
+                votes[sender] += block.size * min(hits * _SAMPLED, len(long) + 2) // (len(long) + 2)
+            fresh += long[::_SAMPLED] + edges
+        self.sentences.update(dict.fromkeys(fresh, sent))
+        return [sender for sender, _ in votes.most_common(2)]
+
+    def forget(self, before: int) -> None:
+        self.prefixes, self.blocks, self.sentences = (
+            {key: sent for key, sent in table.items() if sent.number >= before}
+            for table in (self.prefixes, self.blocks, self.sentences)
+        )
+
+
+class Accountant:
+    def __init__(self) -> None:
+        self._indexes: dict[tuple[str | None, ...], Index] = {}
+        """The one that was used last comes last."""
+
+    def account(self, sent: Sent) -> Account:
+        call, blocks = sent.call, sent.prompt.blocks
+        if not blocks:
+            return Account(_classes(sent, None, None))
+        own = self._index_of(call)
+        hashes = [block.cache_hash for block in blocks]
+        keys = list(accumulate(hashes, lambda before, block: hash((before, block))))
+        known, source = own.longest(keys)
+        longest, nearest = known, source
+        for index in islice(reversed(self._indexes.values()), 1, _SCOPES):
+            if (found := index.longest(keys))[0] > longest:
+                longest, nearest = found
+
+        sizes = call.sizes()
+        if source and source.history and longest == known == len(source.prompt.blocks):
+            # It only appends to an earlier request, so nothing in it follows a difference.
+            overlaps = [Overlap(source, known, sizes.up_to(known), 0)]
+        else:
+            others = [*own.senders_of(blocks[known:], sent), source or own.latest, nearest]
+            overlaps = [_overlap(sent, other, sizes) for other in dict.fromkeys(others) if other]
+        in_scope = [each for each in overlaps if each.source is not nearest or nearest is source]
+        account = Account(
+            tokens=_classes(sent, *_best(overlaps)),
+            overlap=_best(in_scope)[1],
+            similar=tuple(each.source for each in overlaps),
+            new_bytes=size_of([b for b in blocks[known:] if b.content_hash not in own.blocks]),
+        )
+        own.prefixes.update(dict.fromkeys(keys, sent))
+        own.blocks.update(dict.fromkeys([block.content_hash for block in blocks], sent))
+        own.latest = sent
+        return account
+
+    def forget(self, before: int) -> None:
+        """Forget the requests whose numbers are below `before`."""
+        self._indexes = {
+            place: index
+            for place, index in self._indexes.items()
+            if index.latest and index.latest.number >= before
+        }
+        for index in self._indexes.values():
+            index.forget(before)
+
+    def _index_of(self, call: Call) -> Index:
+        place = call.rules.provider, call.host, call.account, call.prompt.model
+        self._indexes[place] = self._indexes.pop(place) if place in self._indexes else Index()
+        return self._indexes[place]
+
+
+def _overlap(sent: Sent, source: Sent, sizes: Sizes) -> Overlap:
+    old, new = source.prompt.blocks, sent.prompt.blocks
+    prefix = shared_length([b.cache_hash for b in old], [b.cache_hash for b in new])
+    old, new, intact = old[prefix:], new[prefix:], sizes.up_to(prefix)
+    if not old or not new:
+        return Overlap(source, prefix, intact, 0)
+    both = {block.content_hash for block in old} & {block.content_hash for block in new}
+    was, now = (
+        text.joined(b for b in blocks if b.content_hash not in both) for blocks in (old, new)
+    )
+    shared = size_of([block for block in new if block.content_hash in both])
+    shared += len(text.shared_text(was, now).encode())
+    start = 0
+    if old[0].role == new[0].role and old[0].content_hash != new[0].content_hash:
+        first = text_of(new[0].value)
+        start = len(first[: shared_length(text_of(old[0].value), first)].encode())
+    tokens_a_byte = (sizes.up_to(prefix + len(new)) - intact) / max(size_of(new), 1)
+    behind = int(max(shared - start, 0) * tokens_a_byte)
+    return Overlap(source, prefix, intact + int(start * tokens_a_byte), behind)
+
+
+def _best(overlaps: list[Overlap]) -> tuple[Overlap | None, Overlap | None]:
+    """The one with the longest intact prefix, and the one with the most in common."""
+    return (
+        max(overlaps, key=lambda each: (each.intact, each.source.number), default=None),
+        max(overlaps, key=lambda each: (each.tokens, each.source.number), default=None),
+    )
+
+
+def _classes(sent: Sent, longest: Overlap | None, fullest: Overlap | None) -> TokenClasses:
+    """The classes lie one behind another in the prompt, so each begins where the last has ended."""
+    call = sent.call
+    total, read = call.usage.total, call.usage.read
+    if longest is None or fullest is None:
+        return TokenClasses(read=read, new=total - read)
+    readable = max(call.predicted.read, read)
+    intact = min(max(longest.intact, readable), total)
+    repeated = min(max(fullest.tokens, intact), total)
+    reason, covered = _why_unread(sent, longest)
+    covered = min(max(covered, readable), intact)
+    classes = Counter(read=read, unmarked=intact - covered, behind_change=repeated - intact)
+    classes["not_ready" if was_running(longest, call) else "unexplained"] += readable - read
+    classes[reason] += covered - readable
+    return TokenClasses(new=total - repeated, **classes)
+
+
+def _why_unread(sent: Sent, overlap: Overlap) -> tuple[str, int]:
+    """The class of an intact prefix that was not read, and how far the source's entries reached."""
+    call, earlier = sent.call, overlap.source.call
+    if sent.setup != overlap.source.setup:
+        reason = "behind_change" if call.scope == earlier.scope else "elsewhere"
+        return reason, overlap.intact
+    if call.lookup.at >= earlier.lookup.expires:
+        reason = "expired"
+    elif earlier.lookup.fault.write_delay_s and was_running(overlap, call):
+        reason = "not_ready"
+    elif call.lookup.fault.miss or call.lookup.fault.replica != earlier.lookup.fault.replica:
+        reason = "unexplained"
+    else:
+        return "unmarked", 0
+    if earlier.rules.entries == "prefix":
+        return reason, min(overlap.intact, earlier.lookup.kept_tokens)
+    tokens = call.sizes().up_to(last_entry(earlier, overlap.blocks))
+    return reason, tokens if tokens >= call.rules.minimum else 0
+
+
+def last_entry(call: Call, position: int) -> int:
+    """The last place up to `position` at which the call read an entry or asked for one."""
+    places = (call.lookup.read_to, *positions_of(call.prompt, call.rules).writes)
+    return max((place for place in places if place <= position), default=0)
+
+
+def was_running(overlap: Overlap, call: Call) -> bool:
+    """The source was still writing the shared prefix. A request that holds its reply came later."""
+    earlier, wait_s = overlap.source.call, call.seconds_since(overlap.source.call)
+    answered = overlap.blocks == len(earlier.prompt.blocks) < len(call.prompt.blocks)
+    writing = 2 * earlier.usage.read < overlap.intact
+    running = wait_s is not None and wait_s < (earlier.duration_s or RUNNING_S)
+    return running and writing and not answered

@@ -1,0 +1,140 @@
+"""The four stages in a row, over a stream of calls, in bounded memory.
+
+A call is accounted for and linked as it arrives. It is explained and proven later, because a later
+request can show that a divergence was a fork, or that a side call was a summary. So calls are taken
+in batches: when one is full, the batch before it is settled, and the one before that is forgotten.
+"""
+
+from msgspec import Struct
+
+from cacheproof.conformance.judge.account import Account, Accountant
+from cacheproof.conformance.judge.explain import explain
+from cacheproof.conformance.judge.links import Linker
+from cacheproof.conformance.judge.loss import Loss
+from cacheproof.conformance.judge.replay import Proof, Replay
+from cacheproof.conformance.judge.sent import Sent
+from cacheproof.conformance.judge.window import Link, Window
+from cacheproof.conformance.result import TokenClasses
+from cacheproof.fakes.cache.call import Call
+from cacheproof.wire.usage import Usage
+
+BATCH_BYTES = 32_000_000
+_REQUEST_BYTES = 2000
+_BLOCK_BYTES = 24
+"""About what the judge keeps for each request, and for each block of it, apart from the text."""
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    """All that is known of one call."""
+
+    sent: Sent
+    tokens: TokenClasses
+    link: Link | None
+    forks: bool
+    compared: bool
+    """It has something in common with an earlier request, and was held against it."""
+    losses: list[Loss]
+    proof: Proof | None = None
+    at_one_hour: Usage | None = None
+    """The predicted usage if every breakpoint had asked for an hour. None if not replayed."""
+
+
+class Audit:
+    """A batch ends at `BATCH_BYTES`, after `batch_size` calls, or after `batch_s` seconds."""
+
+    def __init__(self, batch_size: int | None = None, batch_s: float | None = None) -> None:
+        self._batch_size, self._batch_s = batch_size, batch_s
+        self._window, self._accountant = Window(), Accountant()
+        self._linker, self._replay = Linker(self._window), Replay(self._window)
+        self._waiting: list[Sent] = []
+        self._filling: list[Sent] = []
+        self._count = self._bytes = self._settled = 0
+        self.forgotten = 0
+        """How many calls later ones can no longer be compared with."""
+
+    def add(self, call: Call) -> list[Entry]:
+        """Take a call, and give the entries of the earlier ones that this settles, in order."""
+        settled = self._next_batch() if self._is_full(call) else []
+        sent = Sent(self._count, call)
+        served = not (call.refusal or call.failed)
+        account = self._accountant.account(sent) if served else Account(TokenClasses())
+        link = self._linker.link(sent, account) if served or call.refusal else None
+        self._window.add(sent, account, link)
+        self._filling.append(sent)
+        self._count += 1
+        self._bytes += account.new_bytes + _REQUEST_BYTES + _BLOCK_BYTES * len(sent.history)
+        return settled
+
+    def rest(self, replay_all: bool = True) -> list[Entry]:
+        """The entries of the calls not yet settled, as things stand. It changes nothing.
+
+        Without `replay_all`, a short trace is replayed only as far as its losses need.
+        """
+        thorough = replay_all or self._settled > 0
+        return self._entries(self._waiting + self._filling, self._replay.copy(), thorough)
+
+    def latest(self) -> Entry | None:
+        """The last call's entry, as far as can be told before the next, and without a proof."""
+        if not self._filling:
+            return None
+        return self._entry(self._filling[-1], explain(self._filling[-1], self._window), None, None)
+
+    def _is_full(self, call: Call) -> bool:
+        if not self._filling:
+            return False
+        by_size = self._batch_size and len(self._filling) >= self._batch_size
+        by_time = (
+            self._batch_s and (call.seconds_since(self._filling[0].call) or 0) >= self._batch_s
+        )
+        return bool(by_size or by_time or self._bytes >= BATCH_BYTES)
+
+    def _next_batch(self) -> list[Entry]:
+        entries = self._entries(self._waiting, self._replay, True)
+        if self._settled > self.forgotten:
+            self.forgotten = self._settled
+            for stage in (self._accountant, self._linker, self._window, self._replay):
+                stage.forget(self.forgotten)
+        self._settled += len(self._waiting)
+        self._waiting, self._filling, self._bytes = self._filling, [], 0
+        return entries
+
+    def _entries(self, batch: list[Sent], replay: Replay, thorough: bool) -> list[Entry]:
+        losses = {sent: explain(sent, self._window) for sent in batch}
+        repairs = {loss.repair for own in losses.values() for loss in own}
+        proofs = replay.prove(losses) if thorough or repairs - {None, "hour"} else {}
+        at_one_hour = thorough or "hour" in repairs
+        return [
+            self._entry(
+                sent, own, proofs.get(sent), replay.at_one_hour(sent) if at_one_hour else None
+            )
+            for sent, own in losses.items()
+        ]
+
+    def _entry(
+        self, sent: Sent, losses: list[Loss], proof: Proof | None, hour: Usage | None
+    ) -> Entry:
+        account, link = self._window.accounts[sent], self._window.links.get(sent)
+        tokens = account.tokens
+        if not sent.has_body:
+            tokens = _with_losses_by_usage(tokens, losses)
+        repeats = tokens.new < tokens.total or any(old.head == sent.head for old in account.similar)
+        alike = bool(account.similar) and repeats and not sent.call.partial
+        return Entry(
+            sent=sent,
+            tokens=tokens,
+            link=link,
+            forks=self._window.forks(sent),
+            compared=(alike or link is not None) and not sent.call.refusal,
+            losses=losses,
+            proof=proof,
+            at_one_hour=hour,
+        )
+
+
+def _with_losses_by_usage(tokens: TokenClasses, losses: list[Loss]) -> TokenClasses:
+    """Without a body, only the link can show that tokens were not new."""
+    lost = min(sum(loss.tokens or 0 for loss in losses), tokens.new)
+    expired = lost if any(loss.code == "cache-expired" for loss in losses) else 0
+    return TokenClasses(
+        read=tokens.read, new=tokens.new - lost, expired=expired, unexplained=lost - expired
+    )

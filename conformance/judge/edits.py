@@ -1,0 +1,161 @@
+"""What a request changed in the one that it continues: every independent cause, in cache order."""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.loss import Loss, loss_at
+from cacheproof.conformance.judge.sent import is_reply
+from cacheproof.fakes.cache.call import Call
+from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.prompt.diff import Difference, difference_in, excerpt
+from cacheproof.wire.prompt.model import Block, Located, Prompt, Section
+
+_SETTING_CODES = {
+    "cache_key": "cache-key-changed",
+    "effort": "effort-changed",
+    "thinking": "effort-changed",
+    "thinking_budget": "effort-changed",
+    "tool_choice": "tool-choice-changed",
+}
+_TOOL_SETTINGS = ("tool_choice", "parallel_tools")
+_TOOL_CODES = {"added": "tools-added", "removed": "tools-removed", "moved": "tools-reordered"}
+_SELLERS_ADDITIONS = re.compile(r"^.*(/|anthropic\.)|[-@]\d{8}|-v\d(:\d)?$|[-.]")
+"""What tells `us.anthropic.claude-haiku-4-5-20251001-v1:0` from `anthropic/claude-haiku-4.5`."""
+
+
+def scope_change(earlier: Call, call: Call) -> Loss | None:
+    models, providers = zip(
+        *((c.prompt.model, c.rules.provider) for c in (earlier, call)), strict=True
+    )
+    same_model = len({_SELLERS_ADDITIONS.sub("", model) for model in models}) == 1
+    if providers[0] != providers[1] and same_model:
+        return Loss("provider-changed", "url", *providers)
+    if models[0] != models[1]:
+        return Loss("model-changed", "model", *models)
+    if earlier.host != call.host:
+        detail = "Regions and resources are taken to have caches of their own."
+        loss = Loss("provider-changed", "url", earlier.host, call.host)
+        return replace(loss, detail=detail, severity="warning")
+    if earlier.account and call.account and earlier.account != call.account:
+        return Loss("account-changed", "account", earlier.account, call.account)
+    return None
+
+
+def setting_changes(earlier: Call, call: Call) -> list[Loss]:
+    old, new = earlier.prompt, call.prompt
+    names = ["cache_key"] if call.rules.key_partitions else []
+    losses: dict[str, Loss] = {}
+    for name in (*names, *call.rules.settings):
+        was, now = old.settings.get(name), new.settings.get(name)
+        moot = name == "media" or (name in _TOOL_SETTINGS and not (old.tools and new.tools))
+        if not moot and text_of(was and was.value) != text_of(now and now.value):
+            code = _SETTING_CODES.get(name, "setting-changed")
+            losses.setdefault(code, between(code, was, now))
+    return list(losses.values())
+
+
+def affinity_change(earlier: Call, call: Call, missed: int) -> Loss | None:
+    """`missed` tokens were not read, although the rules allow it."""
+    was, now = earlier.steering(), call.steering()
+    either = [found for found in (was, now) if found]
+    if was == now:
+        return None
+    if call.rules.key_partitions and either[0].path == "prompt_cache_key":
+        return None  # That is reported as `cache-key-changed`.
+    by_header = any(found.path.startswith("headers.") for found in either)
+    in_both = was and now and was.path == now.path
+    if by_header and not in_both and not (missed and call.headers and earlier.headers):
+        return None  # Recorders drop headers, so a missing one alone proves nothing.
+    loss = between("affinity-changed", was, now)
+    return replace(loss, tokens=missed, repair="resend" if missed else None)
+
+
+def between(code: str, was: Located | None, now: Located | None) -> Loss:
+    path = next(found.path for found in (now, was) if found)
+    before, after = (excerpt(text_of(found.value)) if found else None for found in (was, now))
+    return Loss(code, path, before, after)
+
+
+def head_changes(earlier: Call, call: Call) -> Iterator[Loss]:
+    for section in (Section.TOOLS, Section.SYSTEM):
+        if difference := difference_in(section, earlier.prompt, call.prompt):
+            yield from head_losses(difference, call)
+
+
+def head_losses(difference: Difference, call: Call) -> list[Loss]:
+    """One for each value that changed in a system text, since a date may hide an id behind it."""
+    if difference.section == Section.TOOLS:
+        code = _key_order(difference) or _TOOL_CODES.get(difference.change, "tool-edited")
+        unproven = code == "key-order-changed" and "key_order" in call.unrecorded
+        return [] if unproven else [loss_at(code, difference)]
+    was, now = difference.was, difference.now
+    if difference.change != "edited" or was is None or now is None:
+        return [loss_at("system-changed", difference)]
+    losses: dict[str, Loss] = {}
+    for label, old_at, new_at in text.changed_values(was, now):
+        before, after = excerpt(was, old_at), excerpt(now, new_at)
+        losses.setdefault(
+            label, Loss("system-changed", difference.path, before, after, new_at, label)
+        )
+    return list(losses.values())
+
+
+def history_change(earlier: Call, call: Call) -> tuple[list[Loss], Difference | None]:
+    """The harmless differences, and the first other one, which they must not hide."""
+    old, new, harmless = earlier.prompt, call.prompt, []
+    while (difference := difference_in(Section.HISTORY, old, new)) and (
+        code := _excuse(difference, earlier, call)
+    ):
+        harmless.append(loss_at(code, difference))
+        old, new = _without(old, code), _without(new, code)
+    if difference and _key_order(difference) and "key_order" in call.unrecorded:
+        return harmless, None
+    return harmless, difference
+
+
+def _excuse(difference: Difference, earlier: Call, call: Call) -> str | None:
+    if difference.change == "signature":
+        return "signature-changed"
+    was_reasoning = difference.old and difference.old.kind == "reasoning"
+    place = difference.position - earlier.prompt.start_of(Section.HISTORY)
+    if call.strips_reasoning and was_reasoning and place <= call.prompt.turn_start():
+        return "reasoning-stripped"
+    return None
+
+
+def _without(prompt: Prompt, excuse: str) -> Prompt:
+    if excuse == "reasoning-stripped":
+        return replace(prompt, history=[b for b in prompt.history if b.kind != "reasoning"])
+    unsigned = [replace(b, cache_hash=b.content_hash, signature=None) for b in prompt.history]
+    return replace(prompt, history=unsigned)
+
+
+def history_code(difference: Difference, earlier: Call, call: Call) -> str:
+    rest = difference.rest
+    old, removed = rest[0], difference.change == "removed"
+    from_the_start = difference.position == earlier.prompt.start_of(Section.HISTORY)
+    if code := _key_order(difference):
+        return code
+    if removed and _lost_whole_messages(rest, call, from_the_start):
+        return "history-windowed"
+    if removed and old.kind == "reasoning":
+        return "reasoning-dropped"
+    shrank = removed or len(difference.now or "") < len(difference.was or "")
+    return "history-pruned" if shrank and old.kind in ("result", "media") else "history-edited"
+
+
+def _key_order(difference: Difference) -> str | None:
+    return "key-order-changed" if difference.change in ("keys-reordered", "respaced") else None
+
+
+def _lost_whole_messages(rest: list[Block], call: Call, from_the_start: bool) -> bool:
+    """The first message or a reply is gone, and the end of the history is still there."""
+    kept = {block.content_hash for block in call.prompt.history}
+    gone = list(takewhile(lambda block: block.content_hash not in kept, rest))
+    lost_reply = any(is_reply(block) and block.kind != "reasoning" for block in gone)
+    whole_first = from_the_start and any(map(is_reply, rest[len(gone) :][:1]))
+    return rest[-1].content_hash in kept and (lost_reply or whole_first)

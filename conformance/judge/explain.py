@@ -1,0 +1,210 @@
+"""Stage 3, explain: name every cause of loss in a request, given its place in a thread."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from cacheproof.conformance.judge import compaction, edits, misses, steps, text
+from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
+from cacheproof.conformance.judge.sent import Sent, size_of
+from cacheproof.conformance.judge.sharing import sharing_losses
+from cacheproof.conformance.judge.tails import tail_code
+from cacheproof.conformance.judge.window import Window
+from cacheproof.wire.prompt.diff import difference_in, first_difference
+from cacheproof.wire.prompt.model import Section
+
+_AS_MESSAGES = "Send each step as a message or a block of its own, behind all that was sent before."
+_OF_REASONING = ("reasoning-dropped", "signature-changed")
+_OF_TEXT = ("system-changed", "history-edited")
+_NO_FAULT = ("volatile-tail", "first-image", "reasoning-stripped", "signature-changed")
+"""Changes that have no repair."""
+
+
+def explain(sent: Sent, window: Window) -> list[Loss]:
+    """The losses, each with its tokens. Causes that overlap share what was paid for again."""
+    losses = list(_losses(sent, window))
+    if any(loss.code == "affinity-changed" for loss in losses):
+        losses = [loss for loss in losses if loss.code != "provider-miss"]
+    tokens = window.accounts[sent].tokens
+    sharing = [loss for loss in losses if loss.tokens is None]
+    unclaimed = max(tokens.paid_again - sum(loss.tokens or 0 for loss in losses), 0)
+    if sent.call.predicted.total < sent.call.rules.minimum or sent.call.rules.entries == "none":
+        unclaimed = 0
+    culprits = [loss for loss in sharing if loss.level == "error"] or sharing
+    share = unclaimed // max(len(culprits), 1)
+    return [
+        replace(loss, tokens=share if loss in culprits else 0) if loss in sharing else loss
+        for loss in losses
+    ]
+
+
+def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
+    call, link, overlap = sent.call, window.links.get(sent), window.accounts[sent].overlap
+    if call.refusal:
+        yield Loss("request-refused", call.refusal.param, detail=call.refusal.message, tokens=0)
+    if link is None:
+        if overlap:
+            yield from sharing_losses(sent, overlap, window)
+    elif not (sent.has_body and link.parent.has_body):
+        yield from _by_usage(link.parent, sent, window)
+        return
+    elif link.relation == "summarises":
+        yield _of_summary_call(link.parent, sent)
+    elif link.relation == "hands-off" or window.forks(sent):
+        yield from _of_fork(link.parent, sent, window)
+    elif link.relation == "restarts" or compaction.is_rare_cut(sent, window):
+        yield from _of_restart(link.parent, sent, link.relation == "restarts")
+    else:
+        yield from _of_next_step(link.parent, sent, window)
+    earlier = window.parent(sent) or (overlap and overlap.source)
+    if earlier and not call.refusal and (loss := misses.reported_miss(earlier, sent, window)):
+        yield loss
+
+
+def _of_next_step(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
+    earlier, call = parent.call, sent.call
+    changes = _changes(parent, sent, window)
+    yield from changes
+    if call.refusal or call.rules.entries == "none":
+        return
+    intact = all(loss.code == "volatile-tail" for loss in changes)
+    if earlier.predicted.total < call.rules.minimum:
+        if intact:
+            yield Loss("below-minimum", detail=f"That is {call.rules.minimum:,} tokens.", tokens=0)
+    elif not misses.was_read_anyway(call, earlier.predicted.total):
+        loss = misses.no_breakpoint(earlier, call)
+        if not loss and intact:
+            unread = misses.unread_entry(earlier, call) if not changes else None
+            loss = unread or misses.stuck_breakpoint(parent, sent, window)
+            if not loss and window.accounts[sent].tokens.expired:
+                loss = misses.expired(earlier, call)
+        if loss:
+            yield loss
+    missed = window.accounts[sent].tokens.unexplained
+    if not edits.scope_change(earlier, call) and (
+        loss := edits.affinity_change(earlier, call, missed)
+    ):
+        yield loss
+
+
+def _changes(parent: Sent, sent: Sent, window: Window) -> list[Loss]:
+    """Every independent change, in cache order, with the harmless ones."""
+    earlier, call = parent.call, sent.call
+    changes: list[Loss] = []
+    if parent.setup != sent.setup and not misses.was_read_anyway(call, earlier.predicted.total):
+        scope = edits.scope_change(earlier, call)
+        changes += [scope] if scope else edits.setting_changes(earlier, call)
+    # Another provider takes the same content in other words.
+    if (earlier.rules.provider, earlier.route.format) == (call.rules.provider, call.route.format):
+        if parent.head != sent.head:
+            changes += edits.head_changes(earlier, call)
+        # Reasoning is bound to its model, and if signed to its prompt, and goes with them.
+        unbound = parent.prompt.model != sent.prompt.model or (changes and _is_signed(parent))
+        in_history = _history_changes(parent, sent, window)
+        changes += [loss for loss in in_history if not (unbound and loss.code in _OF_REASONING)]
+    if window.links[sent].relation == "grows":
+        changes = [replace(x, fix=_AS_MESSAGES) if x.code in _OF_TEXT else x for x in changes]
+    return [x if x.code in _NO_FAULT else replace(x, repair="append") for x in changes]
+
+
+def _is_signed(sent: Sent) -> bool:
+    return any(block.signature for block in sent.prompt.history)
+
+
+def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
+    earlier, call = parent.call, sent.call
+    if window.links[sent].relation == "grows" and steps.grew_in_system(parent, sent):
+        return  # The messages hold only the latest question.
+    harmless, difference = edits.history_change(earlier, call)
+    yield from harmless
+    if difference is None:
+        if "media" in call.prompt.settings and "media" not in earlier.prompt.settings:
+            yield Loss("first-image", call.prompt.settings["media"].path)
+        return
+    code = edits.history_code(difference, earlier, call)
+    if code == "history-edited":
+        code = tail_code(difference, parent, sent, window) or code
+    only_grew = difference.change == "edited" and difference.offset == len(difference.was or "")
+    if code != "volatile-tail":
+        yield loss_at(code, difference)
+    elif not only_grew:
+        yield replace(loss_at(code, difference), tokens=0)
+
+
+def _of_summary_call(parent: Sent, sent: Sent) -> Loss:
+    earlier, call, tools = parent.call, sent.call, parent.prompt.tools
+    loss = edits.scope_change(earlier, call)
+    if not loss and tools and not sent.prompt.tools:
+        loss = Loss("", tools[0].path.rpartition("[")[0], f"{len(tools)} tools", "none")
+    elif not loss:
+        difference = first_difference(parent.prompt, sent.prompt)
+        loss = loss_at("", difference) if difference else Loss("")
+    return replace(loss, code="compaction-unshared", severity=None, detail="", repair="append")
+
+
+def _of_fork(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
+    """What it changed is no break, but a long history may be worth reading from the cache."""
+    call = sent.call
+    history = (
+        min(size_of(parent.prompt.history), size_of(sent.prompt.history)) / call.rules.text_chars
+    )
+    lost = window.accounts[sent].tokens.paid_again
+    if min(history, lost) < WORTH_CACHING or parent.prompt.model != sent.prompt.model:
+        return
+    if first := next((loss for loss in _changes(parent, sent, window) if loss.repair), None):
+        yield replace(
+            first, code="fork-unshared", label="", fix=None, severity=None, if_it_saves=True
+        )
+
+
+def _of_restart(parent: Sent, sent: Sent, summarised: bool) -> Iterator[Loss]:
+    """The history is rebuilt, but the tools and the system prompt must still be read."""
+    moved = _system_is_rebuilt(parent, sent)
+    for loss in edits.head_changes(parent.call, sent.call):
+        if not (moved and loss.code == "system-changed"):
+            yield replace(loss, repair="append")
+    section = Section.SYSTEM if moved else Section.HISTORY
+    code = (
+        "compaction" if summarised or compaction.summary_in_place(parent, sent) else "history-cut"
+    )
+    difference = difference_in(section, parent.prompt, sent.prompt)
+    yield loss_at(code, difference) if difference else Loss(code)
+
+
+def _system_is_rebuilt(parent: Sent, sent: Sent) -> bool:
+    """Some agents put the summary in the system prompt, or move context behind a kept message."""
+    difference = difference_in(Section.SYSTEM, parent.prompt, sent.prompt)
+    if difference is None:
+        return False
+    if difference.old and difference.old.content_hash in sent.history:
+        return True
+    spans = text.spans(text.joined(parent.prompt.system), text.joined(sent.prompt.system))
+    return len(spans) == 1 and (not spans[0].old or len(spans[0].new) > text.SHORT_SPAN)
+
+
+def _by_usage(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
+    """Without the bodies, a prompt that grows is taken to repeat the one before it."""
+    earlier, call = parent.call, sent.call
+    held = (
+        earlier.usage.read + earlier.usage.write
+        if call.rules.entries == "markers"
+        else earlier.usage.total
+    )
+    if not call.counted or call.rules.entries == "none" or earlier.usage.total < call.rules.minimum:
+        return
+    if not held and (loss := misses.reported_miss(parent, sent, window)):
+        yield replace(loss, repair=None, tokens=earlier.usage.total)
+    missed = held - call.usage.read
+    if missed < WORTH_CACHING or misses.was_read_anyway(call, held):
+        return
+    wait_s = call.seconds_since(earlier) or 0
+    lifetime_s = call.rules.lifetime_of(
+        "1h" if earlier.usage.write_long or call.usage.write_long else None
+    )
+    if scope := edits.scope_change(earlier, call):
+        # Only the id links them, and a session's side calls have it too.
+        yield replace(scope, severity="warning", tokens=missed)
+    elif wait_s >= lifetime_s:
+        yield replace(misses.expired(earlier, call), repair=None, tokens=missed)
+    elif loss := misses.unrecorded_cause(call) or misses.unrecorded_cause(earlier):
+        yield replace(loss, tokens=missed)

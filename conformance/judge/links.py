@@ -1,0 +1,156 @@
+"""Stage 2, link: find the request that each one follows on from, and record on what basis.
+
+Titles, routers and sub-agents interleave with a conversation. Neither a session id nor the system
+prompt tells them apart, since a real break changes exactly those, so links go by history. A link
+names a cause and draws a thread. Whether tokens were paid for again is the account's to say.
+"""
+
+from collections import deque
+from collections.abc import Hashable
+
+from cacheproof.conformance.judge.account import Account
+from cacheproof.conformance.judge.compaction import restart_link
+from cacheproof.conformance.judge.sent import Sent, is_reply
+from cacheproof.conformance.judge.steps import grew, same_agent, same_id, step_basis
+from cacheproof.conformance.judge.window import Link, Window
+
+_KEPT = 4
+"""Requests remembered under one key, and blocks looked up at each end of a history."""
+_STARTS = 64
+"""The latest threads, among which a summary call is looked for."""
+
+
+class Linker:
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._found_by: dict[Hashable, tuple[Sent, ...]] = {}
+        """The latest requests under an index, an id, a head, a history, or a block they added."""
+        self._starts: deque[Sent] = deque(maxlen=_STARTS)
+
+    def link(self, sent: Sent, account: Account) -> Link | None:
+        link = self._declared(sent)
+        if link is None and sent.history and not sent.call.partial:
+            link = self._next_step(sent, account) or self._search(sent, account)
+        if not sent.call.refusal:
+            self._remember(sent, link)
+        return link
+
+    def forget(self, before: int) -> None:
+        """Forget the requests whose numbers are below `before`."""
+        self._found_by = {
+            key: tuple(sent for sent in found if sent.number >= before)
+            for key, found in self._found_by.items()
+            if found[0].number >= before
+        }
+        self._starts = deque((sent for sent in self._starts if sent.number >= before), _STARTS)
+
+    def _remember(self, sent: Sent, link: Link | None) -> None:
+        goes_on = link is not None and link.goes_on
+        added = set(sent.history).difference(link.parent.history if link and goes_on else ())
+        keys: list[Hashable] = [*added, ("index", sent.call.index), ("history", hash(sent.history))]
+        if sent.call.hints.conversation:
+            keys.append(("id", sent.call.hints.conversation))
+        if goes_on:
+            keys.append(("head", sent.head))
+        else:
+            self._starts.append(sent)
+        for key in keys:
+            self._found_by[key] = (sent, *self._under(key)[: _KEPT - 1])
+
+    def _under(self, key: Hashable) -> tuple[Sent, ...]:
+        return self._found_by.get(key, ())
+
+    def _declared(self, sent: Sent) -> Link | None:
+        """By a chain id or, for a line without a body, by its conversation's id."""
+        call = sent.call
+        if sent.has_body:
+            parents = [old for old in self._under(("index", call.follows)) if old.history]
+        else:
+            # A conversation's prompts grow, so a smaller one is a side call or a fresh start.
+            earlier = self._under(("id", call.hints.conversation))
+            smaller = [old for old in earlier if old.call.usage.total <= call.usage.total]
+            parents = sorted(smaller, key=lambda old: -old.call.usage.total)
+        return Link(parents[0], "continues", "declared") if parents else None
+
+    def _next_step(self, sent: Sent, account: Account) -> Link | None:
+        """The usual case: the last reply answers a request that nothing has continued yet."""
+        if not sent.last_reply:
+            return None
+        asked = sent.history[: sent.last_reply.start]
+        found = (*self._under(("history", hash(asked))), *account.similar)
+        waiting = [old for old in found if old.history == asked and self._is_open(old)]
+        waiting.sort(
+            key=lambda old: (old.head != sent.head, not same_id(old, sent), old.setup != sent.setup)
+        )
+        parent = next((old for old in waiting if same_agent(old, sent)), None)
+        return Link(parent, "continues", "exact") if parent else None
+
+    def _search(self, sent: Sent, account: Account) -> Link | None:
+        window, blocks = self._window, set(sent.history)
+        known = [block for block in sent.history if block in self._found_by]
+        keys = [*known[:_KEPT], *known[-_KEPT:], ("id", sent.call.hints.conversation)]
+        found = {*account.similar, *(old for key in keys for old in self._under(key))}
+        found |= {*map(window.tip, found), *filter(None, map(window.parent, found))}
+        in_common = {old: len(blocks.intersection(old.history)) for old in found if old.history}
+
+        def rank(old: Sent) -> tuple[int, ...]:
+            same = sent.begins_with(old), same_id(old, sent), old.head == sent.head
+            return in_common.get(old, 0), *same, self._is_open(old), old.number
+
+        tips = {*in_common, *self._under(("head", sent.head))}
+        for tip in sorted(filter(self._is_open, tips), key=rank, reverse=True):
+            if tip.replies and (link := restart_link(sent, tip, self._starts, window)):
+                return link
+
+        hand_off, read_over_shoulder = None, 0
+        for old in sorted(in_common, key=rank, reverse=True):
+            basis = step_basis(old, sent)
+            may_grow = not basis and old in account.similar and self._is_open(old)
+            grows = may_grow and grew(old, sent)
+            may_be_read = old.tool_names and not sent.tool_names
+            if not (basis or grows or may_be_read):
+                continue
+            if not same_agent(old, sent):
+                hand_off = hand_off or (basis and Link(old, "hands-off", basis))
+                if may_be_read:
+                    read_over_shoulder = max(read_over_shoulder, in_common[old])
+            elif grows:
+                return Link(old, "grows", "guessed")
+            elif basis and (basis == "exact" or not read_over_shoulder):
+                return self._past_rewritten_reply(old, sent) or Link(old, "continues", basis)
+        return hand_off or None
+
+    def _past_rewritten_reply(self, old: Sent, sent: Sent) -> Link | None:
+        """`old` was answered before, and that reply now reads differently or is gone.
+
+        A side branch looks the same, so it takes more: the request stands just where the thread's
+        next step would, or it has left out tool steps.
+        """
+        window, end = self._window, len(old.history)
+        tip, asked_once = window.tip(old), len(self._under(("history", hash(old.history)))) == 1
+        if not (
+            asked_once and sent.begins_with(old) and min(tip.replies, sent.replies) > old.replies
+        ):
+            return None
+        was, now = (_calls_at(each, end) for each in (tip, sent))
+        in_loop = tip.prompt.history[-1].kind == sent.prompt.history[-1].kind == "result"
+        keeps_last_step = (
+            in_loop and was and sent.replies == tip.replies and tip.setup == sent.setup
+        )
+        if sent.replies == tip.replies + 1 or (was and not now) or (keeps_last_step and was != now):
+            return Link(tip, "continues", "guessed")
+        return None
+
+    def _is_open(self, sent: Sent) -> bool:
+        return not self._window.successors(sent)
+
+
+def _calls_at(sent: Sent, start: int) -> list[int]:
+    """The tool calls of the reply that begins at a place in the history."""
+    calls = []
+    for block in sent.prompt.history[start:]:
+        if not is_reply(block):
+            break
+        if block.kind == "call":
+            calls.append(block.content_hash)
+    return calls

@@ -1,0 +1,63 @@
+"""One cause of loss at one request, and the repair that answers it."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+from xxhash import xxh3_64_hexdigest
+
+from cacheproof.conformance.codes import CODES
+from cacheproof.conformance.result import Severity
+from cacheproof.wire.prompt.diff import Difference
+
+WORTH_CACHING = 1024
+"""Tokens. A smaller loss that does not grow with the conversation is not worth a finding."""
+
+Repair = Literal["append", "share", "unmark", "resend", "hour"]
+"""What the replay does about a loss:
+
+- `append`: repeat the parent unchanged, add what is new behind it, and mark the end.
+- `share`: put the text that other requests have too in front, and mark where it ends.
+- `unmark`: write nothing behind the tools and the system text.
+- `resend`: send the same request, to a host that keeps its rules and has finished writing.
+- `hour`: ask for a lifetime of one hour.
+"""
+
+_MESSAGE = re.compile(r"^(messages|input|contents)\[\d+\].*")
+
+
+class Loss(Struct, frozen=True):
+    code: str
+    path: str | None = None
+    before: str | None = None
+    after: str | None = None
+    offset: int | None = None
+    label: str = ""
+    """Tells it from other causes at the same path. It is prompt text, and is never shown."""
+    detail: str = ""
+    fix: str | None = None
+    severity: Severity | None = None
+    """These two are set where they are not the code's own."""
+    repair: Repair | None = None
+    if_it_saves: bool = False
+    """It is only a note unless the replay shows a saving."""
+    tokens: int | None = None
+    """None stands for an equal share of what the request paid for again."""
+
+    @property
+    def level(self) -> Severity:
+        return self.severity or CODES[self.code].severity
+
+    @property
+    def cause_id(self) -> str:
+        """The same wherever in the history the cause has moved to."""
+        path = self.path or ""
+        if self.code.startswith("tools-"):
+            path = ""
+        elif self.code != "system-changed":
+            path = _MESSAGE.sub("", path)
+        return xxh3_64_hexdigest(f"{self.code} {self.level} {path} {self.label}".encode())[:6]
+
+
+def loss_at(code: str, difference: Difference) -> Loss:
+    return Loss(code, difference.path, difference.before, difference.after, difference.offset)

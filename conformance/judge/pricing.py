@@ -1,0 +1,85 @@
+"""What a call's prompt costs, and what a repair saves of that."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.fakes.cache.call import Call, ModelRequest
+from cacheproof.wire.cost import Price, Prices, cost
+from cacheproof.wire.usage import Usage
+
+_BATCH_SHARE = 0.5
+"""Anthropic and Gemini both bill the items of a batch at half price."""
+
+
+class Saving(Struct, frozen=True):
+    tokens: float = 0
+    """Fewer tokens that are not read."""
+    usd: float | None = 0
+    """None where a price is unknown."""
+    at_input_price: float = 0
+    """The saving in tokens of plain input, by the provider's rules. It needs no price."""
+
+    def __add__(self, other: "Saving") -> "Saving":
+        at_input_price = self.at_input_price + other.at_input_price
+        return Saving(self.tokens + other.tokens, plus(self.usd, other.usd), at_input_price)
+
+    def times(self, share: float) -> "Saving":
+        return Saving(
+            self.tokens * share, self.usd and self.usd * share, self.at_input_price * share
+        )
+
+    @property
+    def pays(self) -> bool:
+        return self.at_input_price >= 1 if self.usd is None else self.usd > 1e-9
+
+
+def plus(*amounts: float | None) -> float | None:
+    """A sum that is unknown if any part of it is."""
+    return None if None in amounts else sum(filter(None, amounts))
+
+
+class Pricing:
+    def __init__(self, prices: Prices) -> None:
+        self._prices = prices
+
+    def usd(self, request: ModelRequest, usage: Usage) -> float | None:
+        """What the prompt costs with this usage."""
+        if not usage.total:
+            return 0
+        rules = request.rules
+        price = self._prices(rules.provider, request.prompt.model, request.ts, usage.total)
+        if price is None:
+            return None
+        usd = cost(replace(usage, output=0), price.with_long_write(rules.long_write_price))
+        return usd * _BATCH_SHARE if request.batched else usd
+
+    def input(self, call: Call) -> float | None:
+        """What the prompt cost, by the reported usage where there is any."""
+        return self.usd(call, call.usage)
+
+    def beyond_a_read(self, tokens: int, call: Call) -> float | None:
+        """What tokens that were written again, or sent uncached, cost more than reading them."""
+        if not tokens:
+            return 0
+        usage = call.usage
+        write = max(usage.write - tokens, 0)
+        read = min(usage.read + tokens, usage.total)
+        return self.saving(
+            call, usage, call, Usage(usage.total, read, write, min(usage.write_long, write))
+        ).usd
+
+    def saving(self, call: Call, before: Usage, repaired: ModelRequest, after: Usage) -> Saving:
+        if before == after and call.prompt.model == repaired.prompt.model:
+            return Saving()
+        was, now = self.usd(call, before), self.usd(repaired, after)
+        return Saving(
+            tokens=(before.total - before.read) - (after.total - after.read),
+            usd=None if was is None or now is None else was - now,
+            at_input_price=_relative(call, before) - _relative(repaired, after),
+        )
+
+
+def _relative(request: ModelRequest, usage: Usage) -> float:
+    rules = request.rules
+    price = Price(1, 0, rules.read_price, rules.write_price)
+    return cost(usage, price.with_long_write(rules.long_write_price))

@@ -1,0 +1,152 @@
+"""Stage 4, prove: play the traffic again with every repair, through a cache of its own."""
+
+import copy
+from collections import defaultdict
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.conformance.judge import repairs
+from cacheproof.conformance.judge.loss import Loss
+from cacheproof.conformance.judge.repairs import Template
+from cacheproof.conformance.judge.sent import Sent, size_of
+from cacheproof.conformance.judge.window import Window
+from cacheproof.fakes.cache.call import ModelRequest
+from cacheproof.fakes.cache.store import Cache
+from cacheproof.fakes.cache.tokens import Sizes
+from cacheproof.wire.usage import Usage
+
+_HOUR_S = 3600
+_STILL_FITS = 0.8
+"""A request joins a template if it leaves at least this share of it."""
+
+
+class Proof(Struct, frozen=True):
+    """One request before and after its repairs."""
+
+    before: Usage
+    after: Usage
+    request: ModelRequest
+    """As repaired. Its model may be another."""
+    causes: tuple[Loss, ...]
+    """The losses whose repairs changed it: its own, its thread's, or a later request's."""
+
+
+class Replay:
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._cache, self._hour_cache = Cache(), Cache()
+        self._proofs: dict[Sent, Proof] = {}
+        self._groups: dict[Sent, tuple[int, tuple[Loss, ...]]] = {}
+        """For the first request of a thread, the number of its template and the reasons for it."""
+        self._templates: dict[int, Template] = {}
+
+    def copy(self) -> "Replay":
+        twin = copy.copy(self)
+        twin._cache, twin._hour_cache = self._cache.copy(), self._hour_cache.copy()
+        twin._proofs, twin._groups = self._proofs.copy(), self._groups.copy()
+        twin._templates = self._templates.copy()
+        return twin
+
+    def forget(self, before: int) -> None:
+        """Forget the requests whose numbers are below `before`."""
+        self._proofs = {s: proof for s, proof in self._proofs.items() if s.number >= before}
+        self._groups = {s: group for s, group in self._groups.items() if s.number >= before}
+        self._templates = {n: self._templates[n] for n, _ in self._groups.values()}
+
+    def prove(self, losses: dict[Sent, list[Loss]]) -> dict[Sent, Proof]:
+        """Play these requests, in order. One that no repair touches has no proof."""
+        # A client that follows a fix follows it from the start, so the request before takes part.
+        prepared: defaultdict[Sent, list[Loss]] = defaultdict(list)
+        for sent, own in losses.items():
+            link, overlap = self._window.links.get(sent), self._window.accounts[sent].overlap
+            if earlier := link.parent if link else overlap and overlap.source:
+                prepared[earlier] += [x for x in own if x.repair in ("append", "unmark", "resend")]
+            if overlap and not link:
+                self._group(sent, overlap.source, tuple(x for x in own if x.repair == "share"))
+        for sent, own in losses.items():
+            if sent.has_body and sent.call.predicted.total:
+                self._play(sent, own, prepared[sent])
+        return {sent: self._proofs[sent] for sent in losses if sent in self._proofs}
+
+    def at_one_hour(self, sent: Sent) -> Usage:
+        """The usage if every breakpoint, as sent, asked for an hour. Call it for each in order."""
+        call = sent.call
+        if not (sent.has_body and "1h" in call.rules.ttls and call.predicted.total):
+            return call.predicted
+        rules = replace(call.rules, ttls=dict.fromkeys(["", *call.rules.ttls], _HOUR_S))
+        sizes = Sizes(call.prompt, rules, call.reported)
+        return self._hour_cache.use(replace(call, rules=rules), sizes)[0]
+
+    def _group(self, sent: Sent, source: Sent, causes: tuple[Loss, ...]) -> None:
+        """Give the request its source's template, or make one for the two of them."""
+        root = self._window.root(source)
+        if root in self._groups:
+            number, earlier_causes = self._groups[root]
+            template = self._templates[number]
+            narrowed = template.narrowed(sent)
+            same_tools = causes or sent.tool_names == source.tool_names
+            if same_tools and size_of(narrowed.blocks) >= _STILL_FITS * size_of(template.blocks):
+                self._templates[number] = narrowed
+                self._groups[sent] = number, causes or earlier_causes
+                return
+        if causes:
+            padded = any(loss.code == "breakpoint-too-early" for loss in causes)
+            self._templates[sent.number] = repairs.template_of(source, sent, padded)
+            self._groups[sent] = sent.number, causes
+            self._groups.setdefault(root, self._groups[sent])
+
+    def _play(self, sent: Sent, own: list[Loss], later: list[Loss]) -> None:
+        call = sent.call
+        request, causes = self._repaired(sent, own)
+        causes = causes or tuple(
+            loss for loss in (*own, *later) if loss.repair not in (None, "hour")
+        )
+        kinds = {loss.repair for loss in causes}
+        if kinds & {"append", "share"}:
+            request = self._marked(sent, request, own)
+        elif "unmark" in kinds:
+            request = repairs.unmarked(call)
+        total = call.reported
+        if total and request is not call:
+            scale = (
+                Sizes(request.prompt, request.rules).total / Sizes(call.prompt, call.rules).total
+            )
+            total = Usage(round(total.total * scale))
+        usage, _ = self._cache.use(request, Sizes(request.prompt, request.rules, total))
+        self._cache.add_reply(call.reported.output if call.reported else 0)
+        if causes:
+            before = replace(call.usage, output=0) if "resend" in kinds else call.predicted
+            self._proofs[sent] = Proof(before, usage, request, causes)
+
+    def _repaired(self, sent: Sent, own: list[Loss]) -> tuple[ModelRequest, tuple[Loss, ...]]:
+        """The request's content with its own repairs and its thread's, and the reasons for them."""
+        if sent in self._groups:
+            number, causes = self._groups[sent]
+            return repairs.shared_first(sent, self._templates[number]), causes
+        link = self._window.links.get(sent)
+        if link is None:
+            return sent.call, ()
+        parent, proof = link.parent, self._proofs.get(link.parent)
+        causes = tuple(loss for loss in own if loss.repair == "append")
+        if not causes and proof and link.goes_on and sent.call.scope == parent.call.scope:
+            causes = tuple(loss for loss in proof.causes if loss.repair != "resend")
+        if not causes:
+            return sent.call, ()
+        rebuilt = any(loss.code in ("compaction", "history-cut") for loss in own)
+        base, tail = proof.request if proof else parent.call, repairs.volatile_tail(parent, sent)
+        return repairs.appended(parent, base, sent, tail, rebuilt), causes
+
+    def _marked(self, sent: Sent, request: ModelRequest, own: list[Loss]) -> ModelRequest:
+        window, link = self._window, self._window.links.get(sent)
+        read_to, tail = 0, None
+        if link:
+            proof = self._proofs.get(link.parent)
+            before = repairs.volatile_tail(link.parent, sent)
+            read_to = len((proof.request if proof else link.parent.call).prompt.blocks) - before
+            tail = before if link.goes_on else None
+        if after := window.next(sent):
+            tail = repairs.volatile_tail(sent, after)
+        if any(loss.code in ("compaction", "history-cut") for loss in own):
+            read_to = 0
+        return repairs.marked(request, read_to, tail, repairs.ttl_of(sent.prompt))

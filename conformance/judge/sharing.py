@@ -1,0 +1,144 @@
+"""What a request that opens a thread could have shared with other conversations and questions."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from cacheproof.conformance.judge import edits, misses, text
+from cacheproof.conformance.judge.account import Overlap, last_entry
+from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
+from cacheproof.conformance.judge.sent import Sent, is_reply
+from cacheproof.conformance.judge.window import Window
+from cacheproof.wire.prompt.diff import Difference, first_difference
+from cacheproof.wire.prompt.model import Section
+
+SMALLEST_OPENING = 128
+"""Tokens. Less than this is not worth moving, even from behind a value that never repeats."""
+_SHARED_FIRST = "Put the text that all requests share first, and what varies behind it."
+_MARK_SHARED = "Put a cache breakpoint where the shared text ends, and none on text that varies."
+_ONE_KEY = "Send one key for all requests that share this prompt."
+_GIVEN_ANYWAY = ("affinity-changed", "breakpoint-too-early")
+"""The replay knows no replicas, and a breakpoint without effect is a mistake at any price."""
+
+
+def sharing_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
+    source, call = overlap.source, sent.call
+    losses = []
+    if _same_job(sent, overlap, window) and not misses.was_read_anyway(call, overlap.tokens):
+        losses = [*_key_losses(sent, overlap, window), *_text_losses(sent, overlap, window)]
+    for loss in losses:
+        yield replace(loss, repair="share", if_it_saves=loss.code not in _GIVEN_ANYWAY)
+    in_vain = not losses and all(_writes_in_vain(each, overlap, window) for each in (source, sent))
+    if in_vain and _is_one_of_several(sent, source, window):
+        path = sent.prompt.blocks[call.lookup.kept_to - 1].path
+        yield Loss("write-unread", path, repair="unmark", if_it_saves=True, tokens=0)
+
+
+def _same_job(sent: Sent, overlap: Overlap, window: Window) -> bool:
+    """As opposed to another agent's cold start, or a branch from the middle of a conversation."""
+    source = overlap.source
+    shared_history = source.prompt.blocks[source.prompt.start_of(Section.HISTORY) : overlap.blocks]
+    opening = len(window.root(source).history)
+    if sent.call.partial or any(map(is_reply, shared_history[opening:])):
+        return False
+    if sent.call.hints.sub_agent != source.call.hints.sub_agent:
+        return False
+    if source.head == sent.head:
+        return True
+    one_offs = window.is_one_off(sent) and window.is_one_off(source)
+    was, now = text.joined(source.prompt.system), text.joined(sent.prompt.system)
+    same_system = was == now or text.alike(was, now)
+    if source.tool_names != sent.tool_names:
+        return one_offs and same_system and _is_one_of_several(sent, source, window)
+    shared = len(text.shared_text(was, now)) / sent.call.rules.text_chars
+    if same_system or shared >= WORTH_CACHING:
+        return True
+    return one_offs and _is_one_of_several(sent, source, window)
+
+
+def _is_one_of_several(sent: Sent, source: Sent, window: Window) -> bool:
+    """Two calls may be alike by chance, as a question and its title are. Three are a habit."""
+    account = window.accounts.get(source)
+    return window.is_source(sent) or bool(account and account.overlap)
+
+
+def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
+    """A key for each conversation is meant. One for each question only stops them from sharing."""
+    pair, rules = (overlap.source, sent), sent.call.rules
+    was, now = (each.prompt.settings.get("cache_key") for each in pair)
+    if not was or not now or overlap.tokens < max(rules.minimum, WORTH_CACHING):
+        return
+    if any(window.repeats_key(each) or not window.is_one_off(each) for each in pair):
+        return
+    code = "cache-key-changed" if rules.key_partitions else "affinity-changed"
+    # Requests that name their conversations may be the first turns of as many.
+    declared = all(each.call.hints.conversation for each in pair)
+    yield replace(
+        edits.between(code, was, now), fix=_ONE_KEY, severity="warning" if declared else None
+    )
+
+
+def _text_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
+    call, source = sent.call, overlap.source
+    difference = first_difference(source.prompt, sent.prompt)
+    readable = _readable(sent, overlap)
+    behind = overlap.tokens - max(readable, overlap.intact)
+    lost = overlap.tokens - readable
+    if lost < WORTH_CACHING and not _is_filled_in(difference, lost, overlap):
+        return []
+    in_head = difference is not None and difference.section != Section.HISTORY
+    marked_behind = call.lookup.marked_to > overlap.blocks
+    if difference and in_head and (marked_behind or 2 * behind >= lost):
+        fix = None if difference.section == Section.TOOLS else _SHARED_FIRST
+        first = edits.head_losses(difference, call)[:1]
+        return [replace(loss, fix=fix) for loss in first] + _unmarked(sent, source)
+    if difference and 2 * behind >= lost:
+        return [loss_at("shared-text-late", difference), *_unmarked(sent, source)]
+    return [_breakpoint_loss(sent, overlap, difference, window)]
+
+
+def _readable(sent: Sent, overlap: Overlap) -> int:
+    """The shared tokens that would be read as things stand, with a live entry and the same key."""
+    call = sent.call
+    if call.rules.entries in ("prefix", "none") or call.prompt.resource:
+        return max(overlap.intact, call.predicted.read)
+    entry = call.sizes().up_to(last_entry(overlap.source.call, overlap.blocks))
+    reached = entry >= call.rules.minimum and call.lookup.marked_to
+    return max(entry if reached else 0, call.predicted.read)
+
+
+def _is_filled_in(difference: Difference | None, lost: int, overlap: Overlap) -> bool:
+    """One opening, most of which is lost to a short value or to the order of its tools."""
+    if difference is None or difference.section == Section.HISTORY:
+        return False
+    own = text.own_text(difference.was or "", difference.now or "")
+    return len(own) <= text.SHORT_SPAN and lost >= max(overlap.tokens / 2, SMALLEST_OPENING)
+
+
+def _unmarked(sent: Sent, source: Sent) -> list[Loss]:
+    loss = misses.no_breakpoint(source.call, sent.call)
+    return [replace(loss, fix=_MARK_SHARED)] if loss else []
+
+
+def _breakpoint_loss(
+    sent: Sent, overlap: Overlap, difference: Difference | None, window: Window
+) -> Loss:
+    call = sent.call
+    marks_shared = 0 < call.lookup.marked_to <= overlap.blocks
+    if marks_shared and overlap.intact < call.rules.minimum <= call.predicted.total:
+        return Loss("breakpoint-too-early", detail=f"That is {call.rules.minimum:,} tokens.")
+    loss = Loss("breakpoint-missing", fix=_MARK_SHARED)
+    if difference and call.lookup.marked_to > overlap.blocks and window.is_one_off(sent):
+        loss = replace(loss_at("breakpoint-volatile", difference), fix=_MARK_SHARED)
+    elif difference and (difference.offset or 0) >= WORTH_CACHING:
+        loss = replace(loss_at("breakpoint-missing", difference), fix=_MARK_SHARED)
+    return misses.hedged(loss, call)
+
+
+def _writes_in_vain(sent: Sent, overlap: Overlap, window: Window) -> bool:
+    """It pays to write text of its own, at a marker, and nothing goes on from there."""
+    call = sent.call
+    asked = call.rules.entries == "markers" or call.lookup.kept_to in sent.prompt.marks()
+    unshared = min(call.predicted.write, call.lookup.kept_tokens - overlap.intact)
+    guessed = "markers" in call.unrecorded
+    return asked and not guessed and unshared >= WORTH_CACHING and window.is_one_off(sent)

@@ -1,0 +1,103 @@
+"""Whether one request can be the next step of another, and on what evidence."""
+
+from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.sent import Sent, is_reply, reply_before
+from cacheproof.conformance.result import LinkBasis
+from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.prompt.diff import shared_length
+from cacheproof.wire.prompt.model import Block
+
+SHORTEST_PASSAGE = 20
+"""Characters. A text that gains fewer has not grown by a step."""
+
+
+def same_agent(old: Sent, new: Sent) -> bool:
+    """They have the same tools, or system texts that are versions of one text."""
+    if old.head == new.head or (old.tool_names and old.tool_names == new.tool_names):
+        return True
+    was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
+    if not was and not now:
+        return not old.tool_names.isdisjoint(new.tool_names)
+    # Retrieved text may outweigh the instructions that it follows.
+    opens_alike = old.tool_names == new.tool_names and shared_length(was, now) >= text.SHORTEST_RUN
+    return opens_alike or text.alike(was, now)
+
+
+def same_id(old: Sent, new: Sent) -> bool:
+    conversation = new.call.hints.conversation
+    return conversation is not None and conversation == old.call.hints.conversation
+
+
+def ids_differ(old: Sent, new: Sent) -> bool:
+    return len({old.call.hints.conversation, new.call.hints.conversation} - {None}) == 2
+
+
+def step_basis(old: Sent, new: Sent) -> LinkBasis | None:
+    """Why `new` takes `old` further. None if it asks something else after the same opening."""
+    shared = shared_length(old.history, new.history)
+    dropped, added = old.prompt.history[shared:], new.prompt.history[shared:]
+    is_prefill = len(dropped) == 1 and is_reply(dropped[0])
+    if not any(map(is_reply, added)):
+        return _without_new_reply(old, new, dropped, added)
+    if not dropped or is_prefill:
+        return "exact"
+
+    kept = set(new.history)
+    keeps_a_reply = any(is_reply(b) and b.content_hash in kept for b in old.prompt.history)
+    last_reply = [old.prompt.history[place] for place in old.last_reply]
+    last_kept = [block for block in last_reply if block.content_hash in kept]
+    # Worked examples recur in other questions too, but without the question that they led to.
+    if keeps_a_reply and old.history[-1] in kept:
+        return "reply"
+    if last_kept and (new.replies > old.replies or last_kept[-1].kind == "call"):
+        return "reply"
+    if _answers(old, new, loosely=bool(last_kept) or new.replies == old.replies + 1):
+        return "reply" if last_kept else None if ids_differ(old, new) else "guessed"
+    return "declared" if same_id(old, new) and new.replies == old.replies + 1 else None
+
+
+def _without_new_reply(
+    old: Sent, new: Sent, dropped: list[Block], added: list[Block]
+) -> LinkBasis | None:
+    """A request sent again, or one that gained parts. Equal user text alone proves nothing."""
+    if not dropped and old.replies and old.prompt.model == new.prompt.model:
+        return "exact"
+    parts = {block.content_hash for block in added}
+    gained = len(added) > len(dropped) and all(block.content_hash in parts for block in dropped)
+    if gained and old.head == new.head and not ids_differ(old, new):
+        return "guessed" if dropped else "exact"
+    return None
+
+
+def _answers(old: Sent, new: Sent, loosely: bool) -> bool:
+    """What stands before the last reply of `new` is the last turn of `old`, or loosely like it."""
+    history, end = new.prompt.history, new.last_reply.start
+    turn = history[reply_before(history, end).stop : end]
+    asked = old.prompt.history[old.last_reply.stop :]
+    if {block.content_hash for block in turn} & {block.content_hash for block in asked}:
+        return True
+    return loosely and text.alike(text.joined(asked), text.joined(turn))
+
+
+def grew(old: Sent, new: Sent) -> bool:
+    """A history that is kept inside one text has gained a passage behind all that it had."""
+    if len(old.history) != len(new.history) or not new.history or ids_differ(old, new):
+        return False
+    pairs = zip(old.prompt.history, new.prompt.history, strict=True)
+    changed = [(was, now) for was, now in pairs if was.content_hash != now.content_hash]
+    if len(changed) == 1 and _gained(text_of(changed[0][0].value), text_of(changed[0][1].value)):
+        return True
+    return grew_in_system(old, new)
+
+
+def grew_in_system(old: Sent, new: Sent) -> bool:
+    if old.head == new.head:
+        return False
+    # Two customers' system texts may differ by a paragraph too, but it will not quote a question.
+    passage = _gained(text.joined(old.prompt.system), text.joined(new.prompt.system))
+    return text_of(old.prompt.history[-1].value)[:SHORTEST_PASSAGE] in passage
+
+
+def _gained(old: str, new: str) -> str:
+    *_, last = text.spans(old, new) or [text.Span(0, "", "")]
+    return last.new if not last.old and len(last.new) >= SHORTEST_PASSAGE else ""

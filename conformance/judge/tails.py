@@ -1,0 +1,65 @@
+"""Edits at the end of a prompt, which cost nothing if no entry reaches into them."""
+
+from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.account import last_entry
+from cacheproof.conformance.judge.loss import WORTH_CACHING
+from cacheproof.conformance.judge.sent import Sent, is_reply
+from cacheproof.conformance.judge.window import Window
+from cacheproof.wire.prompt.diff import Difference
+from cacheproof.wire.prompt.model import Section
+
+
+def tail_code(difference: Difference, parent: Sent, sent: Sent, window: Window) -> str | None:
+    """`volatile-tail` if the edit is free, and `breakpoint-volatile` if it wastes a breakpoint."""
+    earlier, rest, position = parent.call, difference.rest, difference.position
+    history_start, marked_to = parent.prompt.start_of(Section.HISTORY), earlier.lookup.marked_to
+    in_last_turn = not any(map(is_reply, rest))
+    is_prefill = len(rest) == 1 and is_reply(rest[0]) and rest[0].kind == "text"
+    if earlier.rules.entries in ("prefix", "none"):
+        is_free = is_prefill or (in_last_turn and _only_closes(difference, sent, window))
+        return "volatile-tail" if is_free else None
+    if window.links[sent].relation == "grows":
+        return None
+    if marked_to <= position:
+        stays = _changes_again(difference, sent, window)
+        is_free = is_prefill or (
+            marked_to > 0 and not stays and (in_last_turn or marked_to > history_start)
+        )
+        return "volatile-tail" if is_free else None
+    if is_prefill and earlier.rules.entries == "boundaries":
+        return "volatile-tail"
+    if not in_last_turn:
+        return None
+    entry = last_entry(earlier, position)
+    if not all(map(is_reply, parent.prompt.blocks[entry:position])) and entry < position:
+        return "breakpoint-volatile"
+    # What the request before had read does not count: the client must have marked the place.
+    marked = entry in parent.prompt.marks() and entry > history_start
+    return "volatile-tail" if marked and _only_closes(difference, sent, window) else None
+
+
+def _only_closes(difference: Difference, sent: Sent, window: Window) -> bool:
+    """Little is sent again behind the edit, and that little does not follow a changed value."""
+    if difference.new and difference.new.content_hash == difference.rest[0].content_hash:
+        return False  # The same text is framed differently.
+    was = text.joined(difference.rest)
+    now = text.joined(sent.prompt.history[difference.place :])
+    _, *behind = text.shared_runs(was, now)
+    resent = sum(run.length for run in behind)
+    if resent >= WORTH_CACHING * sent.call.rules.text_chars or _changes_again(
+        difference, sent, window
+    ):
+        return False
+    if difference.change != "edited" or not difference.was or not difference.now:
+        return True
+    span, *others = text.spans(difference.was, difference.now)
+    text_follows = others or len(difference.was) - span.offset - len(span.old) >= text.SHORTEST_RUN
+    return not (span.old and span.new and text_follows)
+
+
+def _changes_again(difference: Difference, sent: Sent, window: Window) -> bool:
+    """The next request edits the same block, which by then stands before a reply."""
+    after, place = window.next(sent), difference.place
+    if after is None or place >= sent.last_reply.start:
+        return False
+    return after.history[: place + 1] != sent.history[: place + 1]

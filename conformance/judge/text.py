@@ -1,0 +1,138 @@
+"""What two texts have in common, in any language. Nothing here reads their words."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.prompt.diff import shared_length
+from cacheproof.wire.prompt.model import Block
+
+SHORTEST_RUN = 64
+"""Characters. Unrelated texts share shorter passages by chance."""
+SHORT_SPAN = 200
+"""Characters. A change that is no longer is a value filled in, such as a name or a clock."""
+_PROBE = 32
+_PROBES = 32
+"""The characters in a sample of one text that is looked for in another, and the most samples."""
+_SENTENCE = re.compile(r".*?(?:\n|\. |。|$)")
+
+
+class Run(NamedTuple):
+    """A passage that two texts share: where it starts in each, and its length."""
+
+    old: int
+    new: int
+    length: int
+
+
+class Span(NamedTuple):
+    """What one text has in place of a part of another. Either may be empty."""
+
+    offset: int
+    """Where it starts in the new text."""
+    old: str
+    new: str
+
+
+def joined(blocks: Iterable[Block]) -> str:
+    """Their text without JSON's escapes, so that a transcript matches what it quotes."""
+    whole = "\n".join(text_of(block.value) for block in blocks)
+    return whole.replace("\\n", "\n").replace('\\"', '"')
+
+
+def sentences(text: str) -> list[str]:
+    """Pieces whose ends depend on their content only, so that an insertion moves no other."""
+    return text.replace(". ", "\n").replace("。", "\n").replace("\\n", "\n").split("\n")
+
+
+def shared_runs(old: str, new: str) -> list[Run]:
+    """The common start, the long passages of `new` that `old` has too, and the common end.
+
+    The first and the last run are always there, and may be empty.
+    """
+    start = shared_length(old, new)
+    end = _shared_end(old[start:], new[start:])
+    old_end, new_end = len(old) - end, len(new) - end
+    runs = [Run(0, 0, start)]
+    stride = max(_PROBE, (new_end - start) // _PROBES)
+    at = covered = start
+    while at + _PROBE <= new_end:
+        found = old.find(new[at : at + _PROBE], start, old_end)
+        if found >= 0:
+            back = _shared_end(old[start:found], new[covered:at])
+            ahead = shared_length(old[found:old_end], new[at:new_end])
+            if back + ahead >= SHORTEST_RUN:
+                runs.append(Run(found - back, at - back, back + ahead))
+                at = covered = at + ahead
+                continue
+        at += stride
+    return [*runs, Run(old_end, new_end, end)]
+
+
+def _shared_end(one: str, other: str) -> int:
+    length = min(len(one), len(other))
+    if not length or one[-1] != other[-1]:
+        return 0
+    return shared_length(one[-length:][::-1], other[-length:][::-1])
+
+
+def shared_text(old: str, new: str) -> str:
+    """The long passages of `new` that `old` has too, put together."""
+    runs = [run for run in shared_runs(old, new) if run.length >= SHORTEST_RUN]
+    return "".join(new[run.new : run.new + run.length] for run in runs)
+
+
+def spans(old: str, new: str) -> list[Span]:
+    """What stands between the shared runs."""
+    found, old_at, new_at = [], 0, 0
+    for run in shared_runs(old, new):
+        span = Span(new_at, old[old_at : run.old], new[new_at : run.new])
+        if span.old or span.new:
+            found.append(span)
+        old_at, new_at = run.old + run.length, run.new + run.length
+    return found
+
+
+def own_text(old: str, new: str) -> str:
+    """What `new` has that `old` has not."""
+    return "".join(span.new for span in spans(old, new))
+
+
+def alike(one: str, other: str) -> bool:
+    """At least half of the shorter text is in the longer."""
+    short, long = sorted((one, other), key=len)
+    if not short:
+        return False
+    return short in long or 2 * sum(run.length for run in shared_runs(long, short)) >= len(short)
+
+
+def changed_values(old: str, new: str) -> Iterator[tuple[str, int, int]]:
+    """Each value that changed, as its label and its offsets in the two texts.
+
+    A value's label is the first word of its sentence: "Date:" in "Date: 3 May". A longer change,
+    or one that opens its sentence, has the label "".
+    """
+    shift = 0
+    for span in spans(old, new):
+        old_at, new_at = span.offset + shift, span.offset
+        shift += len(span.old) - len(span.new)
+        if max(len(span.old), len(span.new)) > SHORT_SPAN:
+            yield "", old_at, new_at
+            continue
+        lead = _SENTENCE.findall(new[max(new_at - SHORT_SPAN, 0) : new_at] + " ")[-2][:-1]
+        was, now = _SENTENCE.findall(lead + span.old), _SENTENCE.findall(lead + span.new)
+        old_starts = accumulate(map(len, was), initial=old_at - len(lead))
+        new_starts = accumulate(map(len, now), initial=new_at - len(lead))
+        if len(was) != len(now):
+            yield "", old_at, new_at
+            continue
+        for before, after, old_start, new_start in zip(
+            was, now, old_starts, new_starts, strict=False
+        ):
+            if before != after:
+                same = shared_length(before, after)
+                label, space, _ = before[:same].partition(" ")
+                is_label = space and not any(map(str.isdigit, label))
+                yield label if is_label else "", old_start + same, new_start + same

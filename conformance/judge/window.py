@@ -1,0 +1,137 @@
+"""The requests that the judge remembers, each with its account and its place in a thread."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from cacheproof.conformance.judge.account import Account
+from cacheproof.conformance.judge.sent import Sent
+from cacheproof.conformance.result import LinkBasis
+
+Relation = Literal["continues", "grows", "restarts", "summarises", "hands-off"]
+"""To its parent a request is the next step; the next step of a history that is kept inside one
+text; the first step after a compaction; the call for a summary, made with a prompt of its own; or
+another agent's turn at the same history."""
+
+_SUCCESSORS = 8
+"""Of the requests that follow on from one, this many of the latest are remembered."""
+
+
+class Link(Struct, frozen=True):
+    parent: Sent
+    relation: Relation
+    basis: LinkBasis
+    summaries: tuple[Sent, ...] = ()
+    """Of a restart: the earlier calls that have now turned out to be its summary calls."""
+
+    @property
+    def goes_on(self) -> bool:
+        return self.relation in ("continues", "grows", "restarts")
+
+
+@dataclass(slots=True)
+class _Branch:
+    root: Sent
+    tip: Sent
+
+
+class Window:
+    def __init__(self) -> None:
+        self.accounts: dict[Sent, Account] = {}
+        self.links: dict[Sent, Link] = {}
+        self._successors: dict[Sent, list[Sent]] = {}
+        self._branches: dict[Sent, _Branch] = {}
+        self._conversing: dict[int, Sent] = {}
+        """By head, the latest request that another went on from."""
+        self._sources: set[Sent] = set()
+        self._keys: Counter[str] = Counter()
+
+    def add(self, sent: Sent, account: Account, link: Link | None) -> None:
+        self.accounts[sent] = account
+        self._keys[_key_of(sent)] += 1
+        if account.overlap:
+            self._sources.add(account.overlap.source)
+        if link:
+            self.links[sent] = link
+        if link is None or not link.goes_on or sent.call.refusal:
+            self._branches[sent] = _Branch(sent, sent)
+            return
+        parent = link.parent
+        for summary in link.summaries:
+            self.links[summary] = Link(parent, "summarises", link.basis)
+        siblings = [each for each in self.successors(parent) if each not in link.summaries]
+        self._successors[parent] = [*siblings[1 - _SUCCESSORS :], sent]
+        self._conversing[parent.head] = parent
+        branch = self._branches.get(parent)
+        if branch is None or siblings:
+            branch = _Branch(self.root(parent), sent)
+        self._branches[sent], branch.tip = branch, sent
+
+    def forget(self, before: int) -> None:
+        """Forget the requests whose numbers are below `before`."""
+        for sent in [sent for sent in self.accounts if sent.number < before]:
+            for table in (self.accounts, self.links, self._successors, self._branches):
+                table.pop(sent, None)
+        self._keys = Counter(map(_key_of, self.accounts))
+        self._conversing = {k: s for k, s in self._conversing.items() if s.number >= before}
+        self._sources = {sent for sent in self._sources if sent.number >= before}
+
+    def parent(self, sent: Sent) -> Sent | None:
+        """The step before it in its thread."""
+        link = self.links.get(sent)
+        return link.parent if link and link.goes_on else None
+
+    def successors(self, sent: Sent) -> list[Sent]:
+        return self._successors.get(sent, [])
+
+    def next(self, sent: Sent) -> Sent | None:
+        """The step after it in its thread."""
+        steps = (each for each in reversed(self.successors(sent)) if not self.forks(each))
+        return next(steps, None)
+
+    def root(self, sent: Sent) -> Sent:
+        return self._branches[sent].root if sent in self._branches else sent
+
+    def tip(self, sent: Sent) -> Sent:
+        """The latest request on its branch."""
+        return self._branches[sent].tip if sent in self._branches else sent
+
+    def forks(self, sent: Sent) -> bool:
+        """It left a thread that went on without it, or a header says that it is a sub-agent's."""
+        if (parent := self.parent(sent)) is None:
+            return False
+        if sent.call.hints.sub_agent and not parent.call.hints.sub_agent and parent.call.headers:
+            return True
+        for sibling in self.successors(parent):
+            if sibling is sent or not _only_appends(sibling, parent):
+                continue
+            if _only_appends(sent, parent):
+                if self.tip(sibling).number > self.tip(sent).number:
+                    return True
+            elif sibling.number > sent.number or self.successors(sibling):
+                return True
+        return False
+
+    def is_one_off(self, sent: Sent) -> bool:
+        """No conversation has its tools and system text."""
+        return not self.parent(sent) and sent.head not in self._conversing
+
+    def is_source(self, sent: Sent) -> bool:
+        """A later request has more in common with it than with any other."""
+        return sent in self._sources
+
+    def repeats_key(self, sent: Sent) -> bool:
+        """Another request has its cache key."""
+        return self._keys[_key_of(sent)] > 1
+
+
+def _key_of(sent: Sent) -> str:
+    key = sent.prompt.settings.get("cache_key")
+    return str(key.value) if key else ""
+
+
+def _only_appends(sent: Sent, parent: Sent) -> bool:
+    same = (sent.head, sent.setup) == (parent.head, parent.setup)
+    return same and sent.begins_with(parent) and len(sent.history) > len(parent.history)
