@@ -212,6 +212,26 @@ CODES = {
         "The prompt is smaller than the least that this model caches.",
         "None needed. Test with a prompt of real size to see reads.",
     ),
+    "breakpoint-dropped": Code(
+        "error",
+        "The client sent a cache breakpoint, and the gateway did not pass it on.",
+        "Have the gateway forward it in the provider's format, or use a route on which it does.",
+    ),
+    "ttl-dropped": Code(
+        "error",
+        "The client asked for a longer lifetime, and the gateway did not pass that on.",
+        "Have the gateway forward the lifetime, or use a route on which it does.",
+    ),
+    "cache-key-dropped": Code(
+        "error",
+        "The client sent a cache key, option or affinity header, and the gateway dropped it.",
+        "Add it to the fields or headers that the gateway forwards.",
+    ),
+    "usage-altered": Code(
+        "error",
+        "The token counts that the gateway returned are not those that the provider reported.",
+        "Have the gateway return the provider's counts. Until then, take costs from the provider.",
+    ),
     "read-missing": Code(
         "error",
         "The agent did not see the read that the scenario expects.",

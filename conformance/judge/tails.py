@@ -40,12 +40,12 @@ def tail_code(difference: Difference, parent: Sent, sent: Sent, window: Window) 
 
 def _only_closes(difference: Difference, sent: Sent, window: Window) -> bool:
     """Little is sent again behind the edit, and that little does not follow a changed value."""
-    if difference.new and difference.new.content_hash == difference.rest[0].content_hash:
-        return False  # The same text is framed differently.
     was = text.joined(difference.rest)
     now = text.joined(sent.prompt.history[difference.place :])
-    _, *behind = text.shared_runs(was, now)
+    start, *behind = text.shared_runs(was, now)
     resent = sum(run.length for run in behind)
+    if difference.new and difference.new.content_hash == difference.rest[0].content_hash:
+        resent += start.length  # The same text is framed differently, so none of it is read.
     if resent >= WORTH_CACHING * sent.call.rules.text_chars or _changes_again(
         difference, sent, window
     ):
