@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.host import Host
 from cacheproof.wire.formats.messages import Compaction, Reasoning
-from cacheproof.wire.formats.requests import request_path, write_request
+from cacheproof.wire.formats.requests import auth_headers, request_path, write_request
 from tests.fakes.helpers import MODELS, ORIGIN, ask, document, send, stopped_host, talk, text_of
 
 MESSAGES = f"{ORIGIN}/v1/messages"
@@ -147,7 +147,8 @@ def test_a_compressed_body_shares_the_cache_of_a_plain_one(encoding):
     host = stopped_host()
     written = ask(host).usage.write
     body = COMPRESSORS[encoding](json.dumps(write_request("anthropic-messages", talk())).encode())
-    answer = host.handle("POST", MESSAGES, {"Content-Encoding": encoding}, body)
+    headers = auth_headers("anthropic-messages", "key") | {"Content-Encoding": encoding}
+    answer = host.handle("POST", MESSAGES, headers, body)
     assert document(answer)["usage"]["cache_read_input_tokens"] == written
 
 
