@@ -8,7 +8,9 @@ from base64 import b64encode
 import brotli
 import yaml
 import zstandard
+from click.testing import CliRunner
 
+from cacheproof.cli import main
 from cacheproof.conformance.traces import Recordings
 from cacheproof.wire.errors import InputError
 
@@ -105,6 +107,7 @@ def _cassettes():
     dated = {"headers": {"date": HTTP_DATE}}
     go = {"id": 0, "request": sent, "response": dated | {"body": STREAM, "status": "200 OK"}}
     encoded = {"body": base64(STREAM.encode()), "bodyEncoding": "base64", "status": 200}
+    datadog = dated | {"status": {"code": 200}, "body": f"base64:{base64(zipped)}"}
     opencode = {"transport": "http", "request": sent, "response": dated | encoded}
     return {
         "vcrpy": vcr(),
@@ -150,6 +153,7 @@ def _cassettes():
         "go-vcr": "---\n" + dump({"version": 2, "interactions": [go]}),
         "opencode": json.dumps({"metadata": {"url": ""}, "interactions": [opencode]}, indent=2),
         "opencode-minified": json.dumps({"metadata": {"url": ""}, "interactions": [opencode]}),
+        "dd-trace-py": json.dumps({"request": sent, "response": datadog}, indent=2),
         "har": har(),
         "har-minified": har(indent=None),
         "har-base64": har({"text": base64(STREAM.encode()), "encoding": "base64"}),
@@ -177,3 +181,11 @@ def chat(turns, clock=False):
         lines.append({"ts": TS + turn * 10, "url": URL, "body": body | marker})
         history = [*history, {"role": "assistant", "content": f"Parcel {turn} is on its way."}]
     return lines
+
+
+def judged(path):
+    """The verdict of `check`, and the codes of its errors and warnings."""
+    done = CliRunner().invoke(main, ["check", "--format=json", str(path)], catch_exceptions=False)
+    [trace] = json.loads(done.stdout)["traces"]
+    codes = {finding["code"] for finding in trace["findings"] if finding["severity"] != "note"}
+    return trace["verdict"], sorted(codes)

@@ -1,0 +1,95 @@
+import json
+import tracemalloc
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cacheproof.conformance.traces import Recordings, order
+from cacheproof.wire.exchange import Exchange
+from tests.conformance.traces.helpers import LINE, TS, URL, USAGE, chat, jsonl, read
+from tests.conformance.traces.test_recordings import check, fill
+
+
+def line(offset, name, **fields):
+    return LINE | {"ts": TS + offset, "response": {"id": name, "usage": USAGE}} | fields
+
+
+def merged(folder, files):
+    fill(folder, files)
+    return list(Recordings([folder]).merged())
+
+
+@settings(derandomize=True, database=None)
+@given(st.lists(st.integers(1, 20)))
+def test_any_order_is_sorted(times):
+    exchanges = [Exchange(ts=ts, url=URL) for ts in times]
+    assert [each.ts for each in order.sort(exchanges, order.timing_of(exchanges))] == sorted(times)
+
+
+def test_an_exchange_is_held_only_while_an_older_one_may_follow():
+    exchanges = [Exchange(ts=ts, url=URL) for ts in (2, 1, 3, 4, 5, 6)]
+    rest = iter(exchanges)
+    assert next(order.sort(rest, order.timing_of(exchanges))).ts == 1
+    assert [each.ts for each in rest] == [4, 5, 6]
+
+
+@pytest.mark.parametrize("offsets", [(0, 0, 1), (1, 1, 0)], ids=["oldest-first", "newest-first"])
+def test_requests_of_one_second_follow_the_direction_of_the_file(tmp_path, offsets):
+    exchanges, _ = read(tmp_path, jsonl(*(line(at, "a") for at in offsets)))
+    assert [each.index for each in exchanges] == ([2, 1, 0] if offsets[0] else [0, 1, 2])
+
+
+def test_a_trace_that_is_newest_first_is_judged_by_time_and_keeps_its_numbers(tmp_path):
+    fill(tmp_path, {"good": jsonl(*chat(4)[::-1]), "bad": jsonl(*chat(2, clock=True)[::-1])})
+    _, traces = check(tmp_path / "good", tmp_path / "bad")
+    assert (traces["good"]["verdict"], traces["good"]["findings"]) == ("pass", [])
+    assert [(f["code"], f["requests"]) for f in traces["bad"]["findings"]] == [
+        ("system-changed", [0])
+    ]
+
+
+def test_files_are_merged_by_time(tmp_path):
+    files = {
+        "a.jsonl": jsonl(line(30, "d"), line(10, "b")),
+        "b.jsonl": jsonl(line(0, "a"), line(20, "c"), line(40, "e")),
+    }
+    exchanges = merged(tmp_path, files)
+    assert [each.response.id for each in exchanges] == list("abcde")
+    assert exchanges[1].place == f"{tmp_path}/a.jsonl: line 2"
+
+
+def test_a_call_that_two_files_hold_is_counted_once(tmp_path):
+    logged = {"ts": TS + 1, "id": "a", "model": "claude-sonnet-4-6", "usage": USAGE, "team": "x"}
+    trace = jsonl(line(0, "a"))
+    [call] = merged(tmp_path, {"a.jsonl": trace, "copy.jsonl": trace, "log.jsonl": jsonl(logged)})
+    assert (call.unrecorded, call.labels) == (set(), {"team": "x"})
+
+
+@pytest.mark.parametrize("names", [(None, None), ("a", "b")])
+def test_calls_that_only_look_alike_are_all_counted(tmp_path, names):
+    files = {f"{n}.jsonl": jsonl(line(0, name)) for n, name in enumerate(names)}
+    assert len(merged(tmp_path, files)) == 2
+
+
+def test_merging_names_a_bad_line_and_tells_its_progress(tmp_path):
+    fill(tmp_path, {"a.jsonl": jsonl(line(0, "a")) + "oops\n", "other.json": json.dumps([1])})
+    recordings, steps = Recordings([tmp_path]), []
+    assert len(list(recordings.merged(steps.append))) == 1
+    assert [each.problem[:7] for each in recordings] == ["line 2:"]
+    assert sum(steps) == pytest.approx(recordings.size, abs=5)
+
+
+def test_merging_opens_a_file_only_when_its_time_has_come(tmp_path):
+    body = {"text": "x" * 100_000}
+    files = {
+        f"{n}.jsonl": jsonl(*(line(n * 100 + at, None, body=body) for at in (0, 10)))
+        for n in range(40)
+    }
+    fill(tmp_path, files)
+    tracemalloc.start()
+    count = sum(1 for _ in Recordings([tmp_path]).merged())
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert count == 80
+    assert peak < 5_000_000

@@ -1,0 +1,81 @@
+"""A tool call holds a key, which then changes. No way in, and no format, lets either out."""
+
+import json
+import os
+import sys
+
+import httpx
+import pytest
+from click.testing import CliRunner
+
+from cacheproof.cli import main
+from cacheproof.fakes.host import Host
+from cacheproof.fakes.server import Server
+from tests.conformance.proxy.helpers import chat, proxying
+
+SUFFIXES = ("json", "md", "html", "xml")
+AGENT = """
+import json, os, urllib.request
+
+for body in {bodies!r}:
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    urllib.request.urlopen(url, json.dumps(body).encode()).read()
+"""
+
+
+def bodies():
+    for turn, key in enumerate(["hunter2-first", "hunter2-second"]):
+        function = {"name": "connect", "arguments": json.dumps({"api_key": key})}
+        body = chat("Connect.")
+        body["messages"] += [
+            {
+                "role": "assistant",
+                "tool_calls": [{"id": "c", "type": "function", "function": function}],
+            },
+            {"role": "tool", "tool_call_id": "c", "content": "Connected. " * 900},
+            *[{"role": "assistant", "content": "Done."}, {"role": "user", "content": "Go on."}]
+            * turn,
+        ]
+        yield body
+
+
+def outputs(folder, command, *arguments):
+    """All that a command prints and writes."""
+    reports = [f"--output={folder}/{command}.{suffix}" for suffix in SUFFIXES]
+    done = CliRunner().invoke(main, [command, "-v", "--format=github", *reports, *arguments])
+    assert done.exit_code == 1
+    return [done.output, *((folder / f"{command}.{suffix}").read_text() for suffix in SUFFIXES)]
+
+
+def assert_masked(*texts):
+    assert all("masked-" in text and "hunter2" not in text for text in texts)
+
+
+def test_check(tmp_path):
+    lines = [json.dumps({"url": "/v1/chat/completions", "body": body}) for body in bodies()]
+    (tmp_path / "t.jsonl").write_text("\n".join(lines))
+    assert_masked(*outputs(tmp_path, "check", f"{tmp_path}/t.jsonl"))
+
+
+def test_run_and_its_saved_trace_which_is_judged_the_same(tmp_path):
+    trace, agent = tmp_path / "t.jsonl", AGENT.format(bodies=list(bodies()))
+    ran = outputs(tmp_path, "run", f"--save={trace}", "--", sys.executable, "-c", agent)
+    checked = outputs(tmp_path, "check", str(trace))
+    assert_masked(trace.read_text(), *ran)
+    live, saved = (json.loads(each[1])["traces"][0] for each in (ran, checked))
+    assert (live["findings"], live["requests"]) == (saved["findings"], saved["requests"])
+
+
+def test_the_proxy(tmp_path):
+    with Server(Host()) as hosts, proxying(hosts.url, tmp_path / "t.jsonl") as proxy:
+        for body in bodies():
+            httpx.post(f"{proxy.url}/v1/chat/completions", json=body)
+    assert_masked(repr(proxy.trace()), repr(proxy.calls), (tmp_path / "t.jsonl").read_text())
+
+
+def test_the_fixture(prompt_cache):
+    for body in bodies():
+        httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body)
+    with pytest.raises(AssertionError) as failure:
+        prompt_cache.assert_stable()
+    assert_masked(str(failure.value))

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from cacheproof.wire.masking import without_secrets
+
+SECRET = "hunter2-hunter2"
+FILLER = [{"text": f"Line {n} of a long history."} for n in range(500)]
+
+
+def masked(value):
+    return json.loads(without_secrets(json.dumps(value).encode()))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"api_key": SECRET},
+        {"X-Api-Key": SECRET},
+        {"openaiApiKey": SECRET},
+        {"Authorization": f"Bearer {SECRET}"},
+        {"client_secret": SECRET, "refresh_token": SECRET},
+        {"password": f'a"b\\{SECRET}'},
+        {"arguments": json.dumps({"api_key": SECRET})},
+        {"content": json.dumps({"body": json.dumps({"access_token": SECRET})})},
+        {"content": str({"api_key": SECRET})},
+        {"content": f"DEBUG=1\nSTRIPE_KEY={SECRET}\n"},
+        {"content": f'client = Client(api_key="{SECRET}")'},
+        {"content": f"Use this:\nsk-proj-{SECRET * 2}"},
+        [*FILLER, {"api_key": SECRET}, *FILLER],
+    ],
+    ids=range(13),
+)
+def test_a_secret_is_masked_once_and_for_all(value):
+    once = masked(value)
+    assert "hunter2" not in json.dumps(once)
+    assert "masked-" in json.dumps(once)
+    assert masked(once) == once
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"prompt_cache_key": SECRET, "sort_key": SECRET, "next_token": SECRET},
+        {"properties": {"api_key": {"type": "string"}}, "required": ["password", "api_key"]},
+        {"prompt": "Enter password: ", "next": "x"},
+        {"api_key": "", "other": "x"},
+        {"content": 'api_key=os.environ["KEY"]; max_tokens=10000000'},
+        {"content": "task-" + "a" * 40},
+    ],
+    ids=range(6),
+)
+def test_other_text_is_left_alone(value):
+    assert masked(value) == value
+
+
+def test_only_the_secret_changes():
+    value = [*FILLER, {"a": 1, "api_key": SECRET, "b": "two"}, *FILLER]
+    found = masked(value)
+    found[len(FILLER)]["api_key"] = SECRET
+    assert found == value
