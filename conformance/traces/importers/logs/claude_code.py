@@ -1,18 +1,19 @@
 """Claude Code's transcripts, in `~/.claude/projects`.
 
-Every version logs each reply with its usage. Recent ones also log each request, as a shape (tools
-and system prompt) and a list of hashes of messages.
+Every version logs each reply with its usage. Recent ones also log each request, as a shape (the
+tools and the system prompt) and the hashes of its messages. A hash's message is in a blob, unless
+the `user` or `assistant` lines since the last request give it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from cacheproof.conformance.traces.importers.logs.calls import LoggedCall, start_of
 from cacheproof.conformance.traces.importers.values import (
-    first,
     mapping,
     mappings,
     number,
@@ -23,10 +24,20 @@ from cacheproof.wire.codecs.json import Json, parse
 from cacheproof.wire.exchange import Exchange, Undecoded
 from cacheproof.wire.formats.fields import dig
 
-DROPS = "It leaves out side calls such as summaries, and older versions record no requests."
+DROPS = "It may leave out side calls such as summaries, and older versions record no requests."
 
 _CLOUDS = {"msg_bdrk": "bedrock", "msg_vrtx": "vertex"}
 _TYPES = ("user", "assistant", "api-request-route", "queue-operation")
+
+
+class _Message(Struct):
+    role: Any
+    encoded: Raw
+
+
+class _Request(Struct):
+    line: Json
+    hashes: list[str]
 
 
 def recognises(record: Any) -> bool:
@@ -35,64 +46,66 @@ def recognises(record: Any) -> bool:
 
 class Transcript:
     def __init__(self) -> None:
-        self._shapes: dict[str, dict[str, list[Raw]]] = {}
-        self._messages: dict[str, Raw] = {}
-        self._hashes: list[str] = []
-        """The messages of the latest request."""
-        self._requests: dict[str, tuple[Json, list[str]]] = {}
-        """Those that have no reply yet, by id."""
-        self._replies: dict[str, list[Json]] = {}
-        """The content of each reply, by its id."""
-        self._reply_after: dict[str, list[Json]] = {}
-        """The same, by the hash of the message that it answers."""
+        self._shapes: dict[str, Json] = {}
+        self._messages: dict[str, _Message] = {}
+        self._requests: dict[str, _Request] = {}
+        self._said: defaultdict[str, list[Json]] = defaultdict(list)
+        """The blocks that each role has added since the last request."""
+        self._reply_ids: set[str] = set()
         self._asked_at: float | None = None
         self._compactions = 0
 
-    def read(self, record: Any) -> Iterator[Exchange]:
-        match record:
+    def read(self, line: Any) -> Iterator[Exchange]:
+        match line:
             case {"type": "api-request-shape", "shapeHash": str(key), "shape": dict(shape)}:
-                self._shapes[key] = {
-                    name: _encoded(shape.get(name)) for name in ("tools", "system")
-                }
+                self._shapes[key] = _with_raw_elements(shape)
             case {"type": "api-request-blob", "hash": str(key), "message": dict(message)}:
-                self._messages[key] = Raw(msgspec.json.encode(message))
+                self._messages[key] = _Message(message.get("role"), _raw(message))
             case {"type": "api-request", "id": str(key), "tail": list(tail)}:
-                self._hashes = self._hashes[: int(number(record.get("keep")) or 0)]
-                self._hashes += map(str, tail)
-                self._find_replies()
-                self._requests[key] = (record, self._hashes)
-            case {"type": "user"}:
-                self._asked_at = seconds(record.get("timestamp"))
+                if (kept := self._kept(line)) is not None:
+                    self._requests[key] = request = _Request(line, [*kept, *map(str, tail)])
+                    self._take_unknown_from_lines(request.hashes)
+                self._said.clear()
             case {"type": "system", "subtype": "compact_boundary"}:
                 self._compactions += 1
+                self._said.clear()
+            case {"type": "user", "message": dict(message)}:
+                self._said["user"] += _blocks(message)
+                self._asked_at = seconds(line.get("timestamp"))
             case {"type": "assistant", "message": {"id": str(key)} as message}:
+                self._said["assistant"] += _blocks(message)
                 # Each block of a reply has a line of its own, with the whole usage.
-                is_first = key not in self._replies
-                content = self._replies.setdefault(key, [])
-                content += mappings(message.get("content"))
-                if is_first and message.get("model") != "<synthetic>":
-                    yield from self._exchanges(record, content)
+                if key not in self._reply_ids and message.get("model") != "<synthetic>":
+                    self._reply_ids.add(key)
+                    yield from self._exchanges(line)
 
-    def _find_replies(self) -> None:
-        """A reply that is sent back as it came has no blob."""
-        for before, key in zip(self._hashes, self._hashes[1:], strict=False):
-            if key not in self._messages and before in self._reply_after:
-                message = {"role": "assistant", "content": self._reply_after[before]}
-                self._messages[key] = Raw(msgspec.json.encode(message))
+    def _kept(self, line: Json) -> list[str] | None:
+        """The messages that a request shares with its `base`. None if the file lacks that."""
+        keep, base = int(number(line.get("keep")) or 0), self._requests.get(str(line.get("base")))
+        if not keep:
+            return []
+        return base.hashes[:keep] if base else None
 
-    def _exchanges(self, line: Json, content: list[Json]) -> Iterator[Exchange]:
-        message = line["message"]
-        request, hashes = self._requests.pop(str(line.get("requestRef")), ({}, []))
-        if hashes:
-            self._reply_after[hashes[-1]] = content
-        answered_at = start_of(line, "timestamp")
-        asked_at, self._asked_at = seconds(request.get("timestamp")) or self._asked_at, None
-        body = self._body(request, hashes)
+    def _take_unknown_from_lines(self, hashes: list[str]) -> None:
+        role = "user"
+        for key in hashes:
+            if key not in self._messages:
+                if not self._said[role]:
+                    break
+                message = {"role": role, "content": self._said.pop(role)}
+                self._messages[key] = _Message(role, _raw(message))
+            role = "user" if self._messages[key].role == "assistant" else "assistant"
+
+    def _exchanges(self, line: Json) -> Iterator[Exchange]:
+        message, request = line["message"], self._requests.get(str(line.get("requestRef")))
+        sent = request.line if request else {}
+        body = self._body(request) if request else None
+        asked_at, self._asked_at = seconds(sent.get("timestamp")) or self._asked_at, None
         # Without the request, only a new name can show that the history began again.
         thread = (line.get("sessionId"), line.get("agentId"), None if body else self._compactions)
         call = LoggedCall(
-            ts=asked_at or answered_at,
-            model=first(line, "requestedModel") or message.get("model"),
+            ts=asked_at or start_of(line, "timestamp"),
+            model=message.get("model"),
             provider=_CLOUDS.get(message["id"][:8]),
             format="anthropic-messages",
             reply=message,
@@ -102,39 +115,47 @@ class Transcript:
         for exchange in call.exchanges():
             if body:
                 exchange.body, exchange.unrecorded = body, frozenset({"headers"})
-                exchange.headers = {"anthropic-beta": plain_text(dig(request, "params", "betas"))}
+                exchange.headers = {"anthropic-beta": plain_text(dig(sent, "params", "betas"))}
             yield exchange
 
-    def _body(self, request: Json, hashes: list[str]) -> Undecoded | None:
-        """Its messages are shared with the other requests, so a long session stays small."""
-        shape = self._shapes.get(str(request.get("shapeHash")))
-        if shape is None or not hashes or not all(key in self._messages for key in hashes):
+    def _body(self, request: _Request) -> Undecoded | None:
+        """It shares its messages with the other requests, so a long session stays small."""
+        shape = self._shapes.get(str(request.line.get("shapeHash")))
+        if shape is None or not all(key in self._messages for key in request.hashes):
             return None
-        arrays = {name: list(elements) for name, elements in shape.items()}
-        arrays["messages"] = [self._messages[key] for key in hashes]
-        fields = {
-            name: _encoded(value) if isinstance(value, list) else value
-            for name, value in mapping(request.get("params")).items()
-            if name != "betas"
-        }
-        for marker in mappings(request.get("cacheControl")):
-            match marker:
-                case {"path": [str(name), int(index), *inner]} if dig(arrays, name, index):
-                    arrays[name][index] = _marked(arrays[name][index], inner, marker.get("value"))
+        body = _with_raw_elements(mapping(request.line.get("params"))) | shape
+        body["messages"] = [self._messages[key].encoded for key in request.hashes]
+        body.pop("betas", None)
+        for marker in mappings(request.line.get("cacheControl")):
+            match marker.get("path"):
+                case [str(name), int(at), *inner] if isinstance(dig(body, name, at), Raw):
+                    body[name] = elements = list(body[name])
+                    elements[at] = _marked(elements[at], inner, marker.get("value"))
                 case _:
                     return None
-        return fields | arrays
+        return body
 
 
-def _encoded(elements: Any) -> list[Raw]:
-    return [Raw(msgspec.json.encode(each)) for each in mappings(elements)]
+def _raw(value: Any) -> Raw:
+    return Raw(msgspec.json.encode(value))
+
+
+def _with_raw_elements(fields: Json) -> Json:
+    return {
+        name: list(map(_raw, value)) if isinstance(value, list) else value
+        for name, value in fields.items()
+    }
+
+
+def _blocks(message: Json) -> list[Json]:
+    content = message.get("content")
+    return [{"type": "text", "text": content}] if isinstance(content, str) else mappings(content)
 
 
 def _marked(element: Raw, path: list[Any], marker: Any) -> Raw:
-    value = parse(element)
-    if path[:1] == ["content"] and isinstance(value.get("content"), str):
-        value["content"] = [{"type": "text", "text": value["content"]}]
-    block = dig(value, *path)
-    if isinstance(block, dict):
+    value = mapping(parse(element))
+    if "content" in value:
+        value["content"] = _blocks(value)
+    if isinstance(block := dig(value, *path), dict):
         block["cache_control"] = marker
-    return Raw(msgspec.json.encode(value))
+    return _raw(value)

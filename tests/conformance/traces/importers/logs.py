@@ -137,17 +137,15 @@ def claude_code(calls, with_requests=True):
         if with_requests:
             system = [{"type": "text", "text": body["system"][0]["text"]}]
             yield {"type": "api-request-shape", "shapeHash": str(ts), "shape": {"system": system}}
-            yield {
-                "type": "api-request-blob",
-                "hash": f"user {turn}",
-                "message": body["messages"][-1],
-            }
+            if turn == 1:  # The other messages are as their lines have them.
+                yield {"type": "api-request-blob", "hash": "user 1", "message": body["messages"][2]}
             paths = [["system", 0], ["messages", 2 * turn, "content", 0]]
             yield common | {
                 "type": "api-request",
                 "id": str(turn),
                 "shapeHash": str(ts),
                 "params": {"model": body["model"], "betas": ["a", "b"], "max_tokens": 9},
+                "base": str(turn - 1),
                 "keep": max(2 * turn - 1, 0),
                 "tail": [f"reply {turn}", f"user {turn}"] if turn else ["user 0"],
                 "cacheControl": [{"path": path, "value": body["cache_control"]} for path in paths],

@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import anthropic
@@ -29,13 +30,23 @@ RULES = " ".join(f"Rule {n} is that parcel {n * 7} goes first." for n in range(6
 TOOL, SCHEMA = {"name": "track", "description": "Finds a parcel."}, {"type": "object"}
 
 
+@cache
+def claude(url):
+    return anthropic.Anthropic(base_url=url, api_key="k")
+
+
+@cache
+def gpt(url):
+    return openai.OpenAI(base_url=f"{url}/v1", api_key="k")
+
+
 def messages(url, system, turn, stream):
     history = [{"role": "user", "content": "Where are my parcels?"}]
     for n in range(turn):
         call = {"type": "tool_use", "id": f"c{n}", "name": "track", "input": {"n": n}}
         result = {"type": "tool_result", "tool_use_id": f"c{n}", "content": "At the hub."}
         history += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
-    reply = anthropic.Anthropic(base_url=url, api_key="k").messages.create(
+    reply = claude(url).messages.create(
         model="claude-sonnet-4-6",
         max_tokens=99,
         tools=[TOOL | {"input_schema": SCHEMA}],
@@ -55,7 +66,7 @@ def chat(url, system, turn, stream):
         call = {"id": f"c{n}", "type": "function", "function": {"name": "track", "arguments": "{}"}}
         history.append({"role": "assistant", "tool_calls": [call]})
         history.append({"role": "tool", "tool_call_id": f"c{n}", "content": "At the hub."})
-    reply = openai.OpenAI(base_url=f"{url}/v1", api_key="k").chat.completions.create(
+    reply = gpt(url).chat.completions.create(
         model="gpt-5.6",
         tools=[{"type": "function", "function": TOOL | {"parameters": SCHEMA}}],
         messages=history,
@@ -74,7 +85,7 @@ def responses(url, system, turn, stream):
         history.append(
             {"type": "function_call_output", "call_id": f"c{n}", "output": "At the hub."}
         )
-    reply = openai.OpenAI(base_url=f"{url}/v1", api_key="k").responses.create(
+    reply = gpt(url).responses.create(
         model="gpt-5.6",
         tools=[{"type": "function", "parameters": SCHEMA} | TOOL],
         instructions=system,
@@ -106,13 +117,14 @@ def record(url, library, exporter, folder):
             save(exporter, folder / name)
             (folder / f"{name}.usage").write_text(json.dumps(usages))
     with suppress(anthropic.BadRequestError):
-        client = anthropic.Anthropic(base_url=url, api_key="k")
         too_many_markers = {
             "role": "user",
             "content": [{"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral"}}]
             * 5,
         }
-        client.messages.create(model="claude-sonnet-4-6", max_tokens=9, messages=[too_many_markers])
+        claude(url).messages.create(
+            model="claude-sonnet-4-6", max_tokens=9, messages=[too_many_markers]
+        )
     save(exporter, folder / f"{library}-failed")
 
 

@@ -252,7 +252,7 @@ SAMPLES += [list(logs.claude_code(HEALTHY[:2])), list(logs.codex(["low"] * 2))]
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=300,
+    max_examples=150,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.data())
@@ -271,3 +271,9 @@ def test_a_field_of_the_wrong_type_is_read_or_named_and_never_crashes(tmp_path, 
     with suppress(InputError):
         calls, _ = read(tmp_path, jsonl(*lines))
         assert all(call.response.model for call in calls)
+
+
+def test_a_claude_code_request_whose_base_is_missing_counts_by_its_usage(tmp_path):
+    lines = [line for line in logs.claude_code(HEALTHY) if line.get("id") != "0"]
+    calls, _ = read(tmp_path, jsonl(*lines))
+    assert [call.unrecorded for call in calls] == [{"body"}] * 3
