@@ -25,10 +25,10 @@ class Loss(Struct, frozen=True):
     @property
     def phrase(self) -> str:
         """Such as `8,800 tokens, $0.03 (predicted)`, or nothing where nothing was lost."""
+        if not self.tokens:
+            return f"{self.price} (predicted)" if self.usd else ""
         if self.usd is None:
-            return (
-                f"{count(self.tokens, 'token')} (predicted), price unknown" if self.tokens else ""
-            )
+            return f"{count(self.tokens, 'token')} (predicted), price unknown"
         return f"{count(self.tokens, 'token')}, {self.price} (predicted)"
 
 
@@ -55,8 +55,16 @@ def excused_loss(trace: TraceResult) -> Loss:
 
 
 def total_saving(traces: Iterable[TraceResult]) -> float:
-    """The dollars that all fixes together save, in the traces that have something to mend."""
-    return sum(trace.saves_usd or 0 for trace in traces if any(map(counts, trace.findings)))
+    """The dollars that the fixes of the errors and warnings save together."""
+    return sum(map(_saving, traces))
+
+
+def _saving(trace: TraceResult) -> float:
+    together = trace.saves_usd or 0
+    own = [finding.saves_usd or 0 for finding in trace.findings if counts(finding)]
+    # The trace's figure also has the fixes of what is excused.
+    excused = any(finding.accepted for finding in trace.findings)
+    return min(together, sum(own)) if excused or not own else together
 
 
 def total_input(traces: Sequence[TraceResult]) -> float | None:
@@ -67,8 +75,8 @@ def total_input(traces: Sequence[TraceResult]) -> float | None:
 
 def finding_rank(finding: Finding) -> tuple[float, ...]:
     """A sort key: the dearest first, then the notes, and last what is accepted."""
-    # A fix can save more than was lost, as when it drops a write that nothing reads.
-    usd = max(finding.usd_lost or 0, finding.saves_usd or 0)
+    # A fix can save where no token was lost, as when it drops a write that nothing reads.
+    usd = finding.usd_lost or finding.saves_usd or 0
     group = (bool(finding.accepted), finding.severity == "note")
     return (*group, -usd, -finding.tokens_lost, SEVERITIES.index(finding.severity))
 
@@ -76,6 +84,6 @@ def finding_rank(finding: Finding) -> tuple[float, ...]:
 def trace_rank(trace: TraceResult) -> tuple[float, ...]:
     """A sort key: what could not be judged at all, then the dearest, then the excused."""
     lost = total_loss([trace])
-    usd = max(lost.usd or 0, total_saving([trace]))
+    usd = lost.usd or _saving(trace)
     excused = excused_loss(trace).usd or 0
     return (not trace.problem, -usd, -lost.tokens, trace.verdict != "fail", -excused)

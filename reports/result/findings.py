@@ -26,8 +26,10 @@ class ListedFinding(Struct, frozen=True):
     """The number of an earlier finding that explains this one, which then needs only a line."""
     guessed_parent: int | None = None
     """The request that its first request was compared with, if only their likeness links them."""
+    fails: bool = False
+    """It is among the most severe findings of a trace that failed."""
     accept: str | None = None
-    """The TOML that would excuse it, if it is a reason why its trace failed."""
+    """The TOML that would excuse it, if it fails."""
 
     @property
     def excerpts(self) -> dict[str, str]:
@@ -65,13 +67,15 @@ def listed(trace: TraceResult) -> list[ListedFinding]:
         cause = (finding.code, finding.cause_id or number, finding.severity, finding.accepted)
         first = first_of_cause.setdefault(cause, number)
         fails = trace.verdict == "fail" and finding.severity == failing and not finding.accepted
+        # The gate's own findings list no request.
+        acceptable = finding.requests and not trace.reference
         item = ListedFinding(
             finding,
             number,
             same_cause_as=first if first != number else None,
             guessed_parent=guessed.get(finding.requests[0]) if finding.requests else None,
-            # The gate's own findings list no request, and cannot be accepted.
-            accept=accept_entry(finding) if fails and finding.requests else None,
+            fails=fails,
+            accept=accept_entry(finding) if fails and acceptable else None,
         )
         items.append(item)
     return items
@@ -113,4 +117,5 @@ def _saving(finding: Finding) -> str:
         return f"{more} in a replay with the fix, price unknown"
     if finding.saves_usd and finding.saves_usd > 0:
         return f"{dollars(finding.saves_usd)} in a replay with the fix" + (more and f", and {more}")
-    return "nothing yet, in a replay of this run with the fix"
+    # A loss that grows with the conversation is an error even before its fix pays.
+    return "nothing yet in a run of this size" if finding.severity == "error" else ""

@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.reports.layout.escape import visible
 from cacheproof.reports.layout.figures import cached_share, count
-from cacheproof.reports.layout.markdown import code as code
-from cacheproof.reports.layout.markdown import prose as prose
-from cacheproof.reports.layout.markdown import table as table
+from cacheproof.reports.layout.markdown import code, prose, table
 from cacheproof.reports.result import costs, findings, scenarios, summary, tokens, verdict
 from cacheproof.reports.result.findings import ListedFinding
 from cacheproof.reports.result.summary import Matrix, Outcome
@@ -134,7 +132,7 @@ def _finding(item: ListedFinding) -> Iterator[str]:
         heading += f" at {code(finding.path)}{findings.offset(finding)}"
     if item.same_cause_as:
         lost = prose(costs.loss([finding]).phrase)
-        yield f"{heading}, as \\[{item.same_cause_as}\\]" + (lost and f": {lost}")
+        yield f"{heading}, like \\[{item.same_cause_as}\\]" + (lost and f": {lost}")
         return
     yield heading
     if item.excerpts:

@@ -7,9 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from cacheproof.conformance.result import Finding, TraceResult, Verdict
-from cacheproof.reports.layout.figures import cached_share as cached_share
-from cacheproof.reports.layout.figures import count as count
-from cacheproof.reports.layout.figures import dollars as dollars
+from cacheproof.reports.layout.figures import count
 from cacheproof.reports.result.costs import counts, finding_rank, trace_rank
 from cacheproof.wire.prompt.diff import shared_length
 

@@ -87,9 +87,9 @@ def _repeat(item: ListedFinding, screen: Screen) -> list[str]:
     finding = item.finding
     place = f" at {finding.path}" if finding.path else ""
     lost = costs.loss([finding])
-    cost = "" if lost.usd is None else f", {lost.price}"
-    text = f"in {findings.which_requests(finding)}{place}{cost}, as [{item.same_cause_as}]"
-    return screen.wrap(text, _lead(item, screen), indent=4)
+    cost = "" if lost.usd is None else f": {lost.price}"
+    text = f"like [{item.same_cause_as}], in {findings.which_requests(finding)}{place}{cost}"
+    return screen.wrap(text, f"[{item.number}] ")
 
 
 def _lead(item: ListedFinding, screen: Screen) -> str:

@@ -125,13 +125,13 @@ def recordings(number):
     return conclude([cheap, *traces, dear])
 
 
-def large_matrix(*, broken=lambda row, column: (row, column) == (7, 3)):
-    """The reference engine's size: 40 subjects by 25 scenarios."""
+def large_matrix(*, rows=40, broken=lambda row, column: (row, column) == (7, 3)):
+    """The reference engine's size: up to 40 subjects by 25 scenarios."""
     families = ["claude", "gpt-5.6", "gemini", "deepseek", "openrouter-claude"]
     formats = ["messages", "responses", "chat", "gemini"]
     subjects = [f"{a}/{b}/{c}" for a in families for b in formats for c in ("legacy", "smart")]
     cases = []
-    for row, subject in enumerate(subjects):
+    for row, subject in enumerate(subjects[:rows]):
         for column in range(25):
             findings = [finding()] if broken(row, column) else []
             if column == 20:

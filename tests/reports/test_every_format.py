@@ -91,6 +91,17 @@ def test_notes_and_accepted_breaks_come_last_and_stay_out_of_the_total():
     assert json.loads(rendered(result, "json"))["total"]["usd_lost"] == 0.0324
 
 
+def test_the_fix_of_an_accepted_break_is_not_in_the_total_saving():
+    mixed = trace(finding(saves_usd=1), finding(saves_usd=8, accepted="Known."))
+    masking = trace(finding(saves_usd=0), finding(saves_usd=0), saves_usd=2)
+    assert [costs.total_saving([each]) for each in (mixed, masking)] == [1, 2]
+
+
+def test_a_write_that_nothing_reads_loses_dollars_and_no_tokens():
+    result = conclude([trace(finding(tokens_lost=0, usd_lost=0.5))])
+    assert verdict.totals(result)[0] == "Lost: $0.50 (predicted)."
+
+
 def test_forced_misses_pass_and_controls_are_not_counted():
     assert verdict.headline(conclude(engine_cases())) == (
         "6 cases: 5 pass, 1 with a known limit. 1 control with caching off, not counted."

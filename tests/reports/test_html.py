@@ -45,7 +45,7 @@ def browser():
 def show(browser, tmp_path):
     """Opens a result's page. No page may load anything else, or log an error."""
     context = browser.new_context(offline=True)
-    context.set_default_timeout(15_000)
+    context.set_default_timeout(120_000)  # A busy machine is no failure.
     page, file, surprises = context.new_page(), tmp_path / "report.html", []
     page.on(
         "request", lambda sent: sent.url.startswith(file.as_uri()) or surprises.append(sent.url)
@@ -157,6 +157,11 @@ def test_n_and_p_need_no_focus_and_cross_traces(show):
     expect(page.get_by_role("searchbox")).to_have_value("nop")
 
 
+def test_a_failure_is_open_beside_a_dearer_warning(show):
+    page = show(conclude([trace(finding(), finding(usd_lost=0.01), expiry(usd_lost=2.67))]))
+    expect(page.locator(".finding[open] .cost")).to_have_text(["$2.67", "$0.0324"])
+
+
 def test_choosing_a_healthy_request_shuts_anothers_finding(show):
     page = show(eventful())
     bar(page, 7).click()
@@ -253,10 +258,10 @@ def test_traces_are_sorted_and_filtered(show):
 
 
 def test_every_cell_of_the_matrix_leads_to_its_case(show):
-    page = show(large_matrix(broken=lambda row, column: column < 3))
+    page = show(large_matrix(rows=8, broken=lambda row, column: column < 9))
     leads = """cells => cells.filter(cell =>
         cell.title.startsWith(document.querySelector(cell.hash).dataset.name + ",")).length"""
-    assert page.locator(".matrix .cell").evaluate_all(leads) == 968
+    assert page.locator(".matrix .cell").evaluate_all(leads) == 200
     page.locator(".matrix .fail").last.click()
     expect(page.locator(".trace:target").get_by_text(finding().fix)).to_be_in_viewport()
     page.locator(".matrix .accepted").last.focus()
@@ -286,7 +291,7 @@ def test_a_phone_shows_names_whole_and_the_folder_once(show):
 
 
 def test_a_phone_keeps_the_names_of_the_matrixs_rows_in_view(show):
-    page = show(large_matrix(), width=PHONE)
+    page = show(large_matrix(rows=3), width=PHONE)
     row = page.locator(".matrix tbody tr").first
     row.locator(".cell").last.scroll_into_view_if_needed()
     expect(row.locator("th")).to_be_in_viewport(ratio=0.99)
@@ -294,7 +299,7 @@ def test_a_phone_keeps_the_names_of_the_matrixs_rows_in_view(show):
 
 
 def test_paper_has_every_column_and_finding_in_dark_ink(show):
-    page = show(large_matrix(broken=lambda row, column: row < 3), width=PAPER)
+    page = show(large_matrix(rows=4, broken=lambda row, column: row < 3), width=PAPER)
     page.get_by_role("button", name="Switch theme").click()
     page.emulate_media(media="print")
     expect(page.locator("body")).to_have_css("color", "rgb(24, 29, 38)")

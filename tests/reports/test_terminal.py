@@ -92,7 +92,7 @@ def test_a_cause_that_moves_along_the_history_is_explained_once():
     other = finding(path="messages[1]", cause_id="b", cause="Another cause.", usd_lost=0.01)
     text = terminal.render(conclude([trace(*moving, other)]))
     assert text.count("looks like a clock") == text.count("Another cause.") == 1
-    assert "[3] error system-changed in request 3 at messages[3], $0.0324, as [1]\n" in text
+    assert "[3] like [1], in request 3 at messages[3]: $0.0324\n" in text
 
 
 def test_the_entry_that_is_printed_accepts_the_break():
@@ -102,6 +102,7 @@ def test_the_entry_that_is_printed_accepts_the_break():
     gate = msgspec.convert(tomllib.loads(entry), Gate)
     assert conclude([failing], gate).verdict == "pass"
     assert "[[accept]]" not in terminal.render(conclude([failing], gate))
+    assert "[[accept]]" not in terminal.render(conclude([trace(finding(), reference=True)]))
 
 
 def test_a_guessed_link_is_owned_up_to():

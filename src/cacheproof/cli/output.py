@@ -13,8 +13,7 @@ import click
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from cacheproof.cli.report_file import SUFFIXES as SUFFIXES
-from cacheproof.cli.report_file import ReportFile, report_file
+from cacheproof.cli.report_file import SUFFIXES, ReportFile, report_file
 from cacheproof.conformance.gate import SEVERITIES, Gate, conclude
 from cacheproof.conformance.gate_config import load_gate, read_gate
 from cacheproof.conformance.result import Result, Severity, TraceResult, Verdict
