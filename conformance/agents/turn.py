@@ -80,7 +80,8 @@ class Turn(Script):
             window.size, window.blocks = self._size_to_report, len(prompt.history)
             self._size_to_report = None
         if self._long and not self.compacted:
-            step = replace(step, text=self._filler(prompt) + (step.text or ""))
+            # With no space at its ends, which some agents strip when they store a reply.
+            step = replace(step, text=f"{self._filler(prompt)}\n{step.text or ''}".strip())
         return replace(step, input_tokens=window.size)
 
     def _carries_on(self, prompt: Prompt) -> bool:
@@ -101,8 +102,8 @@ class Turn(Script):
         cap = prompt.reply_options.max_output
         tokens = min(_LONG_REPLY_TOKENS, cap // 2) if cap else _LONG_REPLY_TOKENS
         start = self._index() * 1000
-        return "".join(
-            f"Caller {n} in file {n * 7} needs module {n * 11}, whose test {n * 13} passed.\n"
+        return "\n".join(
+            f"Caller {n} in file {n * 7} needs module {n * 11}, whose test {n * 13} passed."
             for n in range(start, start + tokens // _TOKENS_PER_LINE)
         )
 
