@@ -1,5 +1,6 @@
 """The one result record. The judge fills it, the gate concludes it, and renderers only show it."""
 
+from operator import add
 from typing import Literal
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 LinkBasis = Literal["declared", "exact", "reply", "guessed"]
 
 
-class TokenClasses(Struct, frozen=True, kw_only=True):
+class TokenClasses(Struct, frozen=True):
     """Prompt tokens by why they cost what they did. Each token is in one class."""
 
     read: int = 0
@@ -32,8 +33,7 @@ class TokenClasses(Struct, frozen=True, kw_only=True):
     """The provider reported a smaller read than all this allows."""
 
     def __add__(self, other: "TokenClasses") -> "TokenClasses":
-        sums = map(sum, zip(astuple(self), astuple(other), strict=True))
-        return TokenClasses(**dict(zip(self.__struct_fields__, sums, strict=True)))
+        return TokenClasses(*map(add, astuple(self), astuple(other)))
 
     @property
     def total(self) -> int:

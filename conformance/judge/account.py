@@ -5,7 +5,7 @@ sentences lead to the earlier requests that had them, and the text is measured a
 """
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import accumulate, islice
 
 from msgspec import Struct
@@ -114,13 +114,20 @@ class Accountant:
             if (found := index.longest(keys))[0] > longest:
                 longest, nearest = found
 
-        sizes = call.sizes()
         if source and source.history and longest == known == len(source.prompt.blocks):
             # It only appends to an earlier request, so nothing in it follows a difference.
-            overlaps = [Overlap(source, known, sizes.up_to(known), 0)]
+            was_read = known == call.lookup.read_to
+            intact = call.lookup.found_tokens if was_read else call.sizes().up_to(known)
+            overlaps = [Overlap(source, known, intact, 0)]
         else:
-            others = [*own.senders_of(blocks[known:], sent), source or own.latest, nearest]
-            overlaps = [_overlap(sent, other, sizes) for other in dict.fromkeys(others) if other]
+            senders, sizes = own.senders_of(blocks[known:], sent), call.sizes()
+            others = filter(None, dict.fromkeys([*senders, source or own.latest, nearest]))
+            overlaps = [
+                _overlap(
+                    sent, other, sizes, other in senders or (other is nearest and longest > known)
+                )
+                for other in others
+            ]
         in_scope = [each for each in overlaps if each.source is not nearest or nearest is source]
         account = Account(
             tokens=_classes(sent, *_best(overlaps)),
@@ -149,24 +156,23 @@ class Accountant:
         return self._indexes[place]
 
 
-def _overlap(sent: Sent, source: Sent, sizes: Sizes) -> Overlap:
+def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> Overlap:
+    """Unless the index shows that the two have passages in common, none is searched for."""
     old, new = source.prompt.blocks, sent.prompt.blocks
     prefix = shared_length([b.cache_hash for b in old], [b.cache_hash for b in new])
     old, new, intact = old[prefix:], new[prefix:], sizes.up_to(prefix)
     if not old or not new:
         return Overlap(source, prefix, intact, 0)
     both = {block.content_hash for block in old} & {block.content_hash for block in new}
-    was, now = (
-        text.joined(b for b in blocks if b.content_hash not in both) for blocks in (old, new)
-    )
     shared = size_of([block for block in new if block.content_hash in both])
-    shared += len(text.shared_text(was, now).encode())
+    if has_passages:
+        shared += len(text.shared_text(*text.unmatched(old, new)).encode())
     start = 0
     if old[0].role == new[0].role and old[0].content_hash != new[0].content_hash:
         first = text_of(new[0].value)
         start = len(first[: shared_length(text_of(old[0].value), first)].encode())
     tokens_a_byte = (sizes.up_to(prefix + len(new)) - intact) / max(size_of(new), 1)
-    behind = int(max(shared - start, 0) * tokens_a_byte)
+    behind = int(max(shared - start if has_passages else shared, 0) * tokens_a_byte)
     return Overlap(source, prefix, intact + int(start * tokens_a_byte), behind)
 
 
@@ -187,12 +193,13 @@ def _classes(sent: Sent, longest: Overlap | None, fullest: Overlap | None) -> To
     readable = max(call.predicted.read, read)
     intact = min(max(longest.intact, readable), total)
     repeated = min(max(fullest.tokens, intact), total)
-    reason, covered = _why_unread(sent, longest)
+    reason, covered = _why_unread(sent, longest) if intact > readable else ("unmarked", 0)
     covered = min(max(covered, readable), intact)
-    classes = Counter(read=read, unmarked=intact - covered, behind_change=repeated - intact)
-    classes["not_ready" if was_running(longest, call) else "unexplained"] += readable - read
+    classes = defaultdict(int, unmarked=intact - covered, behind_change=repeated - intact)
     classes[reason] += covered - readable
-    return TokenClasses(new=total - repeated, **classes)
+    if readable > read:
+        classes["not_ready" if was_running(longest, call) else "unexplained"] += readable - read
+    return TokenClasses(read=read, new=total - repeated, **classes)
 
 
 def _why_unread(sent: Sent, overlap: Overlap) -> tuple[str, int]:

@@ -6,6 +6,7 @@ dropped, just before and with a prompt of its own, was the call for the summary.
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from cacheproof.conformance.judge import text
@@ -87,32 +88,29 @@ def _evidence(old: Sent, new: Sent, opening: list[Block], window: Window) -> Lin
         return "reply"
     # A new reply in that place is a turn whose tool steps were dropped.
     replaced = last.kind == "text" or not is_reply(opening[0])
-    return "declared" if replaced and same_id(old, new) and new.replies < old.replies else None
+    # Sub-agents that run one after another may have one id.
+    same = same_id(old, new) and not new.call.hints.sub_agent
+    return "declared" if replaced and same and new.replies < old.replies else None
 
 
 def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window) -> list[Sent]:
     kept = set(new.history)
     dropped = [block for block in old.prompt.history if block.content_hash not in kept]
     sample = dropped[:_SAMPLED] + dropped[_SAMPLED:][-_SAMPLED:]
-    for start in reversed(starts):
-        if start.number < old.number:
-            break
+    found: list[Sent] = []
+    for start in takewhile(lambda start: start.number > old.number, reversed(starts)):
         calls = [start, *window.successors(start)]
-        # The call belongs to the old conversation by its id, and the request to another.
-        if same_id(old, start) and ids_differ(old, new) and kept.isdisjoint(old.history):
-            continue
         own_prompt = start.tool_names != old.tool_names or not same_agent(old, start)
-        if (
-            not own_prompt
-            or window.tip(start) not in calls
-            or _is_routine(start, old, starts, window)
-        ):
+        # By their ids, the call belongs to the old conversation and the request to another.
+        moved_on = same_id(old, start) and ids_differ(old, new) and kept.isdisjoint(old.history)
+        if not own_prompt or moved_on or window.tip(start) not in calls:
             continue
         words = text.joined(start.prompt.system + start.prompt.history)
         quoted = {block.content_hash for block in sample if _quotes(words, block.value)}
-        if start.call.hints.compaction or len(quoted) >= 2:
-            return calls
-    return []
+        reads = len(quoted) >= 2 or (start.call.hints.compaction and not ids_differ(old, start))
+        if reads and not _is_routine(start, old, starts, window):
+            found = calls + found
+    return found
 
 
 def _is_routine(call: Sent, end: Sent, starts: Sequence[Sent], window: Window) -> bool:
@@ -138,7 +136,7 @@ def _longest_string(value: Any) -> str:
 def is_rare_cut(sent: Sent, window: Window) -> bool:
     """Most of the history went at once, and the steps around it only append."""
     parent = window.parent(sent)
-    if parent is None or not _is_large_cut(parent, sent):
+    if parent is None or sent.begins_with(parent) or not _is_large_cut(parent, sent):
         return False
     before: Sent | None = parent
     after: Sent | None = sent

@@ -23,6 +23,8 @@ _NO_FAULT = ("volatile-tail", "first-image", "reasoning-stripped", "signature-ch
 def explain(sent: Sent, window: Window) -> list[Loss]:
     """The losses, each with its tokens. Causes that overlap share what was paid for again."""
     losses = list(_losses(sent, window))
+    if not losses:
+        return []
     if any(loss.code == "affinity-changed" for loss in losses):
         losses = [loss for loss in losses if loss.code != "provider-miss"]
     tokens = window.accounts[sent].tokens
@@ -115,7 +117,9 @@ def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]
     earlier, call = parent.call, sent.call
     if window.links[sent].relation == "grows" and steps.grew_in_system(parent, sent):
         return  # The messages hold only the latest question.
-    harmless, difference = edits.history_change(earlier, call)
+    overlap = window.accounts[sent].overlap
+    repeats = overlap and overlap.source is parent and overlap.blocks == len(parent.prompt.blocks)
+    harmless, difference = ([], None) if repeats else edits.history_change(earlier, call)
     yield from harmless
     if difference is None:
         if "media" in call.prompt.settings and "media" not in earlier.prompt.settings:

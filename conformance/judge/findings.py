@@ -20,6 +20,7 @@ _PARTIAL = "Some requests refer to a chain or a cached resource that the trace d
 _ALL_SMALL = "No prompt was large enough to cache, so only the prefixes were checked."
 _NO_BODY = "Some requests were logged without a body, and are judged by their usage alone."
 _NOT_YET = "In this run the fix saves nothing yet, but the loss grows with the conversation."
+_SHARED = "Other causes hit the same tokens, so its saving needs their fixes too."
 _NO_GAIN = "None needed: in the replay, changing it saves nothing."
 _NO_GAIN_BY_HOUR = "None needed: in the replay, a lifetime of an hour costs more than it saves."
 
@@ -58,12 +59,8 @@ class Causes:
                 place.requests.append(call.index)
             place.tokens += loss.tokens or 0
             place.usd = plus(place.usd, self._pricing.beyond_a_read(loss.tokens or 0, call))
-        if proof := entry.proof:
-            cause_ids = {loss.cause_id for loss in proof.causes}
-            share = self._pricing.saving(call, proof.before, proof.request, proof.after)
-            for cause_id in cause_ids:
-                saved = self._savings.get(cause_id, Saving())
-                self._savings[cause_id] = saved + share.times(1 / len(cause_ids))
+        for cause_id, saving in self._pricing.savings(entry).items():
+            self._savings[cause_id] = self._savings.get(cause_id, Saving()) + saving
         if entry.at_one_hour:
             self._by_hour += self._pricing.saving(call, call.predicted, call, entry.at_one_hour)
 
@@ -93,6 +90,8 @@ def _finding(place: Place, saving: Saving | None) -> Finding:
             fix = _NO_GAIN_BY_HOUR
         elif loss.repair == "append":
             sentences.append(_NOT_YET)
+    elif saving and saving.shared:
+        sentences.append(_SHARED)
     return Finding(
         code=loss.code,
         severity=severity,
@@ -104,7 +103,8 @@ def _finding(place: Place, saving: Saving | None) -> Finding:
         cause=" ".join(filter(None, sentences)),
         fix=fix,
         tokens_lost=place.tokens,
-        usd_lost=_rounded(place.usd),
+        # A write that nothing reads loses no token, only its premium.
+        usd_lost=_rounded(saving.usd if saving and loss.repair == "unmark" else place.usd),
         tokens_saved=max(round(saving.tokens), 0) if saving else None,
         saves_usd=_rounded(saving.usd) if saving else None,
         cause_id=loss.cause_id,

@@ -13,6 +13,7 @@ from cacheproof.conformance.judge.compaction import restart_link
 from cacheproof.conformance.judge.sent import Sent, is_reply
 from cacheproof.conformance.judge.steps import grew, same_agent, same_id, step_basis
 from cacheproof.conformance.judge.window import Link, Window
+from cacheproof.wire.prompt.diff import shared_length
 
 _KEPT = 4
 """Requests remembered under one key, and blocks looked up at each end of a history."""
@@ -46,7 +47,9 @@ class Linker:
 
     def _remember(self, sent: Sent, link: Link | None) -> None:
         goes_on = link is not None and link.goes_on
-        added = set(sent.history).difference(link.parent.history if link and goes_on else ())
+        before = link.parent.history if link and goes_on else ()
+        shared = shared_length(before, sent.history)
+        added = set(sent.history[shared:]).difference(before[shared:])
         keys: list[Hashable] = [*added, ("index", sent.call.index), ("history", hash(sent.history))]
         if sent.call.hints.conversation:
             keys.append(("id", sent.call.hints.conversation))

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cacheproof.conformance.judge.audit import Entry
 from cacheproof.fakes.cache.call import Call, ModelRequest
 from cacheproof.wire.cost import Price, Prices, cost
 from cacheproof.wire.usage import Usage
@@ -18,15 +19,17 @@ class Saving(Struct, frozen=True):
     """None where a price is unknown."""
     at_input_price: float = 0
     """The saving in tokens of plain input, by the provider's rules. It needs no price."""
+    shared: bool = False
+    """It is a share of what several repairs save together."""
 
     def __add__(self, other: "Saving") -> "Saving":
         at_input_price = self.at_input_price + other.at_input_price
-        return Saving(self.tokens + other.tokens, plus(self.usd, other.usd), at_input_price)
+        usd, shared = plus(self.usd, other.usd), self.shared or other.shared
+        return Saving(self.tokens + other.tokens, usd, at_input_price, shared)
 
     def times(self, share: float) -> "Saving":
-        return Saving(
-            self.tokens * share, self.usd and self.usd * share, self.at_input_price * share
-        )
+        usd = self.usd and self.usd * share
+        return Saving(self.tokens * share, usd, self.at_input_price * share, self.shared)
 
     @property
     def pays(self) -> bool:
@@ -67,6 +70,15 @@ class Pricing:
         return self.saving(
             call, usage, call, Usage(usage.total, read, write, min(usage.write_long, write))
         ).usd
+
+    def savings(self, entry: Entry) -> dict[str, Saving]:
+        """What the repairs save on one call, in equal shares by `cause_id`. It may be negative."""
+        if (proof := entry.proof) is None:
+            return {}
+        cause_ids = dict.fromkeys(loss.cause_id for loss in proof.causes)
+        whole = self.saving(entry.sent.call, proof.before, proof.request, proof.after)
+        share = replace(whole.times(1 / len(cause_ids)), shared=len(cause_ids) > 1)
+        return dict.fromkeys(cause_ids, share)
 
     def saving(self, call: Call, before: Usage, repaired: ModelRequest, after: Usage) -> Saving:
         if before == after and call.prompt.model == repaired.prompt.model:

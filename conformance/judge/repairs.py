@@ -132,11 +132,7 @@ def ttl_of(prompt: Prompt) -> str | None:
 
 
 def _own_text(old: list[Block], new: list[Block]) -> str:
-    same = {each.content_hash for each in old} & {each.content_hash for each in new}
-    was, now = (
-        text.joined(b for b in blocks if b.content_hash not in same) for blocks in (old, new)
-    )
-    return text.own_text(was, now)
+    return text.own_text(*text.unmatched(old, new))
 
 
 def _message(words: str) -> list[Block]:

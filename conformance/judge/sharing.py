@@ -80,10 +80,12 @@ def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
 
 def _text_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
     call, source = sent.call, overlap.source
-    difference = first_difference(source.prompt, sent.prompt)
     readable = _readable(sent, overlap)
     behind = overlap.tokens - max(readable, overlap.intact)
     lost = overlap.tokens - readable
+    if lost < SMALLEST_OPENING:
+        return []
+    difference = first_difference(source.prompt, sent.prompt)
     if lost < WORTH_CACHING and not _is_filled_in(difference, lost, overlap):
         return []
     in_head = difference is not None and difference.section != Section.HISTORY
@@ -102,6 +104,8 @@ def _readable(sent: Sent, overlap: Overlap) -> int:
     call = sent.call
     if call.rules.entries in ("prefix", "none") or call.prompt.resource:
         return max(overlap.intact, call.predicted.read)
+    if call.lookup.read_to >= overlap.blocks:
+        return call.predicted.read
     entry = call.sizes().up_to(last_entry(overlap.source.call, overlap.blocks))
     reached = entry >= call.rules.minimum and call.lookup.marked_to
     return max(entry if reached else 0, call.predicted.read)
@@ -112,7 +116,7 @@ def _is_filled_in(difference: Difference | None, lost: int, overlap: Overlap) ->
     if difference is None or difference.section == Section.HISTORY:
         return False
     own = text.own_text(difference.was or "", difference.now or "")
-    return len(own) <= text.SHORT_SPAN and lost >= max(overlap.tokens / 2, SMALLEST_OPENING)
+    return len(own) <= text.SHORT_SPAN and lost >= overlap.tokens / 2
 
 
 def _unmarked(sent: Sent, source: Sent) -> list[Loss]:

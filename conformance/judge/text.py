@@ -39,12 +39,23 @@ class Span(NamedTuple):
 def joined(blocks: Iterable[Block]) -> str:
     """Their text without JSON's escapes, so that a transcript matches what it quotes."""
     whole = "\n".join(text_of(block.value) for block in blocks)
-    return whole.replace("\\n", "\n").replace('\\"', '"')
+    return _unescaped(whole)
+
+
+def unmatched(old: list[Block], new: list[Block]) -> tuple[str, str]:
+    """The text of the blocks that only `old` has, and of those that only `new` has."""
+    both = {block.content_hash for block in old} & {block.content_hash for block in new}
+    was, now = (joined(b for b in blocks if b.content_hash not in both) for blocks in (old, new))
+    return was, now
+
+
+def _unescaped(text: str) -> str:
+    return text.replace("\\n", "\n").replace('\\"', '"') if "\\" in text else text
 
 
 def sentences(text: str) -> list[str]:
     """Pieces whose ends depend on their content only, so that an insertion moves no other."""
-    return text.replace(". ", "\n").replace("。", "\n").replace("\\n", "\n").split("\n")
+    return _unescaped(text).replace(". ", "\n").replace("。", "\n").split("\n")
 
 
 def shared_runs(old: str, new: str) -> list[Run]:
@@ -72,10 +83,15 @@ def shared_runs(old: str, new: str) -> list[Run]:
 
 
 def _shared_end(one: str, other: str) -> int:
-    length = min(len(one), len(other))
-    if not length or one[-1] != other[-1]:
-        return 0
-    return shared_length(one[-length:][::-1], other[-length:][::-1])
+    """The length of the common suffix, found by halving as `shared_length` does."""
+    same, most = 0, min(len(one), len(other)) if one[-1:] == other[-1:] else 0
+    while same < most:
+        middle = (same + most + 1) // 2
+        if one[-middle : -same or None] == other[-middle : -same or None]:
+            same = middle
+        else:
+            most = middle - 1
+    return same
 
 
 def shared_text(old: str, new: str) -> str:

@@ -84,6 +84,44 @@ def scaling(folder):
         show(f"check, ten times the {what}", many.seconds, few.seconds, 12)
 
 
+def unhealthy(folder):
+    """Traffic in which most text is new, or no prefix holds. Each comes with its codes."""
+    shapes = {
+        "600 documents of 100 KB": (workload.one_offs(600, 100_000), set()),
+        "10,000 questions": (workload.one_offs(10_000, 200), set()),
+        "1,000 conversations with a clock": (workload.clocked(1000, 10), {"system-changed"}),
+    }
+    for what, (bodies, codes) in shapes.items():
+        trace = workload.write_bodies(folder / "trace.jsonl", bodies)
+        ours, floor = measure.best([check(trace), [PYTHON, FLOORS, "parse", trace]], folder, 2)
+        result = json.loads(ours.output)
+        assert {finding["code"] for finding in result["traces"][0]["findings"]} == codes
+        assert result["verdict"] == ("fail" if codes else "pass")
+        show(f"check, {what}", ours.seconds, floor.seconds, 20)
+
+
+def chained(folder):
+    for few in (100, 300):
+        traces = [
+            workload.write_bodies(folder / f"{n}.jsonl", workload.chain(n), workload.RESPONSES)
+            for n in (few, 10 * few)
+        ]
+        short, long = measure.best(list(map(check, traces)), folder, 2)
+        assert_healthy(long, 1, 10 * few)
+        show(f"check, a chain of {few} and ten times it", long.seconds, short.seconds, 12)
+
+
+def endurance(folder):
+    with measure.connected([CACHEPROOF, "serve", "--port"], folder) as (upstream, _):
+        origin = f"http://127.0.0.1:{upstream.port}"
+        servers = {"serve": ["serve"], "proxy": ["proxy", "--upstream", origin]}
+        for name, arguments in servers.items():
+            bodies = workload.distinct(1000, 560_000)
+            seconds, peak = measure.endurance([CACHEPROOF, *arguments, "--port"], bodies, folder)
+            work = f"{name}, last and first, peak {peak:.0f} MB"
+            show(work, sum(seconds[-3:]) / 300, sum(seconds[:3]) / 300, 1.1)
+
+
 def policy(folder):
     layer = engine.Engine(engine.Config(metrics_file=str(folder / "metrics.jsonl")))
     for model in ("openai/gpt-5.6", "z-ai/glm-5.3"):
@@ -124,7 +162,10 @@ def plugin(folder):
     show("  and without our dependencies' plugins", ours.seconds, floor.seconds)
 
 
-ROWS = {row.__name__: row for row in (large, served, scaling, policy, start_up, plugin)}
+ROWS = {
+    row.__name__: row
+    for row in (large, served, scaling, unhealthy, chained, endurance, policy, start_up, plugin)
+}
 
 if __name__ == "__main__":
     print(f"{'work':<42}{'time':>13}{'floor':>13}{'ratio':>8}")

@@ -7,11 +7,16 @@ import statistics
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
+
+HEADERS = {"content-type": "application/json", "anthropic-version": "2023-06-01"}
 
 
 class Run(NamedTuple):
     seconds: float
+    """Of the processor, so that other work on the machine counts for little."""
     megabytes: float
     output: bytes
 
@@ -22,11 +27,10 @@ def start(command, folder, **options):
 
 
 def run(command, folder):
-    began = time.perf_counter()
     process = start(command, folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     output = process.stdout.read()
     usage = os.wait4(process.pid, 0)[2]
-    return Run(time.perf_counter() - began, usage.ru_maxrss / 1024, output)
+    return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
 
 
 def best(commands, folder, rounds):
@@ -49,7 +53,7 @@ def connected(command, folder):
                 break
             except ConnectionError:
                 time.sleep(0.05)
-        yield connection
+        yield connection, process
     finally:
         process.terminate()
         process.wait()
@@ -57,16 +61,31 @@ def connected(command, folder):
 
 def latencies(commands, bodies, folder, warm_up):
     """For each server, its median seconds a request and its last reply. They take turns too."""
-    headers = {"content-type": "application/json", "anthropic-version": "2023-06-01"}
     with ExitStack() as stack:
-        connections = [stack.enter_context(connected(command, folder)) for command in commands]
+        connections = [stack.enter_context(connected(command, folder))[0] for command in commands]
         times, replies = [[] for _ in commands], [b""] * len(commands)
         for body in bodies:
             for n, connection in enumerate(connections):
                 began = time.perf_counter()
-                connection.request("POST", "/v1/messages", body, headers)
+                connection.request("POST", "/v1/messages", body, HEADERS)
                 response = connection.getresponse()
                 replies[n] = response.read()
                 times[n].append(time.perf_counter() - began)
                 assert response.status == 200, (commands[n], replies[n])
     return [statistics.median(column[warm_up:]) for column in times], replies
+
+
+def endurance(command, bodies, folder):
+    """A server's processor seconds for each later 100 requests, and its peak megabytes."""
+    with connected(command, folder) as (connection, process):
+        used = []
+        for n, body in enumerate(bodies, 1):
+            connection.request("POST", "/v1/messages", body, HEADERS)
+            response = connection.getresponse()
+            assert (response.status, bool(response.read())) == (200, True)
+            if n % 100 == 0:
+                stat = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+                used.append((int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK"))
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak_kb = int(status.partition("VmHWM:")[2].split()[0])
+    return [later - earlier for earlier, later in pairwise(used)], peak_kb / 1024

@@ -1,7 +1,6 @@
 """The first place where one prompt stops repeating another."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -55,10 +54,18 @@ def excerpt(text: str | None, offset: int | None = None) -> str | None:
 
 def shared_length(old: Sequence[Any], new: Sequence[Any]) -> int:
     """The length of the common prefix. Halving compares slices, which is done in C."""
-    lengths = range(1, min(len(old), len(new)) + 1)
-    if old[: len(lengths)] == new[: len(lengths)]:
-        return len(lengths)
-    return bisect_left(lengths, True, key=lambda length: old[:length] != new[:length])
+    same, most = 0, min(len(old), len(new))
+    if not most or old[0] != new[0]:
+        return 0
+    if old[:most] == new[:most]:
+        return most
+    while same < most:
+        middle = (same + most + 1) // 2
+        if old[same:middle] == new[same:middle]:
+            same = middle
+        else:
+            most = middle - 1
+    return same
 
 
 def first_difference(old: Prompt, new: Prompt) -> Difference | None:
