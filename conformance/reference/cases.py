@@ -56,6 +56,7 @@ def play(
         subject=subject.name,
         problem=problem,
         control=subject.is_control,
+        reference=True,
     )
     return Played(check_expectations(scenario, subject, trace, runner.moves), runner.moves)
 

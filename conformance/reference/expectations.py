@@ -58,8 +58,10 @@ def check_expectations(
 def _uncached_control(subject: Subject, trace: TraceResult, moves: Sequence[Move]) -> list[Finding]:
     """Everything is lost on purpose, so all that can be wrong is a read."""
     findings = [replace(finding, accepted=_CACHING_OFF) for finding in trace.findings]
-    at_home = (move for move in moves if move.call.rules.provider == subject.endpoint.provider)
-    if reading := [move.call.index for move in at_home if reported_read(move)]:
+    # Another model or provider, which a scenario may switch to, may need no breakpoint.
+    start = (subject.endpoint.provider, subject.endpoint.model)
+    unswitched = (m for m in moves if (m.call.rules.provider, m.call.prompt.model) == start)
+    if reading := [move.call.index for move in unswitched if reported_read(move)]:
         cause = "Tokens were read from the cache, although no breakpoint is to be sent."
         findings.append(_finding("accepted-break-missing", reading, cause))
     return findings
@@ -81,9 +83,9 @@ def _split(
             finding,
             requests=requests,
             tokens_lost=round(finding.tokens_lost * share),
-            usd_lost=finding.usd_lost and finding.usd_lost * share,
+            usd_lost=finding.usd_lost and round(finding.usd_lost * share, 6),
             tokens_saved=finding.tokens_saved and round(finding.tokens_saved * share),
-            saves_usd=finding.saves_usd and finding.saves_usd * share,
+            saves_usd=finding.saves_usd and round(finding.saves_usd * share, 6),
         )
         if declared:
             part.accepted, part.forced, part.limit = declared.why, declared.forced, declared.limit

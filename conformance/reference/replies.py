@@ -12,7 +12,7 @@ from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.formats.messages import ToolCall
 from cacheproof.wire.prompt.model import Prompt
 
-_SUMMARY = "The import test fails because two modules import each other, and one caller is mended. "
+_SUMMARY = "The import test fails because two modules import each other, and caller {} is mended. "
 
 
 class Actor(Script):
@@ -24,7 +24,7 @@ class Actor(Script):
 
     def next_for(self, prompt: Prompt) -> Step | None:
         if text_of(prompt.history[-1].value).startswith(compaction.ASK):
-            return Step(text=f"Summary {next(self._serial)}. " + _SUMMARY * 40)
+            return Step(text=_SUMMARY.format(next(self._serial)) * 40)
         return super().next_for(prompt)
 
     def expect_turn(self, step: Say) -> None:

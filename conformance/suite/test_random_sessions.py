@@ -153,7 +153,7 @@ class RandomSession(RuleBasedStateMachine):
         transcript, endpoint = self.runner.session.transcript, self.runner.session.endpoint
         # Until a compaction, both modes have the same key.
         if transcript.generation and endpoint.format == "openai-responses":
-            self.pending |= {"cache-key-changed", "affinity-changed", "provider-miss"}
+            self.pending |= {"cache-key-changed", "affinity-changed"}
         self.turn(steps.Say(self.words()))
 
     @invariant()
