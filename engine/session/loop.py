@@ -199,7 +199,10 @@ class Session:
 
     def _delegate(self, task: str) -> str:
         functions = (each for each in self._toolbox.functions.values() if not each.writes)
-        child = Session(self.dispatcher, self.endpoint, Transcript(""), functions, parent=self)
+        # With the instructions of the first turn, all sub-agents share one system prompt.
+        start = prompt.known_at_start(self.transcript.opening or self.transcript.latest)
+        transcript = Transcript("", opening=start, latest=start)
+        child = Session(self.dispatcher, self.endpoint, transcript, functions, parent=self)
         return child.say(task, replace(self.transcript.latest, memories=()))
 
     def _compact_if_full(self) -> None:

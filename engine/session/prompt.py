@@ -6,6 +6,7 @@ In strict mode they go into notes too.
 """
 
 from collections.abc import Iterator, Sequence
+from difflib import unified_diff
 
 from msgspec import Struct
 
@@ -63,13 +64,20 @@ def notes(known: Situation, now: Situation) -> Iterator[str]:
     if now.date != known.date:
         yield f"Today's date is {now.date}."
     if now.instructions != known.instructions:
-        yield f"The project's instructions now read:\n{now.instructions}"
+        yield _edited(known.instructions, now.instructions)
     for title, old, new in (
         ("Skills", known.skills, now.skills),
         ("Files", known.files, now.files),
     ):
         if set(old) != set(new):
             yield _listed(title, sorted(new) or ["none"])
+
+
+def _edited(old: str, new: str) -> str:
+    """A diff or the whole new text, whichever is shorter."""
+    lines = [*unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm="")]
+    diff = "\n".join(["The project's instructions have changed, as this diff shows:", *lines[2:]])
+    return min(diff, f"The project's instructions now read:\n{new}", key=len)
 
 
 def memory_notes(known: Sequence[str], now: Sequence[str]) -> list[str]:

@@ -76,6 +76,18 @@ def test_plan_mode_refuses_a_write_and_keeps_the_tool_listed():
     assert bench.bodies[0]["tools"] == bench.bodies[-1]["tools"]
 
 
+def test_an_edit_to_the_instructions_reaches_a_sub_agent_as_a_short_diff():
+    bench = Bench()
+    bench.say(calling("task", task="Look."))
+    edited = replace(SITUATION, instructions=f"{SITUATION.instructions}\nUse tabs.")
+    bench.say(calling("task", task="Look again."), situation=edited)
+    first, second = bench.bodies[1], bench.bodies[4]
+    assert first["system"] == second["system"]
+    told = json.dumps(second["messages"])
+    assert "+Use tabs." in told
+    assert len(told) < 1_000
+
+
 def test_a_sub_agent_only_reads_and_cannot_delegate():
     bench = Bench()
     bench.say(calling("task", task="Look."), Step(text="Nothing there."))
