@@ -228,4 +228,8 @@ class ScenarioRunner:
         self._clock.advance(_CALL_S)
 
     def _receive(self, receipt: Receipt) -> None:
-        self.moves[-1].receipt = receipt
+        move = self.moves[-1]
+        move.receipt = receipt
+        # A trace keeps no reply's text, so only this links a history to the summary that follows.
+        if receipt.caller and not receipt.caller.sub_agent:
+            move.exchange = replace(move.exchange, conversation=_SESSION)
