@@ -63,9 +63,19 @@ def _describes(exchange: Exchange, call: _Call) -> bool:
     """A recorder describes a call once, so only a copy of its line is the same call again."""
     for other in call.descriptions:
         if other.origin == exchange.origin:
-            return bool(_id(other)) and (_id(other), other.ts) == (_id(exchange), exchange.ts)
+            return _is_copy(exchange, other)
     ids = {_id(each) for each in [*call.descriptions, exchange]}
     return len(ids - {None}) <= 1
+
+
+def _is_copy(one: Exchange, other: Exchange) -> bool:
+    if (one.ts, _id(one)) != (other.ts, _id(other)):
+        return False
+    # Without an id, only a log's precise times set a copy apart from a parallel call.
+    is_timed = one.index is None and one.duration_s is not None
+    return bool(_id(one)) or (
+        is_timed and (one.duration_s, one.text) == (other.duration_s, other.text)
+    )
 
 
 def _combined(descriptions: list[Exchange]) -> Exchange:

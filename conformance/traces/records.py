@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -72,8 +73,17 @@ def records(opening: list[bytes], lines: Iterable[bytes], notes: Notes) -> Itera
         yield from _unwrapped(place, value)
 
 
+def _parse_line(line: bytes) -> Any:
+    try:
+        return parse(line)
+    except msgspec.DecodeError:
+        with suppress(ValueError, RecursionError):  # Python's loggers write NaN and Infinity.
+            return json.loads(mend_surrogates(line).decode())
+        raise
+
+
 def json_lines(
-    lines: Iterable[bytes], notes: Notes, decode: Callable[[bytes], Any] = parse
+    lines: Iterable[bytes], notes: Notes, decode: Callable[[bytes], Any] = _parse_line
 ) -> Iterator[Record]:
     """A line that cannot be decoded is noted, and the others are still read."""
     numbered = numbered_lines(lines)

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -12,6 +13,9 @@ from cacheproof.wire.codecs.json import Json, parse
 from cacheproof.wire.errors import InputError
 
 _LATEST_S = 1e11  # The year 5138 in seconds, and 1973 in milliseconds.
+# Spellings that leave no doubt which is the month, as `01/02/2026` does.
+_DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y")
+_TIMES = ("%H:%M:%S", "%H:%M:%S.%f")
 
 
 def seconds(value: Any) -> float | None:
@@ -35,8 +39,12 @@ def time_at(field: str, value: Any) -> float | None:
 
 
 def _date(text: str) -> datetime | None:
+    spelt = re.sub(r" (GMT|UTC)$", "", text.strip())
     with suppress(ValueError):
-        return datetime.fromisoformat(re.sub(r" (GMT|UTC)$", "", text.strip()).upper())
+        return datetime.fromisoformat(spelt.upper())
+    for day, time in product(_DAYS, _TIMES):
+        with suppress(ValueError):
+            return datetime.strptime(spelt, f"{day} {time}")
     with suppress(ValueError, OverflowError):
         from email.utils import parsedate_to_datetime  # Slow to import, and traces never need it.
 

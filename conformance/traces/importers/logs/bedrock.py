@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cacheproof.conformance.traces.importers.logs.calls import LoggedCall, holds_prompt, start_of
+from cacheproof.conformance.traces.importers.logs.calls import LoggedCall, start_of
 from cacheproof.conformance.traces.importers.logs.usage import chat_usage
 from cacheproof.conformance.traces.importers.values import first, mapping, number, text
 from cacheproof.wire.codecs.json import Json
@@ -30,7 +30,7 @@ def read(record: Any) -> list[Exchange]:
     sent, answered = mapping(entry.get("input")), mapping(entry.get("output"))
     body, error = mapping(sent.get("inputBodyJson")), text(entry.get("errorCode"))
     model = _ARN_BEFORE_MODEL.sub("", text(entry.get("modelId")) or "")
-    if (body and not holds_prompt(body)) or re.search("embed|rerank", model):
+    if (body and "messages" not in body) or re.search("embed|rerank", model):
         return []
     is_converse = str(entry.get("operation")).startswith("Converse")
     region = text(entry.get("region")) or "unknown"

@@ -60,6 +60,8 @@ class LoggedCall(Struct, kw_only=True):
     account: str | None = None
     labels: Json = {}
     unrecorded: Iterable[Part] = ()
+    origin: Any = None
+    """What described it, where one log gathers the descriptions of several instrumentors."""
 
     def exchanges(self) -> list[Exchange]:
         """The exchange, unless the log says too little for it to be known as a model call."""
@@ -82,6 +84,7 @@ class LoggedCall(Struct, kw_only=True):
             labels=labels_of(self.labels),
             duration_s=end - self.ts if end and self.ts and end >= self.ts else None,
             unrecorded=frozenset({"headers", *self.unrecorded} if body else {"body"}),
+            origin=text(self.origin) or "",
         )
         return [exchange]
 

@@ -79,7 +79,7 @@ class Rollout:
             output=counts.get("output_tokens"),
         )
         # Usage is logged in two forms, and again whenever the rate limits change.
-        if usage == self._latest_usage:
+        if usage == self._latest_usage or not counts.get("input_tokens"):
             return
         sent, self._sent, self._latest_usage = self._sent, None, usage
         model = text(payload.get("model")) or text(self._turn.get("model"))

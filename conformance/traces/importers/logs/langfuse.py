@@ -75,6 +75,7 @@ def call_of(ts: float, row: Json) -> LoggedCall:
             "tags": unpacked(first(row, "tags", "trace_tags")),
         },
         unrecorded=unrecorded,
+        origin=row.get("name"),
     )
 
 

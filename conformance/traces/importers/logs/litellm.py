@@ -96,8 +96,8 @@ def _request(row: Json, format: Format, usage: Json | None) -> tuple[Json | None
     if "litellm_truncated" in written or "base64_data truncated" in written:
         unrecorded.append("text")
     counts = counts_of(usage)
-    may_be_marked = counts.read or counts.write or "system" in unrecorded
-    if may_be_marked and "cache_control" not in written:  # LiteLLM can add markers of its own.
+    # LiteLLM can add markers, and those of a system prompt go unlogged with it.
+    if (counts.read or counts.write) and "cache_control" not in written:
         unrecorded.append("markers")
     return body, unrecorded
 

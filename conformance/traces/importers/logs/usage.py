@@ -34,6 +34,7 @@ def counts_of(usage: Json | None) -> Usage:
 
 def usage_in(format: Format, usage: Json | None) -> Json | None:
     """The same counts, as a host of that format would report them."""
+    usage = _with_numbers(usage)
     counts = counts_of(usage)
     if not counts.total:
         return None
@@ -70,6 +71,13 @@ def response_of(format: Format, reply: Any) -> Response:
     if isinstance(reply, str | bytes):
         reader.feed(reply.encode() if isinstance(reply, str) else reply)
     return reader.response()
+
+
+def _with_numbers(value: Any) -> Any:
+    """Exports of a database may write every count as text."""
+    if isinstance(value, dict):
+        return {name: _with_numbers(each) for name, each in value.items()}
+    return _count(value) if isinstance(value, str) and value.isdecimal() else value
 
 
 def _count(value: Any) -> int | None:

@@ -107,6 +107,7 @@ def langfuse(ts, body, reply):
         "type": "GENERATION",
         "trace_id": reply["id"],
         "start_time": iso(ts)[:19].replace("T", " "),
+        "end_time": iso(ts + 1.5),
         "provided_model_name": body["model"],
         "input": json.dumps([{"role": "system", "content": body["system"]}, *body["messages"]]),
         "usage_details": dict(zip(names, counts(reply), strict=True)),

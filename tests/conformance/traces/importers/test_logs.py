@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from contextlib import suppress
 
 import pytest
@@ -54,6 +55,10 @@ LAYOUTS = {
     "api-page": lambda rows: json.dumps({"data": rows, "error": None}),
     "indented-one-by-one": lambda rows: "\n".join(json.dumps(row, indent=2) for row in rows),
     "newest-first": lambda rows: jsonl(*rows[::-1]),
+    "with-infinity": lambda rows: jsonl(*(row | {"budget": float("inf")} for row in rows)),
+    "counts-as-text": lambda rows: re.sub(
+        r'(?i)(tokens|count)": (\d+)', r'\1": "\2"', jsonl(*rows)
+    ).replace('"9"', "9"),
     "powershell": lambda rows: jsonl(*rows).replace("\n", "\r\n").encode("utf-16"),
     "gzip": lambda rows: gzip.compress(jsonl(*rows).encode()),
     "zstd": lambda rows: zstandard.compress(jsonl(*rows).encode()),
@@ -92,7 +97,7 @@ def test_an_export_as_csv(tmp_path, kind):
     assert not any("body" in call.unrecorded for call in calls)
 
 
-@pytest.mark.parametrize("kind", ["litellm_payload", "bedrock", "helicone"])
+@pytest.mark.parametrize("kind", ROWS)
 def test_a_row_that_was_delivered_twice_is_one_call(tmp_path, kind):
     assert reported(read(tmp_path, jsonl(*rows(kind) * 2))[0]) == USAGES
 
@@ -107,6 +112,7 @@ def test_a_row_that_was_delivered_twice_is_one_call(tmp_path, kind):
             "helicone",
             {"request_body": {"helicone_message": "fetching"}, "model": "claude-opus-4-6"},
         ),
+        ("bedrock", {"input": {"inputBodyJson": {"messages": [{"role": "narrator"}]}}}),
         ("langfuse", {"input": None}),
     ],
 )
@@ -184,6 +190,13 @@ def test_bedrock_through_cloudwatch(tmp_path, text):
     calls, _ = read(tmp_path, text)
     assert reported(calls) == USAGES
     assert (calls[0].account, calls[0].labels["team"]) == ("1 in us-east-1", "search")
+
+
+def test_two_observations_of_one_call_are_one_call(tmp_path):
+    row = rows("langfuse")[1] | {"name": "anthropic.chat"}
+    sdk = row | {"name": "anthropic.messages.create", "input": None}
+    calls, _ = read(tmp_path, jsonl(sdk, row))
+    assert ["body" in call.unrecorded for call in calls] == [False]
 
 
 def test_langchains_tools_are_not_taken_for_the_end_of_the_history(tmp_path):

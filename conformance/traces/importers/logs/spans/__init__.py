@@ -73,10 +73,8 @@ def read(span: Json) -> list[Exchange]:
     call.labels = _labels(attributes)
     if first(mapping(span.get("status")), "code", "status_code") in _ERROR and not call.usage:
         call.status = max(status_code(attributes.get("http.response.status_code")) or 500, 400)
-    exchanges = call.exchanges()
-    for exchange in exchanges:
-        exchange.origin = str(dig(span, "scope", "name") or span.get("name"))
-    return exchanges
+    call.origin = dig(span, "scope", "name") or span.get("name")
+    return call.exchanges()
 
 
 def _is_langfuse_generation(attributes: Json) -> bool:
