@@ -16,17 +16,14 @@ from cacheproof.conformance.traces.importers.values import (
     status_code,
     usable_url,
 )
+from cacheproof.conformance.traces.importers.websockets import exchanges_within
 from cacheproof.conformance.traces.records import Notes
 from cacheproof.wire.codecs.json import Json, parse
 from cacheproof.wire.errors import InputError, TooLarge
 from cacheproof.wire.exchange import NO_BODY, Exchange, as_body
 from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.formats.replies import ReplyReader
-from cacheproof.wire.formats.responses.frames import asks_for_reply, ends_reply
 from cacheproof.wire.routes import path_by_shape, route_of
-
-Frame = tuple[bytes, float | None]
-"""A WebSocket message, and its time."""
 
 
 def recognises(document: Any) -> bool:
@@ -76,7 +73,7 @@ def read(interaction: Any, notes: Notes) -> Iterator[Exchange]:
         case _:
             raise InputError("it holds no request")
     yield exchange
-    yield from _websocket_exchanges(exchange, interaction)
+    yield from exchanges_within(exchange, interaction)
 
 
 def _http_exchange(interaction: Json, request: Json, notes: Notes) -> Exchange:
@@ -135,42 +132,3 @@ def _url(request: Any) -> str:
 
 def _headers(message: Any) -> dict[str, str]:
     return header_map(dig(message, "headers") or dig(message, "header") or None)
-
-
-def _websocket_exchanges(handshake: Exchange, interaction: Json) -> Iterator[Exchange]:
-    """One for each request frame. Replies come in the order of their requests."""
-    route = route_of("WS", handshake.url)
-    if route is None:
-        return
-    replies = iter(_frames(interaction, "receive", "server"))
-    for frame, ts in _frames(interaction, "send", "client"):
-        if asks_for_reply(frame):
-            reader = ReplyReader(route)
-            for event, _ in replies:
-                reader.feed_frame(event)
-                if ends_reply(event):
-                    break
-            yield Exchange(
-                ts=ts,
-                method="WS",
-                url=handshake.url,
-                headers=handshake.headers,
-                body=as_body(frame),
-                response=reader.response(),
-            )
-
-
-def _frames(interaction: Json, har_type: str, side: str) -> list[Frame]:
-    match interaction:
-        case {"_webSocketMessages": list(frames)}:
-            own = [each for each in frames if dig(each, "type") == har_type]
-            return [
-                (plain_text(each.get("data")).encode(), seconds(each.get("time"))) for each in own
-            ]
-        case {"events": list(frames)}:
-            own = [each for each in frames if dig(each, "direction") == side]
-        case {"client": list(), "server": list()}:
-            own = [each for each in interaction[side] if isinstance(each, dict)]
-        case _:
-            own = []
-    return [(body_of(each), None) for each in own]
