@@ -1,0 +1,203 @@
+"""What was sent, held against what arrived. It compares meaning, so any format may arrive.
+
+A breakpoint has arrived if the host writes an entry at that place, whatever made it do so.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.conformance.gateway.cases import affinity_headers
+from cacheproof.conformance.gateway.client import Client, tag_of
+from cacheproof.conformance.gateway.ends import Arrival, Returned
+from cacheproof.conformance.result import Severity
+from cacheproof.fakes.cache.breakpoints import positions_of
+from cacheproof.fakes.cache.call import Call
+from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.formats.messages import Reasoning
+from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt
+from cacheproof.wire.routes import Format
+from cacheproof.wire.usage import Usage
+
+
+class Trip(Struct, frozen=True):
+    """One request, there and back."""
+
+    format: Format
+    sent: Prompt
+    arrival: Arrival
+    returned: Returned
+
+    @property
+    def reported(self) -> Usage:
+        """By the host. A Chat stream has no usage unless the gateway asks for it."""
+        reply = self.arrival.reply
+        return (reply and reply.usage) or self.arrival.call.predicted
+
+    @property
+    def relayed(self) -> Usage:
+        """By the gateway."""
+        reply = self.returned.reply
+        return (reply and reply.usage) or Usage(0)
+
+
+class Change(Struct, frozen=True):
+    """One thing that did not survive one trip."""
+
+    code: str
+    subject: str
+    """What it befell, such as `the marker on the system prompt`. Changes are folded by it."""
+    path: str | None = None
+    sent: str = ""
+    arrived: str = ""
+    severity: Severity = "error"
+    position: int = 0
+    """Where in the prompt that arrived a breakpoint belongs."""
+    consequence: str = ""
+
+
+UNSTEERED = "A real provider may then send each request to another replica."
+_KEY_DROPPED = Change("cache-key-dropped", "the cache key", consequence=UNSTEERED)
+_HEADER_DROPPED = replace(_KEY_DROPPED, subject="the affinity header", severity="warning")
+_MODE_DROPPED = Change(
+    "cache-key-dropped",
+    "the explicit mode",
+    severity="warning",
+    consequence="The provider may then write, and bill, entries that nobody asked for.",
+)
+_SIGNATURE_DROPPED = Change(
+    "signature-changed",
+    "the reasoning's signature",
+    severity="warning",
+    consequence="The model then loses its earlier reasoning.",
+)
+
+
+def changes_in(trip: Trip, client: Client, earlier: Trip | None) -> Iterator[Change]:
+    yield from _breakpoints(trip, client)
+    yield from _request_fields(trip, client)
+    if earlier and "reasoning" in client.features:
+        yield from _signature(trip, earlier)
+    if trip.returned.reply:
+        yield from _usage(trip)
+
+
+def entries_of(call: Call) -> dict[int, str | None]:
+    """The positions at which the request has the host write an entry, each with its `ttl`."""
+    prompt, rules = call.prompt, call.rules
+    if rules.entries != "prefix":
+        return positions_of(prompt, rules).writes
+    if rules.needs_marker_to_write and not prompt.mark:
+        return {}
+    return {len(prompt.blocks): prompt.mark.ttl if prompt.mark else prompt.ttl}
+
+
+def _breakpoints(trip: Trip, client: Client) -> Iterator[Change]:
+    sent, call = trip.sent, trip.arrival.call
+    entries = entries_of(call)
+    marks = sent.marks() | ({len(sent.blocks): sent.mark} if sent.mark else {})
+    for position, mark in marks.items():
+        block = sent.blocks[position - 1]
+        subject = "the top-level marker" if mark is sent.mark else f"the marker on {_name(block)}"
+        span = _span(block, sent.blocks[position:], call.prompt)
+        kept = [each for each in entries if each in span]
+        if not kept:
+            found = span.start <= len(call.prompt.blocks)
+            where = call.prompt.blocks[span.start - 1].path if found else None
+            arrived = f"no breakpoint at {where}" if where else "not even the marked block"
+            place = span.start if found else 0
+            yield Change(
+                "breakpoint-dropped", subject, mark.path, _shown(mark), arrived, position=place
+            )
+        elif mark.ttl and all(_is_shorter(entries[each], client, call) for each in kept):
+            arrived = _shown(replace(call.prompt.marks().get(kept[0], mark), ttl=entries[kept[0]]))
+            subject = f"the lifetime of {subject}"
+            yield Change("ttl-dropped", subject, f"{mark.path}.ttl", _shown(mark), arrived)
+
+
+def _span(marked: Block, following: list[Block], arrived: Prompt) -> range:
+    """The positions in `arrived` from this block up to the client's next one.
+
+    So a marker may move onto what a gateway adds, but not behind more of the client's own text.
+    """
+    texts = [text_of(block.value) for block in arrived.blocks]
+
+    def position_of(tag: str | None) -> int:
+        return next((n for n, text in enumerate(texts, 1) if tag and tag in text), len(texts) + 1)
+
+    start = position_of(tag_of(marked))
+    # A gateway may put the tools in another order, and a later block then stands earlier.
+    later = [position_of(tag_of(block)) for block in following]
+    end = min((position for position in later if position >= start), default=len(texts) + 1)
+    return range(start, end)
+
+
+def _name(block: Block) -> str:
+    if block.kind == "text":
+        return "the system prompt" if block.role == "system" else "the user's text"
+    return "a tool" if block.kind == "tool" else "a tool result"
+
+
+def _shown(mark: Breakpoint) -> str:
+    return f"{mark.field} with {f'ttl {mark.ttl}' if mark.ttl else 'no ttl'}"
+
+
+def _is_shorter(ttl: str | None, client: Client, call: Call) -> bool:
+    return call.rules.lifetime_of(ttl) < client.rules.lifetime_of(client.ttl)
+
+
+def _request_fields(trip: Trip, client: Client) -> Iterator[Change]:
+    sent, call = trip.sent, trip.arrival.call
+    if sent.ttl and any(_is_shorter(ttl, client, call) for ttl in entries_of(call).values()):
+        path, arrived = "prompt_cache_options.ttl", call.prompt.ttl or ""
+        yield Change("ttl-dropped", "the request's lifetime", path, sent.ttl, arrived)
+    if sent.explicit_only and not call.prompt.explicit_only:
+        yield replace(_MODE_DROPPED, path="prompt_cache_options.mode", sent="explicit")
+    # A key may arrive under another name, or with another value. The judge sees if it varies.
+    if call.steering():
+        return
+    if key := sent.settings.get("cache_key"):
+        yield replace(_KEY_DROPPED, path=key.path, sent=key.value)
+    if "affinity-header" in client.features:
+        path = f"headers.{affinity_headers(client.rules)[0]}"
+        yield replace(_HEADER_DROPPED, path=path, sent=client.session)
+
+
+def _signature(trip: Trip, earlier: Trip) -> Iterator[Change]:
+    """Whether the signature that the host gave with its last reply has come back to it."""
+    given = earlier.arrival.reply.parts if earlier.arrival.reply else ()
+    signature = next((part.signature for part in given if isinstance(part, Reasoning)), "")
+    fields = (block.signature for block in trip.sent.history)
+    paths = [field.path for field in fields if field and field.value]
+    if trip.format == "openai-chat" and not paths:
+        return  # The format itself has no field for one.
+    if signature.encode() not in trip.arrival.exchange.text:
+        yield replace(_SIGNATURE_DROPPED, path=paths[-1] if paths else None, sent=signature)
+
+
+def _usage(trip: Trip) -> Iterator[Change]:
+    reported = trip.reported
+    sent, arrived = _counts(reported), _counts(trip.relayed)
+    if sent == arrived:
+        return
+    # Most hosts of OpenAI's formats have no counter for writes, so a translation may have none.
+    translated = trip.format not in ("anthropic-messages", trip.arrival.call.route.format)
+    if translated and _counts(replace(reported, write=0)) == arrived:
+        if not _holds(trip.returned.usage, reported.write):
+            yield Change("usage-altered", "the count of writes", "usage", sent, arrived, "note")
+    else:
+        yield Change("usage-altered", "the usage", "usage", sent, arrived)
+
+
+def _counts(usage: Usage) -> str:
+    if not usage.total:
+        return "no counts"
+    return f"{usage.total:,} in all, {usage.read:,} read, {usage.write:,} written"
+
+
+def _holds(usage: object, count: int) -> bool:
+    """Whether a counter of the gateway's own has this value."""
+    if isinstance(usage, dict):
+        return any(_holds(value, count) for value in usage.values())
+    return usage == count

@@ -1,0 +1,221 @@
+"""Plays the cases through a gateway, and stops as soon as a call may have cost money."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.conformance.gateway.cases import Case
+from cacheproof.conformance.gateway.checks import Trip
+from cacheproof.conformance.gateway.client import Client, new_tag, session_headers, tag_of
+from cacheproof.conformance.gateway.ends import APIS, Arrival, Gateway, Returned, Stop, WatchedHost
+from cacheproof.conformance.gateway.findings import result_of
+from cacheproof.conformance.result import TraceResult
+from cacheproof.conformance.traces import TraceWriter
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.script import Script, Step, When
+from cacheproof.fakes.server import Server
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.formats.messages import Conversation, Message, Text, ToolCall
+from cacheproof.wire.formats.requests import write_request
+from cacheproof.wire.prompt.decode import Decoder
+from cacheproof.wire.prompt.model import Prompt
+from cacheproof.wire.routes import Format, Route
+
+PAUSE_S = 1.0
+"""Real time between a conversation's first two requests, so that an injected clock shows."""
+_PROBES = 4
+"""For each lane, since a gateway may send only some of its calls to a real provider."""
+_PROBE_OUTPUT = 16
+"""The least that the Responses API takes."""
+_REFUSALS = (400, 404, 405, 415, 422, 501)
+
+
+class Lane(Struct, frozen=True):
+    """One way in: an API, plain or streamed."""
+
+    api: str
+    stream: bool
+
+    @property
+    def format(self) -> Format:
+        return APIS[self.api][0]
+
+    @property
+    def name(self) -> str:
+        return f"{self.api} streamed" if self.stream else self.api
+
+
+class _Play(Struct):
+    """One case in one lane, as far as it has come."""
+
+    lane: Lane
+    case: Case
+    client: Client
+    host: WatchedHost
+    trips: list[Trip] = []
+    over: bool = False
+    not_run: str | None = None
+    problem: str | None = None
+
+
+class Driver(Struct, kw_only=True):
+    gateway: Gateway
+    server: Server
+    """On the port that the gateway's configuration names. Each case gives it a host of its own."""
+    model: str
+    rulebook: Rulebook
+    provider: str | None = None
+    save: Path | None = None
+
+    def play(self, apis: Sequence[str], cases: Sequence[Case]) -> list[TraceResult]:
+        """A trace for each case that applies to each lane. Raises `Stop`."""
+        lanes = [Lane(api, stream) for api in apis for stream in (False, True)]
+        probed = {lane: self._probe(lane) for lane in lanes}
+        reached = {lane: call for lane, call in probed.items() if isinstance(call, Call)}
+        closed = {lane: why for lane, why in probed.items() if isinstance(why, str)}
+        if not reached:
+            answers = "\n".join(
+                f"{lane.name}: {why}" for lane, why in closed.items() if not lane.stream
+            )
+            raise Stop(f"No call came back from the fake host. {self._directions()}\n{answers}")
+
+        plays = [play for lane, call in reached.items() for play in self._plays(lane, call, cases)]
+        if not plays:
+            raise Stop(f"None of these cases applies to {self.model} on these APIs.")
+        # All first requests go ahead, so that one pause serves every case. The rest of each case
+        # is sent in a row, or a gateway that takes its accounts in turn might seem to keep to one.
+        for play in plays:
+            self._advance(play)
+        time.sleep(PAUSE_S)
+        traces = []
+        for play in plays:
+            while not play.over:
+                self._advance(play)
+            traces.append(self._result(play))
+        names = dict.fromkeys(play.case.name for play in plays)
+        for lane, why in closed.items():
+            traces += [_placed(TraceResult(source="", not_run=why), lane, name) for name in names]
+        return traces
+
+    def _probe(self, lane: Lane) -> Call | str:
+        """Tiny calls. The last as it reached the host, or why the lane cannot be played."""
+        host = WatchedHost(self.rulebook, self.provider)
+        for _ in range(_PROBES):
+            tag = new_tag()
+            conversation = Conversation(
+                model=self.model,
+                messages=(Message("user", (Text(f"Say ok. {tag}"),)),),
+                max_output=_PROBE_OUTPUT,
+                stream=lane.stream,
+            )
+            body = write_request(lane.format, conversation)
+            _, arrival, returned = self._send(lane, host, body, session_headers(tag))
+            if not (arrival and returned.reply):
+                return returned.failure("A first, tiny call") + _turned_away(host)
+        assert arrival
+        return arrival.call
+
+    def _plays(self, lane: Lane, probe: Call, cases: Sequence[Case]) -> list[_Play]:
+        """The probe tells which provider and model stand behind the gateway's name for them."""
+        model = probe.prompt.model
+        rules = self.rulebook.rules(probe.rules.provider, model, lane.format, marked=True)
+        return [
+            _Play(
+                lane,
+                case,
+                Client(lane.format, lane.stream, model, rules, features),
+                WatchedHost(self.rulebook, self.provider),
+            )
+            for case in cases
+            if (features := case.features(lane.format, rules)) is not None
+        ]
+
+    def _advance(self, play: _Play) -> None:
+        """Send the case's next request."""
+        client, host, index = play.client, play.host.host, len(play.trips)
+        replies = play.case.replies * play.case.repeat
+        calls = [ToolCall(name, {"path": f"notes/{index}", "limit": 40}) for name in replies[index]]
+        reasoning = f"Thought {index}." if "reasoning" in client.features else None
+        host.script = Script([Step(calls=calls, reasoning=reasoning, when=When())])
+        host.clock.advance(client.rules.lifetime_s * 1.5 if client.ttl else 1)
+
+        body = client.body() | {"model": self.model}
+        sent, arrival, returned = self._send(play.lane, play.host, body, client.headers)
+        if arrival:
+            play.trips.append(Trip(play.lane.format, sent, arrival, returned))
+        reply, play.over = returned.reply, True
+        if reply and len(reply.calls) == len(calls):
+            client.hear(reply)
+            play.over = index + 1 == len(replies)
+        elif reply:
+            play.problem = f"The tools of request {index}, or the model's calls of them, were lost."
+        elif arrival and arrival.call.refusal:
+            pass  # The judge reports that.
+        elif returned.status in _REFUSALS and not (arrival or play.host.turned_away):
+            play.not_run = returned.failure(f"Request {index}")
+        else:
+            play.problem = returned.failure(f"Request {index}") + _turned_away(play.host)
+
+    def _send(
+        self, lane: Lane, host: WatchedHost, body: Json, headers: dict[str, str]
+    ) -> tuple[Prompt, Arrival | None, Returned]:
+        sent = Decoder().decode(Route(lane.format), msgspec.json.encode(body))
+        self.server.host, seen = host, len(host.arrivals)
+        returned = self.gateway.send(lane.api, body, headers)
+        arrival = _counterpart(sent, host.arrivals[seen:], returned)
+        if returned.answered and not (arrival and arrival.reply):
+            raise Stop(
+                "A call was answered, but not by the fake host, so it may have cost money."
+                f" Nothing more was sent. {self._directions()}"
+            )
+        return sent, arrival, returned
+
+    def _directions(self) -> str:
+        url = self.server.url
+        return (
+            f"Point every deployment of {self.model} in the gateway's configuration at {url}"
+            f" (for OpenAI's formats, {url}/v1), with a dummy key. Switch off its fallbacks to"
+            " other hosts, and its own cache of replies."
+        )
+
+    def _result(self, play: _Play) -> TraceResult:
+        trace = result_of("", play.trips, play.client)
+        trace = _placed(trace, play.lane, play.case.name)
+        if self.save and play.trips:
+            name = f"{play.lane.name} {play.case.name}.jsonl".replace(" ", "-")
+            with TraceWriter(self.save / name) as writer:
+                for trip in play.trips:
+                    writer.write(trip.arrival.exchange)
+        return replace(trace, not_run=play.not_run, problem=play.problem)
+
+
+def _counterpart(sent: Prompt, arrivals: list[Arrival], returned: Returned) -> Arrival | None:
+    """Which arrival is this request. A gateway may also retry, mirror, or ask a guardrail."""
+    tags = [tag.encode() for block in sent.blocks if (tag := tag_of(block))]
+
+    def likeness(arrival: Arrival) -> tuple[int, bool, bool]:
+        text, given, got = arrival.exchange.text, arrival.reply, returned.reply
+        same_id = bool(given and got and given.id in got.id)
+        same_usage = bool(given and got and given.usage == got.usage)
+        return sum(tag in text for tag in tags), same_id, same_usage
+
+    # One with no tag at all is other traffic, such as a health check.
+    return max(
+        (each for each in reversed(arrivals) if likeness(each)[0]), key=likeness, default=None
+    )
+
+
+def _turned_away(host: WatchedHost) -> str:
+    if not host.turned_away:
+        return ""
+    last = host.turned_away[-1]
+    return f"\nThe fake host answered {last.status} to {last.method} {last.url.partition('?')[0]}."
+
+
+def _placed(trace: TraceResult, lane: Lane, case: str) -> TraceResult:
+    return replace(trace, source=f"{lane.name}: {case}", subject=lane.name, scenario=case)
