@@ -98,9 +98,12 @@ class Client:
 
     def body(self) -> Json:
         """The next request."""
-        *earlier, last = self._messages
-        messages = (*earlier, replace(last, marker=self._marker("last-marker")))
-        written = write_request(self._format, replace(self._start, messages=messages))
+        messages = self._messages.copy()
+        # In explicit mode a host looks only at markers, so the last request's has to stay.
+        marked = (-1, -3) if "explicit-mode" in self.features and messages[1:] else (-1,)
+        for place in marked:
+            messages[place] = replace(messages[place], marker=self._marker("last-marker"))
+        written = write_request(self._format, replace(self._start, messages=tuple(messages)))
         body: Json = self._respelled(written) | cache_control(self._marker("top-level-marker"))
         if "explicit-mode" in self.features:
             body["prompt_cache_options"] = {"mode": "explicit"}
