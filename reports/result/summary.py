@@ -23,6 +23,8 @@ OUTCOMES: dict[Outcome, str] = {
     "not-run": "not run",
 }
 VERDICTS: dict[Verdict, str] = {"pass": "PASS", "fail": "FAIL", "inconclusive": "NO VERDICT"}
+LONG_WAIT_S = 60
+"""A shorter wait between two requests is not worth showing."""
 
 
 class Matrix(Struct):

@@ -8,8 +8,9 @@ from difflib import SequenceMatcher
 from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.reports.layout.figures import count
 from cacheproof.reports.layout.html_shell import render_page
-from cacheproof.reports.result import costs, findings, scenarios, summary, timeline, tokens, verdict
+from cacheproof.reports.result import costs, findings, scenarios, summary, tokens, verdict
 from cacheproof.reports.result.findings import ListedFinding
+from cacheproof.reports.result.html import timeline
 
 MAX_LINKED = 3
 

@@ -11,7 +11,6 @@ from cacheproof.reports.result.findings import ListedFinding
 from cacheproof.wire.usage import Usage
 
 MAX_ROWS = 24
-LONG_WAIT_S = 60
 
 _TOKENS = ["read", "written", "uncached"]
 _NUMBER_WIDTH = len("[1] ")
@@ -30,7 +29,7 @@ def render(
         details.append("thread")
     if verbose and any(request.basis for request in requests):
         details.append("continues")
-    if any((request.wait_s or 0) >= LONG_WAIT_S for request in requests):
+    if any((request.wait_s or 0) >= summary.LONG_WAIT_S for request in requests):
         details.append("wait")
     with_reported = any(map(tokens.reported_by, requests))
 

@@ -10,7 +10,7 @@ from cacheproof.conformance.result import LinkBasis, RequestResult, TraceResult
 from cacheproof.reports.layout.figures import duration
 from cacheproof.reports.result import tokens
 from cacheproof.reports.result.findings import ListedFinding
-from cacheproof.reports.result.request_table import LONG_WAIT_S
+from cacheproof.reports.result.summary import LONG_WAIT_S
 from cacheproof.wire.usage import Usage
 
 _ONE_OFF = "One-off requests"

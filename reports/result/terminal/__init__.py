@@ -8,8 +8,9 @@ from cacheproof.conformance.result import Finding, Result, TraceResult
 from cacheproof.reports.layout.console import PLAIN, Screen, clip, clip_start, columns
 from cacheproof.reports.layout.escape import defused
 from cacheproof.reports.layout.figures import count
-from cacheproof.reports.result import costs, findings, overview, request_table, summary, verdict
+from cacheproof.reports.result import costs, findings, summary, verdict
 from cacheproof.reports.result.findings import ListedFinding
+from cacheproof.reports.result.terminal import overview, request_table
 from cacheproof.wire.prompt.diff import shared_length
 
 MAX_TRACES = 8

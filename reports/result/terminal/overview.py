@@ -6,9 +6,10 @@ from itertools import groupby
 from cacheproof.conformance.result import TraceResult
 from cacheproof.reports.layout.console import Screen, align, columns
 from cacheproof.reports.layout.figures import cached_share, count
-from cacheproof.reports.result import costs, grid, scenarios, summary, tokens
+from cacheproof.reports.result import costs, scenarios, summary, tokens
 from cacheproof.reports.result.scenarios import Excuse
 from cacheproof.reports.result.summary import Matrix
+from cacheproof.reports.result.terminal import grid
 
 MAX_LISTED = 30
 FEW_SCENARIOS = 5
