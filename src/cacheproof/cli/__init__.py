@@ -8,7 +8,18 @@ import click
 from cacheproof.reports.layout.escape import visible
 from cacheproof.wire.errors import InputError
 
-COMMANDS = ("run", "check", "conform", "serve", "proxy", "canary", "policy", "cache", "stats")
+COMMANDS = (
+    "run",
+    "check",
+    "conform",
+    "gateway",
+    "serve",
+    "proxy",
+    "canary",
+    "policy",
+    "cache",
+    "stats",
+)
 
 
 class NoVerdict(click.ClickException):
@@ -42,7 +53,7 @@ class Commands(click.Group):
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="cacheproof")
-@click.option("--dir", "folder", metavar="DIR", help="For `cache`: where the policy is stored.")
+@click.option("--dir", "folder", metavar="DIR", hidden=True)  # The help of `cache` tells of it.
 @click.pass_context
 def main(ctx: click.Context, folder: str | None) -> None:
     """Find what breaks an agent's prompt cache.
