@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from cacheproof.conformance.traces import order
 from cacheproof.conformance.traces.duplicates import each_once
@@ -13,6 +14,7 @@ from cacheproof.conformance.traces.recording import STDIN, Recording
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 
+T = TypeVar("T")
 _SUFFIX = re.compile(
     r"\.(?:jsonl?|ndjson|ya?ml|har|csv|mitm)(?:\.gz|\.zst)?$|\.zz$|^\d+\.gz$", re.IGNORECASE
 )
@@ -69,6 +71,20 @@ class Recordings:
                 exchanges = order.sort(recording.exchanges(half), timing)
                 streams.append((timing.start, _located(recording, exchanges)))
         return each_once(order.merged(streams))
+
+    def in_time_order(
+        self, use: Callable[[Iterator[Exchange]], T], progress: Progress = no_progress
+    ) -> T:
+        """What `use` makes of `merged`. One file that is in order is read only once.
+
+        For one that is not, `use` is stopped and run again.
+        """
+        if len(self._found) != 1:
+            return use(self.merged(progress))
+        [recording] = self._found.values()
+        return recording.in_time_order(
+            lambda exchanges: use(each_once(_located(recording, exchanges))), progress
+        )
 
     def _add_folder(self, folder: Path) -> None:
         for parent, folders, names in os.walk(folder, onerror=self._add_closed, followlinks=True):

@@ -17,7 +17,7 @@ def line(offset, name, **fields):
 
 def merged(folder, files):
     fill(folder, files)
-    return list(Recordings([folder]).merged())
+    return Recordings([folder]).in_time_order(list)
 
 
 @settings(derandomize=True, database=None)
@@ -57,6 +57,11 @@ def test_files_are_merged_by_time(tmp_path):
     exchanges = merged(tmp_path, files)
     assert [each.response.id for each in exchanges] == list("abcde")
     assert exchanges[1].place == f"{tmp_path}/a.jsonl: line 2"
+
+
+def test_one_file_is_sorted_and_loses_its_copies_as_several_do(tmp_path):
+    exchanges = merged(tmp_path, {"a.jsonl": jsonl(line(9, "b"), line(0, "a"), line(9, "b"))})
+    assert [each.place for each in exchanges] == [f"{tmp_path}/a.jsonl: line {n}" for n in (2, 1)]
 
 
 def test_a_call_that_two_files_hold_is_counted_once(tmp_path):

@@ -34,7 +34,7 @@ def counts_of(usage: Json | None) -> Usage:
 
 def usage_in(format: Format, usage: Json | None) -> Json | None:
     """The same counts, as a host of that format would report them."""
-    usage = _with_numbers(usage)
+    usage = {name: _with_numbers(value) for name, value in (usage or {}).items()}
     counts = counts_of(usage)
     if not counts.total:
         return None
