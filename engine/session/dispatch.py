@@ -12,7 +12,7 @@ from cacheproof.engine.middleware import Engine
 from cacheproof.engine.policy.context import Context, Request
 from cacheproof.engine.session.breakpoints import marked
 from cacheproof.engine.session.endpoint import Endpoint
-from cacheproof.engine.session.keys import Caller, cache_key, key_headers
+from cacheproof.engine.session.keys import Origin, cache_key, key_headers
 from cacheproof.engine.session.lifetimes import LONG_TTLS, Waits
 from cacheproof.engine.session.overrides import Decision, Overrides, Selector, decide
 from cacheproof.engine.session.settings import Mode, Settings
@@ -42,7 +42,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
 
     reply: Reply
     started: float
-    caller: Caller | None = None
+    caller: Origin | None = None
     """None for a side call."""
     cache_ttl: str | None = None
     """`1h` or `12h`, if the call that was answered asked for that lifetime."""
@@ -77,7 +77,7 @@ class Dispatcher:
         self,
         endpoint: Endpoint,
         conversation: Conversation,
-        caller: Caller,
+        caller: Origin,
         thinking_dropped: bool = False,
     ) -> Receipt:
         transcript, started = caller.transcript, self.clock()
@@ -142,7 +142,7 @@ class Dispatcher:
         keeps_mode = decision.mode == "strict" or endpoint.provider == "anthropic"
         return replace(decision, managed=False, mode=decision.mode if keeps_mode else "legacy")
 
-    def _wants_an_hour(self, endpoint: Endpoint, caller: Caller, mode: Mode) -> bool:
+    def _wants_an_hour(self, endpoint: Endpoint, caller: Origin, mode: Mode) -> bool:
         if mode == "off" or not endpoint.takes_ttl:
             return False
         if self.settings.prompt_cache_ttl == "1h" or not self.settings.wait_cache:

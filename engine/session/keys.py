@@ -22,7 +22,9 @@ Purpose = Literal["turn", "plan", "summary", "separate-summary"]
 """A `summary` repeats the live prefix, and a `separate-summary` has a prompt of its own."""
 
 
-class Caller(Struct, frozen=True):
+class Origin(Struct, frozen=True):
+    """The session, or the sub-agent of one, that makes a call."""
+
     transcript: Transcript
     """For a sub-agent, that of the session which it works for."""
     purpose: Purpose = "turn"
@@ -46,7 +48,7 @@ def lineage_key(transcript: Transcript) -> str:
 
 
 def cache_key(
-    decision: Decision, caller: Caller, endpoint: Endpoint, conversation: Conversation
+    decision: Decision, caller: Origin, endpoint: Endpoint, conversation: Conversation
 ) -> str | None:
     if decision.managed:
         return _managed_key(decision, caller, endpoint, conversation)
@@ -71,7 +73,7 @@ def key_headers(endpoint: Endpoint, key: str | None) -> dict[str, str]:
 
 
 def _managed_key(
-    decision: Decision, caller: Caller, endpoint: Endpoint, conversation: Conversation
+    decision: Decision, caller: Origin, endpoint: Endpoint, conversation: Conversation
 ) -> str:
     """Equal for all calls that can share a prefix, in one session or in a whole project."""
     transcript = caller.transcript

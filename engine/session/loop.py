@@ -15,7 +15,7 @@ from cacheproof.engine.session import compaction, history, prompt
 from cacheproof.engine.session.dispatch import CallFailed, Dispatcher, Receipt
 from cacheproof.engine.session.endpoint import Endpoint
 from cacheproof.engine.session.idle import Idleness
-from cacheproof.engine.session.keys import Caller, Purpose
+from cacheproof.engine.session.keys import Origin, Purpose
 from cacheproof.engine.session.lifetimes import lifetime_s
 from cacheproof.engine.session.prompt import Situation
 from cacheproof.engine.session.tools import DELEGATE, RUN, SEARCH, Function, Toolbox, definitions
@@ -250,8 +250,8 @@ class Session:
             busy=self._compacting,
         )
 
-    def _caller(self, purpose: Purpose) -> Caller:
-        return Caller((self._parent or self).transcript, purpose, self._parent is not None)
+    def _caller(self, purpose: Purpose) -> Origin:
+        return Origin((self._parent or self).transcript, purpose, self._parent is not None)
 
     def _append(self, message: Message) -> None:
         self.transcript.messages = history.appended(self.transcript.messages, message)

@@ -26,7 +26,7 @@ class Shape(Struct, frozen=True, rename="camel"):
     tool_count: int = 0
 
 
-class Change(Struct):
+class ShapeChange(Struct):
     dimensions: list[str]
     reasons: list[str]
 
@@ -81,9 +81,9 @@ def tool_shape(lists: tuple[bytes, ...]) -> Shape:
     )
 
 
-def change_between(before: Shape, after: Shape) -> Change | None:
+def change_between(before: Shape, after: Shape) -> ShapeChange | None:
     """A part that either side lacks is no change: chained requests leave parts out."""
-    change = Change([], [])
+    change = ShapeChange([], [])
     for (dimension, whole), reasons in _DIMENSIONS.items():
         old, new = getattr(before, whole), getattr(after, whole)
         if old and new and old != new:

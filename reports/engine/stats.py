@@ -73,7 +73,7 @@ def _model(row: Row) -> str:
 def _figures(row: Row) -> list[str]:
     saved = "-"
     if row.usd_saved is not None:
-        saved = "-" * (row.usd_saved < 0) + dollars(abs(row.usd_saved))
+        saved = ("-" if row.usd_saved < 0 else "") + dollars(abs(row.usd_saved))
     tokens = [f"{number:,}" for number in (row.read, row.write, row.uncached)]
     return [f"{row.requests:,}", cached_share(Usage(row.prompt, row.read)), *tokens, saved]
 
