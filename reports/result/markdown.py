@@ -136,15 +136,19 @@ def _finding(item: ListedFinding) -> Iterator[str]:
         return
     yield heading
     if item.excerpts:
-        signed = zip("-+", item.excerpts.items(), strict=True)
-        yield _block(
-            "diff", [f"{sign} {label:7} {text or '(nothing)'}" for sign, (label, text) in signed]
-        )
+        yield excerpt_block(item.excerpts)
     if item.facts:
         yield "\n".join(f"- {key.capitalize()}: {prose(text)}" for key, text in item.facts.items())
     if item.accept:
         yield findings.ACCEPT_HINT
         yield _block("toml", item.accept.split("\n"))
+
+
+def excerpt_block(excerpts: dict[str, str]) -> str:
+    """Two excerpts by label, as a diff."""
+    signed = zip("-+", excerpts.items(), strict=True)
+    lines = [f"{sign} {label:7} {text or '(nothing)'}" for sign, (label, text) in signed]
+    return _block("diff", lines)
 
 
 def _block(language: str, lines: Sequence[str]) -> str:

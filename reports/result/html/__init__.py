@@ -34,7 +34,7 @@ def render(result: Result) -> str:
         source=_source(result.traces),
         folder=summary.common_folder(result.traces),
         address=lambda trace: f"trace-{numbers[id(trace)]}",
-        word_diff=_word_diff,
+        word_diff=word_diff,
         costs=costs,
         findings=findings,
         scenarios=scenarios,
@@ -69,7 +69,7 @@ def _source(traces: Sequence[TraceResult]) -> str:
     return f"{traces[0].source} and {count(len(traces) - 1, 'more trace')}"
 
 
-def _word_diff(before: str, after: str) -> list[tuple[bool, str, str]]:
+def word_diff(before: str, after: str) -> list[tuple[bool, str, str]]:
     """Both texts, cut into stretches that are the same and stretches that are not."""
     dots = "..." if before.endswith("...") and after.endswith("...") else ""
     old, new = (re.findall(r"\d+|[^\W\d]+|\W", t.removesuffix(dots)) for t in (before, after))

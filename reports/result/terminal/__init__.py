@@ -71,13 +71,13 @@ def _finding(item: ListedFinding, screen: Screen) -> list[str]:
     requests = findings.which_requests(finding)
     lines = screen.wrap(requests and f"in {requests}", _lead(item, screen))
     if finding.path:
-        lines += screen.wrap(finding.path + findings.offset(finding), _label("at", screen))
+        lines += screen.wrap(finding.path + findings.offset(finding), label_lead("at", screen))
     if item.excerpts:
-        lines += _excerpts(item.excerpts, screen)
+        lines += excerpt_lines(item.excerpts, screen)
     for label, text in item.facts.items():
-        lines += screen.wrap(text, _label(label, screen))
+        lines += screen.wrap(text, label_lead(label, screen))
     if item.accept:
-        lines += screen.wrap(findings.ACCEPT_HINT, _label("accept", screen))
+        lines += screen.wrap(findings.ACCEPT_HINT, label_lead("accept", screen))
         # Not wrapped, so that it stays TOML.
         toml = (screen.paint(screen.safe(line), "faint") for line in item.accept.split("\n"))
         lines += [" " * _LABEL_WIDTH + line for line in toml]
@@ -129,11 +129,11 @@ def _quoting(text: str, lead: str, screen: Screen) -> list[str]:
     return screen.wrap(first, lead) + [row for line in quoted for row in screen.wrap(line, "  | ")]
 
 
-def _label(label: str, screen: Screen) -> str:
+def label_lead(label: str, screen: Screen) -> str:
     return screen.paint(f"    {label}".ljust(_LABEL_WIDTH), "faint")
 
 
-def _excerpts(excerpts: dict[str, str], screen: Screen) -> list[str]:
+def excerpt_lines(excerpts: dict[str, str], screen: Screen) -> list[str]:
     """One above the other, cut so that the first difference shows, with a caret under it."""
     (old_label, before), (new_label, after) = excerpts.items()
     same = shared_length(before, after)
@@ -143,7 +143,7 @@ def _excerpts(excerpts: dict[str, str], screen: Screen) -> list[str]:
 
     def line(label: str, rest: str, tone: str) -> str:
         excerpt = start + screen.paint(clip(rest, room - columns(start)), tone)
-        return _label(label, screen) + (excerpt if start or rest else "(nothing)")
+        return label_lead(label, screen) + (excerpt if start or rest else "(nothing)")
 
     lines = [line(old_label, old, "fail"), line(new_label, new, "pass")]
     if start and (old or new):

@@ -154,6 +154,24 @@ def output_options(formats: Sequence[str], signature: str) -> Callable[[Command]
     return decorate
 
 
+def config_option(command: Command) -> Command:
+    """Add --config, and pass the project's settings on as `gate`."""
+
+    @click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="The project's settings.  [default: the nearest cacheproof.toml or pyproject.toml]",
+    )
+    @wraps(command)
+    def with_gate(*, config: Path | None, **others: Any) -> Any:
+        gate = read_gate(config) if config else load_gate(Path.cwd())
+        if gate is None:
+            raise InputError(f"{config} has no [tool.cacheproof] table")
+        return command(gate=gate, **others)
+
+    return with_gate
+
+
 def reporting(command: Command) -> Command:
     """Add the options for reports and the gate, and pass them on as `report`."""
 
@@ -163,18 +181,11 @@ def reporting(command: Command) -> Command:
         type=click.Choice(SEVERITIES),
         help="The least severity that fails.  [default: error]",
     )
-    @click.option(
-        "--config",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="The gate's settings.  [default: the nearest cacheproof.toml or pyproject.toml]",
-    )
+    @config_option
     @wraps(command)
     def with_reporter(
-        *, outputs: Outputs, fail_on: Severity | None, config: Path | None, **others: Any
+        *, outputs: Outputs, gate: Gate, fail_on: Severity | None, **others: Any
     ) -> Any:
-        gate = read_gate(config) if config else load_gate(Path.cwd())
-        if gate is None:
-            raise InputError(f"{config} has no [tool.cacheproof] table")
         gate = replace(gate, fail_on=fail_on or gate.fail_on)
         return command(report=Reporter(gate=gate, **asdict(outputs)), **others)
 
