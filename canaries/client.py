@@ -21,6 +21,7 @@ from cacheproof.wire.formats.messages import BreakpointOptions, Conversation, Me
 from cacheproof.wire.formats.replies import ReplyReader, read_usage
 from cacheproof.wire.formats.requests import request_path, write_request
 from cacheproof.wire.routes import Route
+from cacheproof.wire.usage import has_cache_counter
 
 Affinity = Literal["none", "strongest", "all"]
 
@@ -163,7 +164,7 @@ class Client:
             retryable = self._counted > 0 or self._uncounted < 2
             return Failure(cause="the host's reply has no token counts", retryable=retryable)
         self._counted += 1
-        no_counter = "cache" not in text_of(facts.usage).lower()
+        no_counter = not has_cache_counter(facts.usage)
         sample = replace(sample, **asdict(usage), no_cache_counter=no_counter)
         if not probe.diagnose:
             return sample

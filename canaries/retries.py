@@ -11,8 +11,11 @@ LONGEST_WAIT_S = 900
 """A host that asks for more has a daily limit, and the run is better resumed."""
 
 _WAIT_IN_BODY = re.compile(
-    r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )(\d+(?:\.\d+)?) ?s", re.IGNORECASE
+    r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )"
+    r"(?:(\d+) ?h(?:ours?)? ?)?(?:(\d+) ?m(?:in(?:ute)?s?)?(?![a-z]) ?)?(?:(\d+(?:\.\d+)?) ?s)?",
+    re.IGNORECASE,
 )
+"""Hours, minutes and seconds, as in `47s`, `5 minutes` or `1h12m30.5s`."""
 _BRIEF_S = 10
 _SLOW_GAP_S = 5
 _WINDOW_S = 60
@@ -22,7 +25,10 @@ _MARGIN, _EASING = 1.1, 0.99
 
 def asked_wait_s(header: str, body: str, now: float) -> float:
     """The longest wait that a reply names. `Retry-After` gives seconds or a date."""
-    waits = [float(seconds) for seconds in _WAIT_IN_BODY.findall(body)]
+    waits = [
+        3600 * float(hours or 0) + 60 * float(minutes or 0) + float(seconds or 0)
+        for hours, minutes, seconds in _WAIT_IN_BODY.findall(body)
+    ]
     with suppress(ValueError):
         waits.append(float(header))
     with suppress(ValueError, OverflowError):

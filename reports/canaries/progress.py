@@ -11,6 +11,10 @@ from cacheproof.reports.layout.figures import count, dollars
 
 _REDRAW_S, _LOG_S = 0.2, 60
 _LONG_RETRY_S = 4
+_NO_COUNTER = (
+    "The cache counters are missing from its usage, and nothing can be measured without them. "
+    "Some hosts leave them out until there is a hit, so a few larger prompts are tried first."
+)
 
 
 class Ticker:
@@ -26,10 +30,9 @@ class Ticker:
         if retry_cause and wait_s >= _LONG_RETRY_S:
             self._say_once(f"Retrying, since {retry_cause}")
         elif record is self._records[0] and len(record.samples) == 2:
-            note = "The key and the model work, and the host counts tokens."
+            self._say_once("The key and the model work, and the host counts tokens.")
             if all(sample.no_cache_counter for sample in record.samples):
-                note += " It has shown no cache counter yet."
-            self._say_once(note)
+                self._say_once(_NO_COUNTER)
         now, console = time.time(), self._stream.isatty()
         if record is self._shown[0] and now - self._shown[1] < (_REDRAW_S if console else _LOG_S):
             return

@@ -86,6 +86,16 @@ def test_spares_need_not_fit_the_budget():
     assert host.billed <= 200_000 < record["plan"]["tokens"]
 
 
+@pytest.mark.parametrize("reports", [True, False])
+def test_missing_cache_counters_are_named_after_the_two_small_calls(reports):
+    def refuse_the_third(host):
+        return error(403, "No.") if len(host.requests) > 2 else None
+
+    with served(MockHost(reports=reports, interfere=refuse_the_third)) as where:
+        result = canary(f"granularity {where} --live")
+    assert ("The cache counters are missing" in result.stderr) != reports
+
+
 def test_a_live_run_keeps_its_record_and_never_its_key():
     host = MockHost(step=128, minimum=1024)
     with served(host) as where:

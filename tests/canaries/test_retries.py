@@ -75,6 +75,9 @@ def test_retries_end(headers):
         ("", "please try again after 1 seconds", 1),
         ("30", "Please try again in 2s", 30),
         ("inf", "Please try again in 20ms", 0),
+        ("", "Please try again in 1h12m30.5s.", 4350.5),
+        ("", "Try again in 5 minutes.", 300),
+        ("", "Try again in 200 milliseconds.", 0),
         ("-5", "", 0),
     ],
 )

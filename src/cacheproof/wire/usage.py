@@ -20,3 +20,11 @@ class Usage(Struct, frozen=True):
     @property
     def uncached(self) -> int:
         return self.total - self.read - self.write
+
+
+def has_cache_counter(usage: object) -> bool:
+    """Whether a provider's usage counts cached tokens at any depth. A null is no count."""
+    return isinstance(usage, dict) and any(
+        "cache" in name.lower() if isinstance(value, int | float) else has_cache_counter(value)
+        for name, value in usage.items()
+    )
