@@ -14,6 +14,7 @@ from cacheproof.wire.prompt.body import field_at
 from cacheproof.wire.prompt.model import Breakpoint, Prompt
 
 _BINDINGS = 100_000
+_REASONING_FIELDS = {"gemini": "thought_signature", "anthropic-messages": "thinking"}
 
 
 def refusal_of(prompt: Prompt, rules: Rules, over_websocket: bool) -> Refusal | None:
@@ -116,12 +117,16 @@ def lost_reasoning(request: ModelRequest) -> Refusal | None:
     if not (request.rules.demands_reasoning and prompt.tools and reasons_unasked(request)):
         return None
     turn = prompt.history[prompt.turn_start() :]
+    is_gemini = request.route.format == "gemini"
     for _, run in groupby(turn, lambda block: block.role):
-        calls = [block for block in run if block.kind == "call"]
-        if calls and not calls[0].has_reasoning_field:
-            path = calls[0].path
-            field = "thought_signature" if request.route.format == "gemini" else "reasoning_content"
-            return Refusal(400, f"{path}: the {field} of this call must be passed back", param=path)
+        reply = list(run)
+        call = next((block for block in reply if block.kind == "call"), None)
+        # Gemini wants the signature on the call itself, whatever thoughts come with it.
+        has_thought = not is_gemini and any(block.kind == "reasoning" for block in reply)
+        if call and not (call.has_reasoning_field or has_thought):
+            field = _REASONING_FIELDS.get(request.route.format, "reasoning_content")
+            message = f"{call.path}: the {field} of this call must be passed back"
+            return Refusal(400, message, param=call.path)
     return None
 
 

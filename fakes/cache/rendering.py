@@ -8,7 +8,7 @@ from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.prompt.model import Block, Breakpoint, Located, Prompt
 
 _OPTIONS = "prompt_cache_options"
-_REASONING_OFF = ("none", "disabled", "between_tools", False)
+_REASONING_OFF = ("none", "disabled", "between_tools")
 
 
 def as_rendered(request: ModelRequest) -> Prompt:
@@ -69,6 +69,8 @@ def _settings(prompt: Prompt, rules: Rules) -> dict[str, Located]:
     effort = settings.get("effort")
     if effort and (alias := rules.effort_aliases.get(str(effort.value))):
         settings["effort"] = Located(effort.path, alias)
+    if thinking := settings.get("thinking"):
+        settings["thinking"] = Located(thinking.path, _thinking_mode(thinking.value, rules))
     for name, default in (("effort", rules.default_effort), ("thinking", rules.default_thinking)):
         if name in settings and settings[name].value == default:
             del settings[name]
@@ -76,6 +78,14 @@ def _settings(prompt: Prompt, rules: Rules) -> dict[str, Located]:
         if block.turns_on and block.turns_on in rules.settings:
             settings.setdefault(block.turns_on, Located(block.path, True))
     return settings
+
+
+def _thinking_mode(asked: object, rules: Rules) -> object:
+    """A switch, or a mode that the model lacks, stands for the model's own way of thinking."""
+    own = "adaptive" if rules.default_thinking == "adaptive" else "enabled"
+    if isinstance(asked, bool):
+        return own if asked else "disabled"
+    return own if asked == "adaptive" and rules.default_thinking == "enabled" else asked
 
 
 def _with_options(prompt: Prompt) -> Prompt:

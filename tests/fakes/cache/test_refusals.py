@@ -27,6 +27,7 @@ from tests.traffic import (
     user,
 )
 
+ELSEWHERE = "https://llm.example.com/v1/chat/completions"
 THINKING = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
 
 
@@ -204,6 +205,12 @@ def deepseek_call(message, *later, **fields):
     return chat(history, model="deepseek-flash", tools=[{"function": {"name": "read"}}], **fields)
 
 
+def deepseek_messages(*thoughts):
+    question, reply, result = tool_loop(1)
+    history = [question, assistant(*thoughts, *reply["content"]), result]
+    return messages(history, model="deepseek-flash")
+
+
 def gemini_calls(**first):
     parts = [{"functionCall": {"name": "read"}} | each for each in (first, {})]
     contents = [{"parts": [WORDS]}, {"role": "model", "parts": parts}]
@@ -217,6 +224,12 @@ def gemini_calls(**first):
         (DEEPSEEK, deepseek_call({"reasoning_content": ""}), False),
         (DEEPSEEK, deepseek_call({}, thinking={"type": "disabled"}), False),
         (DEEPSEEK, deepseek_call({}, user("Next.")), False),
+        ("https://api.deepseek.com/anthropic/v1/messages", deepseek_messages(), True),
+        ("https://api.deepseek.com/anthropic/v1/messages", deepseek_messages(THINKING), False),
+        (f"{KIMI}/v1/chat/completions", deepseek_call({}) | {"model": "kimi-k2.6"}, True),
+        ("https://a.services.ai.azure.com/v1/chat/completions", deepseek_call({}), False),
+        (ELSEWHERE, deepseek_call({}) | {"model": "deepseek-ai/DeepSeek-V4-Pro"}, False),
+        (ELSEWHERE, deepseek_call({}) | {"model": "moonshotai/Kimi-K2.6"}, False),
         (GEMINI.replace("2.5", "3.8"), gemini_calls(), True),
         (GEMINI.replace("2.5", "3.8"), gemini_calls(thoughtSignature="c2ln"), False),
         (GEMINI, gemini_calls(), False),

@@ -33,6 +33,7 @@ from tests.traffic import (
 
 GLM = "https://api.z.ai/api/paas/v4/chat/completions"
 QWEN = "https://space.cn-beijing.maas.aliyuncs.com/compatible-mode/v1/chat/completions"
+OPENROUTER = "https://openrouter.ai/api/v1/chat/completions"
 IMAGE = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
 DOCUMENT = {"type": "document", "source": {"type": "text", "data": "A note."}}
 FUNCTION = {"type": "function", "function": {"name": "read", "parameters": {}}}
@@ -59,6 +60,7 @@ def thinking(kind):
         ("claude-haiku-5-5", effort("medium"), True),
         ("claude-sonnet-5-5", effort("high"), True),
         ("claude-sonnet-5-5", effort("medium"), False),
+        ("an-alias", effort("high"), True),
         ("claude-sonnet-5", thinking("adaptive"), True),
         ("claude-sonnet-5", thinking("disabled"), False),
         ("claude-sonnet-4-6", thinking("disabled") | effort("high"), True),
@@ -75,6 +77,8 @@ def test_naming_a_claude_models_default_is_no_change(model, fields, is_default):
     [
         (CHAT, "gpt-6-luna", "medium", True),
         (CHAT, "gpt-6-luna", "none", False),
+        (CHAT, "gpt-5-pro", "high", True),
+        ("https://a.openai.azure.com/openai/v1/chat/completions", "a-deployment", "medium", True),
         (CHAT, "gpt-5.4", "none", True),
         (CHAT, "gpt-5.4", "medium", False),
         (DEEPSEEK, "deepseek-flash", "high", True),
@@ -230,3 +234,49 @@ def test_which_models_reason_unasked(url, body, reasons):
 def test_rendering_twice_changes_nothing(url, body):
     [one] = calls(url, body)
     assert as_rendered(one) == one.prompt
+
+
+@pytest.mark.parametrize(
+    ("model", "reasoning", "is_default"),
+    [
+        ("claude-sonnet-4.5", {"enabled": False}, True),
+        ("claude-sonnet-4.5", {"enabled": True}, False),
+        ("claude-sonnet-4.5", {"effort": "high"}, False),
+        ("claude-sonnet-5", {"enabled": True}, True),
+        ("claude-sonnet-5", {"effort": "high"}, True),
+        ("claude-sonnet-5", {"enabled": False}, False),
+    ],
+)
+def test_openrouters_switch_is_judged_by_the_models_default(model, reasoning, is_default):
+    first, second = (chat(talk(turns), model=f"anthropic/{model}", **MARK) for turns in (1, 2))
+    assert reads_all(OPENROUTER, first, second | {"reasoning": reasoning}) == is_default
+
+
+def test_adaptive_thinking_is_deepseeks_usual_thinking():
+    url = "https://api.deepseek.com/anthropic/v1/messages"
+    first, second = (messages(tool_loop(steps), model="deepseek-flash") for steps in (1, 2))
+    assert reads_all(url, first, second | thinking("adaptive"))
+
+
+@pytest.mark.parametrize(
+    ("model", "marker", "reads"),
+    [("qwen3-coder-plus", {}, False), ("qwen3-coder-plus", MARK, True), ("qwen3-32b", {}, True)],
+)
+def test_some_qwen_models_need_markers_on_openrouter(model, marker, reads):
+    body = chat([user(text(SYSTEM, **marker))], model=f"qwen/{model}")
+    assert reads_all(OPENROUTER, body, body) == reads
+
+
+@pytest.mark.parametrize(
+    ("model", "fields", "is_rendered"),
+    [
+        ("kimi-k2.6", {}, False),
+        ("kimi-k2.6", {"thinking": {"keep": "all"}}, True),
+        ("kimi-k3", {}, True),
+    ],
+)
+def test_whether_kimi_renders_an_earlier_turns_reasoning(model, fields, is_rendered):
+    question, answer, later = talk(2)
+    body = chat([question, answer | {"reasoning_content": "Hm."}, later], model=model, **fields)
+    [request] = calls(f"{KIMI}/v1/chat/completions", body)
+    assert any(block.kind == "reasoning" for block in request.prompt.history) == is_rendered

@@ -25,8 +25,8 @@ SETTINGS: list[Setting] = [
     ("effort", "reasoning_effort"),
     ("verbosity", "verbosity", "medium"),
     ("thinking", "thinking.type"),
-    ("thinking", "enable_thinking", True),
-    ("thinking", "reasoning.enabled", True),
+    ("thinking", "enable_thinking"),
+    ("thinking", "reasoning.enabled"),
     ("user", "user_id"),
     ("thinking_budget", "reasoning.max_tokens"),
 ]
@@ -48,7 +48,6 @@ def decode(body: Body) -> Prompt:
     tools += body.blocks("functions", blocks.tool_definition)
     history = body.blocks("messages", _message, required=True)
     fields = body.rest()
-    clears_reasoning = typed(fields, "thinking.clear_thinking", bool)  # Z.ai's switch.
     reply_options = ReplyOptions(
         stream=bool(fields.get("stream")),
         stream_usage=bool(field_at(fields, "stream_options.include_usage")),
@@ -57,9 +56,20 @@ def decode(body: Body) -> Prompt:
         forbids_tools=fields.get("tool_choice") == "none",
         required_tools=required_tools(fields.get("tool_choice") or fields.get("function_call")),
         reasoning=field_at(fields, "thinking.type") == "enabled" or _asks_for_reasoning(fields),
-        keeps_reasoning=None if clears_reasoning is None else not clears_reasoning,
+        keeps_reasoning=_keeps_reasoning(fields),
     )
-    return openai_prompt(fields, SETTINGS, tools, history, reply_options)
+    prompt = openai_prompt(fields, SETTINGS, tools, history, reply_options)
+    if fields.get("reasoning"):
+        prompt.settings.setdefault("thinking", Located("reasoning", _asks_for_reasoning(fields)))
+    return prompt
+
+
+def _keeps_reasoning(fields: Json) -> bool | None:
+    """By Moonshot's switch, or by Z.ai's."""
+    if field_at(fields, "thinking.keep") == "all":
+        return True
+    clears = typed(fields, "thinking.clear_thinking", bool)
+    return None if clears is None else not clears
 
 
 def _asks_for_reasoning(fields: Json) -> bool:
