@@ -3,6 +3,8 @@ import json
 import pytest
 
 from cacheproof.wire.masking import without_secrets
+from cacheproof.wire.prompt.decode import Decoder
+from cacheproof.wire.routes import Route
 
 SECRET = "hunter2-hunter2"
 FILLER = [{"text": f"Line {n} of a long history."} for n in range(500)]
@@ -59,3 +61,19 @@ def test_only_the_secret_changes():
     found = masked(value)
     found[len(FILLER)]["api_key"] = SECRET
     assert found == value
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"system": f"DB_PASSWORD={SECRET}"},
+        {"messages": [{"role": "user", "content": f"DB_PASSWORD={SECRET}"}]},
+        {"metadata": {"api_key": SECRET}},
+        {"others": [{"api_key": SECRET}]},
+    ],
+    ids=["text", "array", "object", "unknown-array"],
+)
+def test_no_prompt_holds_a_secret(fields):
+    body = json.dumps({"model": "m", "messages": []} | fields).encode()
+    prompt = repr(Decoder().decode(Route("anthropic-messages"), body))
+    assert ("masked-" in prompt, SECRET in prompt) == (True, False)

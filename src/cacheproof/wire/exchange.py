@@ -65,12 +65,12 @@ class Exchange(Struct, kw_only=True):
         return msgspec.json.encode(self.body)
 
     def mask_keys(self) -> None:
-        """Note the account, and take secrets out of the body before anything can quote them."""
+        """Note the account, and mask the request's own key: an agent may have read its `.env`."""
         self.account = self.account or account_of(self.url, self.headers)
-        text = self.text
-        masked = credentials.masked(text, self.url, self.headers)
-        if masked != text:
-            self.body = Raw(masked)
+        if keys := credentials.keys_of(self.url, self.headers):
+            text = self.text
+            if any(key in text for key in keys):
+                self.body = Raw(credentials.without(text, keys))
 
 
 def as_body(data: bytes | Raw) -> Raw:

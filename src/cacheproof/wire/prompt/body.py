@@ -1,7 +1,8 @@
 """A request body that is decoded only where it is new.
 
 Request n repeats request n-1, so arrays are sliced without being decoded, and each element's blocks
-are remembered under the hash of its bytes.
+are remembered under the hash of its bytes. Whatever is decoded loses its secrets first, so that no
+prompt holds one that a report could quote.
 """
 
 from collections.abc import Callable, Iterable
@@ -18,6 +19,7 @@ from cacheproof.wire.codecs import json
 from cacheproof.wire.codecs.json import Json, Sliced
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.masking import without_secrets
 from cacheproof.wire.prompt.blocks import canonical
 from cacheproof.wire.prompt.model import Block, Located, SettingName
 
@@ -50,7 +52,7 @@ class Memory:
         blocks: list[Block] = []
         for index, known in enumerate(map(seen.get, keys)):
             if known is None:
-                fresh = read(json.parse(elements[index]), f"{field}[{index}]")
+                fresh = read(_decoded(elements[index]), f"{field}[{index}]")
                 known = seen[keys[index]] = [self.shared(block) for block in fresh]
             blocks += known
         return blocks
@@ -64,7 +66,8 @@ class Memory:
 
 class Body:
     def __init__(self, body: bytes | Raw | Sliced, memory: Memory) -> None:
-        self.fields: Json = dict(body) if isinstance(body, dict) else json.decode(body, _SLICER)
+        sliced = body if isinstance(body, dict) else json.decode(body, _SLICER)
+        self.fields: Json = {field: _masked(value) for field, value in sliced.items()}
         self._memory = memory
 
     def blocks(self, field: str, read: Reader, *, required: bool = False) -> list[Block]:
@@ -89,9 +92,22 @@ class Body:
 
     def rest(self) -> Json:
         return {
-            field: list(map(json.parse, value)) if isinstance(value, list) else value
+            field: list(map(_decoded, value)) if isinstance(value, list) else value
             for field, value in self.fields.items()
         }
+
+
+def _decoded(element: Raw) -> Any:
+    return json.parse(without_secrets(bytes(element)))
+
+
+def _masked(value: Any) -> Any:
+    """For a field that slicing has decoded already. An array waits until it is decoded."""
+    if not isinstance(value, str | dict):
+        return value
+    text = msgspec.json.encode(value)
+    masked = without_secrets(text)
+    return value if masked == text else json.parse(masked)
 
 
 def field_at(fields: Any, path: str) -> Any:
