@@ -2,6 +2,8 @@
 
 import copy
 import json
+import random
+import string
 
 from msgspec import Raw
 
@@ -34,6 +36,16 @@ def prose(topic, words=60):
     )
 
 
+def sentences(topic, size):
+    """`size` characters of sentences. Those on two topics have only words in common."""
+    rng = random.Random(str(topic))
+    said = (" ".join(rng.choices(_WORDS, k=rng.randint(7, 14))) for _ in range(size // 30 + 1))
+    return ". ".join(said)[:size]
+
+
+_WORDS = [
+    "".join(random.Random(n).choices(string.ascii_lowercase, k=2 + n % 7)) for n in range(500)
+]
 SYSTEM = prose("rule", 2400)
 
 

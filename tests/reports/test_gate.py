@@ -1,6 +1,7 @@
 import pytest
 
 from cacheproof.conformance.gate import Accepted, Gate, conclude, mark_accepted
+from cacheproof.conformance.result import TokenClasses
 from cacheproof.reports.result.summary import outcome
 from tests.reports.helpers import case, expiry, finding, trace
 
@@ -165,3 +166,43 @@ def test_concluding_again_changes_nothing():
     assert codes(once) == [["system-changed", "cached-share-low", "accepted-break-missing"]]
     assert conclude(once.traces, gate) == conclude(once.traces) == once
     assert original == trace(finding())
+
+
+def test_a_share_of_exactly_the_minimum_passes():
+    exact = sum(r.predicted.read for r in trace().requests) / 38_400
+    assert conclude([trace()], Gate(min_cached_share=exact)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("limits", "usd", "verdict"),
+    [
+        ({"max_lost_share": 0.1}, None, "pass"),
+        ({"max_lost_share": 0.09}, 0, "fail"),
+        ({"max_lost_usd": 0.5}, 0.25, "pass"),
+        ({"max_lost_usd": 0.49}, 0.25, "fail"),
+        ({"max_lost_usd": 9}, None, "fail"),
+        ({"max_lost_share": 0.1, "max_lost_usd": 0.49}, 0.25, "fail"),
+    ],
+)
+def test_a_gate_on_cost_fails_only_above_a_limit(limits, usd, verdict):
+    lossy = trace(*(finding(path=path, tokens_lost=50, usd_lost=usd) for path in "ab"))
+    lossy.tokens = TokenClasses(read=900, behind_change=100)
+    assert conclude([lossy], Gate(**limits)).verdict == verdict
+
+
+def test_a_refused_request_fails_at_any_cost():
+    refused = trace(finding(code="request-refused", tokens_lost=0, usd_lost=0))
+    assert conclude([refused], Gate(max_lost_usd=9)).verdict == "fail"
+
+
+def test_an_optional_break_need_not_occur():
+    traces = [[trace()], [trace(finding())]]
+    assert [conclude(each, optional=accepting().accept).verdict for each in traces] == ["pass"] * 2
+
+
+def test_an_entry_for_a_scenario_that_is_not_in_the_run_is_mentioned():
+    (judged,) = conclude([case("loop", "agent")], accepting(scenario="midnihgt")).traces
+    assert (judged.verdict, "'midnihgt', which is not in this run" in judged.remarks[-1]) == (
+        "pass",
+        True,
+    )

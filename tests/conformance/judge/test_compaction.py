@@ -1,14 +1,19 @@
 """Compactions and the calls for their summaries, told from edits with no labels."""
 
 import pytest
+from msgspec.structs import replace
 
-from tests.conformance.judge.helpers import MAIN, side_call, threads, transcript
+from cacheproof.conformance.judge import Judge
+from tests.conformance.judge.habits import turns
+from tests.conformance.judge.helpers import MAIN, named, side_call, threads, transcript
 from tests.traffic import (
     ANTHROPIC,
     CHAT,
     RESPONSES,
     SYSTEM,
+    TOOLS,
     assistant,
+    calls,
     chat,
     found,
     judged,
@@ -24,11 +29,11 @@ from tests.traffic import (
 SUMMARY = user("Summary of the work so far: files were read.")
 
 
-@pytest.mark.parametrize("kept", [0, 2])
-def test_a_compaction_that_shares_the_prefix_is_a_note(kept):
+@pytest.mark.parametrize(("kept", "conversation"), [(0, "c1"), (2, None)])
+def test_a_compaction_that_shares_the_prefix_is_a_note(kept, conversation):
     asking = messages([*tool_loop(3), assistant("Done."), user("Summarise all this.")])
     after = messages([SUMMARY, *tool_loop(3)[7 - kept :]])
-    trace = judged(ANTHROPIC, *MAIN, asking, after)
+    trace = judged(ANTHROPIC, *named(conversation, ANTHROPIC, *MAIN, asking, after))
     assert [(f.code, f.severity, f.requests) for f in trace.findings] == [
         ("compaction", "note", [5])
     ]
@@ -39,6 +44,8 @@ def test_a_compaction_that_shares_the_prefix_is_a_note(kept):
     "summary_call",
     [
         side_call("You summarise conversations.", transcript(3)),
+        side_call("You summarise conversations. Start with a title.", transcript(3)),
+        side_call("你负责压缩对话记录。", transcript(3)),
         side_call("You summarise conversations.", [*tool_loop(3), assistant("Done."), user("Go.")]),
         messages([*tool_loop(3), assistant("Done."), user("Summarise all this.")], tools=None),
     ],
@@ -54,19 +61,29 @@ def test_a_call_that_quotes_a_thread_is_no_summary_unless_the_thread_restarts():
     quoting = side_call("You summarise conversations.", transcript(2))
     assert threads(ANTHROPIC, *MAIN[:3], quoting, MAIN[3]) == "11121"
     title = side_call("Write a title that summarises this.", transcript(3))
-    assert threads(ANTHROPIC, *MAIN, title, messages(tool_loop(0, "next"))) == "111123"
+    following = named("c2", ANTHROPIC, messages(tool_loop(0, "next")))
+    assert threads(ANTHROPIC, *named("c1", ANTHROPIC, *MAIN, title), *following) == "111123"
+
+
+def test_a_call_that_quotes_a_thread_at_every_turn_is_no_summary():
+    def noting(steps):
+        return side_call(
+            "You note memories.", [user(f"{steps}.", *transcript(steps)[0]["content"])]
+        )
+
+    bodies = [*MAIN[:3], noting(2), MAIN[3], noting(3), messages([SUMMARY])]
+    assert "compaction-unshared" not in [code for code, _, _ in found(ANTHROPIC, *bodies)]
 
 
 def test_a_compaction_excuses_a_new_key_but_not_new_tools():
     before = responses([*talk(3), assistant("Done."), user("Summarise.")], prompt_cache_key="a")
-    assert (
-        found(RESPONSES, before, responses([SUMMARY], prompt_cache_key="b"))[0][0] == "compaction"
-    )
+    bodies = named("c1", RESPONSES, before, responses([SUMMARY], prompt_cache_key="b"))
+    assert [code for code, _, _ in found(RESPONSES, *bodies)] == ["compaction"]
     asking = messages([*tool_loop(3), assistant("Done."), user("Summarise.")])
     after = messages([SUMMARY, *tool_loop(3)[-2:]], tools=[tool("read"), tool("write")])
     assert found(ANTHROPIC, asking, after) == [
         ("tools-removed", [1], "tools[1]"),
-        ("compaction", [1], None),
+        ("compaction", [1], "messages[0].content[0].text"),
     ]
 
 
@@ -75,7 +92,7 @@ def test_a_summary_that_is_rewritten_at_every_step_is_an_edit():
         return chat([user(f"Summary of {turns} turns."), *talk(turns)[-4:]])
 
     codes = [code for code, _, _ in found(CHAT, chat(talk(4)), body(5), body(6))]
-    assert codes == ["compaction", "history-edited"]
+    assert codes == ["history-edited"]
 
 
 def test_a_finished_sub_agent_is_not_the_thread_that_a_compaction_restarts():
@@ -84,7 +101,9 @@ def test_a_finished_sub_agent_is_not_the_thread_that_a_compaction_restarts():
 
     asking = messages([*tool_loop(1), *tool_loop(1, "sub")[1:], user("Summarise all this.")])
     bodies = [MAIN[0], helper(0), helper(1), MAIN[1], asking, messages([SUMMARY])]
-    assert [code for code, _, _ in found(ANTHROPIC, *bodies)] == ["compaction"]
+    assert [code for code, _, _ in found(ANTHROPIC, *named("c1", ANTHROPIC, *bodies))] == [
+        "compaction"
+    ]
 
 
 def test_a_summary_that_takes_two_calls():
@@ -104,17 +123,65 @@ def test_a_compaction_in_other_words_is_known_by_its_shape():
 def test_a_clock_that_moves_at_a_compaction_is_still_a_break():
     asking = messages([*tool_loop(3), user("Summarise.")], system=f"10:00 {SYSTEM}")
     after = messages([SUMMARY], system=f"10:05 {SYSTEM}")
-    assert found(ANTHROPIC, asking, after)[0] == ("system-changed", [1], "system[0].text")
+    assert found(ANTHROPIC, *named("c1", ANTHROPIC, asking, after))[0] == (
+        "system-changed",
+        [1],
+        "system[0].text",
+    )
 
 
 def test_context_may_move_from_the_system_prompt_to_behind_a_kept_message():
     context = {"role": "system", "content": prose("context")}
     asking = chat([context, *talk(4), assistant("Done."), user("Summarise all this.")])
     after = chat([talk(1)[0], context, SUMMARY])
-    assert [code for code, _, _ in found(CHAT, asking, after)] == ["compaction"]
+    assert [code for code, _, _ in found(CHAT, *named("c1", CHAT, asking, after))] == ["compaction"]
 
 
 def test_a_summary_put_before_the_whole_history_is_an_edit():
     assert [code for code, _, _ in found(CHAT, chat(talk(2)), chat([SUMMARY, *talk(3)]))] == [
         "history-edited"
     ]
+
+
+def test_a_restart_that_holds_a_fake_hosts_reply_is_a_compaction():
+    summary = "Zwei Dateien wurden gelesen."
+    asking = messages([*tool_loop(3), assistant("Fertig."), user("Fasse zusammen.")])
+    *before, asked, after = calls(ANTHROPIC, *MAIN, asking, messages([user(f"Bisher: {summary}")]))
+    for reply, codes in ((summary, ["compaction"]), ("Etwas ganz anderes.", [])):
+        judge = Judge("test")
+        for call in (*before, replace(asked, reply_text=reply), after):
+            judge.observe(call)
+        assert [finding.code for finding in judge.trace().findings] == codes
+
+
+@pytest.mark.parametrize(("kept", "code"), [(9, "history-cut"), (11, "history-windowed")])
+def test_a_cut_must_take_most_of_the_history(kept, code):
+    assert [each for each, _, _ in found(CHAT, chat(talk(7)), chat(talk(8)[-kept:]))] == [code]
+
+
+@pytest.mark.parametrize(("quiet", "code"), [(3, "history-cut"), (2, "history-windowed")])
+def test_a_cut_must_be_rare(quiet, code):
+    last = 11 + quiet
+    bodies = [turns(9), *(turns(n)[16:] for n in range(10, last)), turns(last)[-3:]]
+    assert {each for each, _, _ in found(ANTHROPIC, *map(messages, bodies))} == {code}
+
+
+@pytest.mark.parametrize(("pruned", "code"), [(3, "history-cut"), (2, "history-pruned")])
+def test_pruning_much_at_once_is_a_cut(pruned, code):
+    history = [*tool_loop(3), assistant("Done."), user("Again.")]
+    for message in history[2 : 2 * pruned + 1 : 2]:
+        message["content"][0]["content"] = "[cleared]"
+    assert [each for each, _, _ in found(ANTHROPIC, MAIN[3], messages(history))] == [code]
+
+
+def test_a_summary_may_go_into_the_system_prompt():
+    summarising = side_call("Fasse zusammen.", transcript(3))
+    after = messages(tool_loop(3)[-2:], system=f"{SYSTEM} {prose('bisher')}")
+    codes = [code for code, _, _ in found(ANTHROPIC, *MAIN, summarising, after)]
+    assert codes == ["compaction-unshared", "compaction"]
+
+
+def test_a_last_step_with_shuffled_tools_is_no_summary_call():
+    last = messages([*tool_loop(3), assistant("Done."), user("More.")], tools=TOOLS[::-1])
+    bodies = [*MAIN, last, messages(tool_loop(0, "next"))]
+    assert [code for code, _, _ in found(ANTHROPIC, *bodies)] == ["tools-reordered"]

@@ -1,7 +1,11 @@
 """Changes ahead of the history: tools, system text, settings, keys and the provider."""
 
+import tomllib
+
 import pytest
 
+from cacheproof.conformance.gate import Accepted, Gate, accept_entry, conclude
+from cacheproof.conformance.gate_config import gate_from
 from tests.traffic import (
     ANTHROPIC,
     CHAT,
@@ -14,10 +18,12 @@ from tests.traffic import (
     messages,
     responses,
     sent,
+    sentences,
     talk,
     text,
     tool,
     tool_loop,
+    user,
 )
 
 
@@ -32,7 +38,6 @@ from tests.traffic import (
         ({"tools": [tool("run"), *TOOLS]}, "tools-added", "tools[0]"),
         ({"tools": TOOLS[::2]}, "tools-removed", "tools[1]"),
         ({"tools": None}, "tools-removed", "tools[0]"),
-        ({"tools": [tool("other")], "system": "A handoff."}, "tools-removed", "tools[0]"),
         ({"tools": TOOLS[::-1]}, "tools-reordered", "tools[0]"),
         (
             {"tools": [TOOLS[0] | {"description": "New."}, *TOOLS[1:]]},
@@ -128,3 +133,62 @@ def test_another_region_is_a_warning():
     assert (finding.code, finding.severity) == ("provider-changed", "warning")
     edited = judged(east, chat(talk(1)), sent(west, chat(talk(2), SYSTEM + "!"))).findings
     assert [finding.severity for finding in edited] == ["warning", "error"]
+
+
+def test_a_hand_off_with_a_short_history_is_no_finding():
+    other = messages(tool_loop(2), tools=[tool("other")], system="A hand-off.")
+    assert found(ANTHROPIC, messages(tool_loop(0)), messages(tool_loop(1)), other) == []
+
+
+def test_the_same_model_under_another_providers_name_for_it():
+    url = "https://bedrock-runtime.us-east-1.amazonaws.com/model/us.anthropic.claude-sonnet-4-6/invoke"
+    moved = sent(url, messages(tool_loop(1), model=None))
+    assert found(ANTHROPIC, messages(tool_loop(0)), moved) == [("provider-changed", [1], "url")]
+
+
+def test_every_independent_cause_in_a_request_is_named():
+    def body(turns, **fields):
+        history = [user(m["content"]) | {"role": m["role"]} for m in talk(turns)[-5:]]
+        return messages(history, system=f"It is 10:0{turns}. {SYSTEM}", marked=False, **fields)
+
+    codes = [
+        code for code, _, _ in found(ANTHROPIC, body(3), body(4, tools=TOOLS[::-1], speed="fast"))
+    ]
+    assert codes == [
+        "setting-changed",
+        "tools-reordered",
+        "system-changed",
+        "history-windowed",
+        "breakpoint-missing",
+    ]
+
+
+@pytest.mark.parametrize("between", ["\n", f"\n{SYSTEM}\n"], ids=["adjacent", "apart"])
+def test_an_accepted_date_does_not_excuse_an_id_at_the_same_path(between):
+    def trace(ids):
+        days = ("Wed Dec 30", "Wed Dec 30", "Thu Dec 31", "Thu Dec 31")
+        systems = [
+            f"Date: {day}{between}Request: {id}\n{SYSTEM}"
+            for day, id in zip(days, ids, strict=True)
+        ]
+        return judged(ANTHROPIC, *(messages(tool_loop(n), system=s) for n, s in enumerate(systems)))
+
+    date = Accepted("system-changed", "Once a day.", "system[0]")
+    assert conclude([trace("aaaa")], Gate(accept=(date,))).verdict == "pass"
+    (gated,) = conclude([trace("abcd")], Gate(accept=(date,))).traces
+    assert [(f.requests, f.accepted) for f in gated.findings] == [
+        ([1, 2, 3], None),
+        ([2], "Once a day."),
+    ]
+    (entry,) = gate_from(tomllib.loads(accept_entry(gated.findings[0]))).accept
+    assert conclude([trace("wxyz")], Gate(accept=(date, entry))).verdict == "pass"
+
+
+def test_a_transfer_is_a_hand_off_although_both_agents_have_the_same_preamble():
+    other = messages(tool_loop(1), tools=TOOLS[1:], system=f"{SYSTEM} You do refunds.")
+    assert found(ANTHROPIC, messages(tool_loop(0)), other) == []
+
+
+def test_retrieved_text_may_outweigh_the_rules_of_a_conversation():
+    bodies = [chat(talk(n), f"{sentences(n, 20_000)} {sentences('rules', 6000)}") for n in (1, 2)]
+    assert found(CHAT, *bodies) == [("system-changed", [1], "messages[0].content")]

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.conformance.judge.helpers import named
 from tests.traffic import (
     ANTHROPIC,
     CHAT,
@@ -69,24 +70,21 @@ def test_a_sliding_window_of_any_size(window):
     assert found(CHAT, *bodies) == [("history-windowed", broken, "messages[1].content")]
 
 
-def test_most_of_the_history_dropped_at_once():
-    assert found(CHAT, chat(talk(7)), chat(talk(8)[-3:]))[0][0] == "history-windowed"
-
-
-def test_a_first_message_that_is_rewritten_whole():
-    history = talk(2)
-    history[0] = {"role": "user", "content": "Something else."}
-    assert found(CHAT, chat(talk(1)), chat(history)) == [
-        ("history-edited", [1], "messages[1].content")
+def test_a_first_message_that_is_rewritten_whole_is_linked_by_its_id():
+    history = [{"role": "user", "content": "Something else."}, *talk(2)[1:]]
+    bodies = [
+        messages([user(m["content"]) | {"role": m["role"]} for m in h]) for h in (talk(1), history)
+    ]
+    assert found(ANTHROPIC, *bodies) == []
+    assert found(ANTHROPIC, *named("c1", ANTHROPIC, *bodies)) == [
+        ("history-edited", [1], "messages[0].content[0].text")
     ]
 
 
 def test_two_user_messages_merged_into_one():
     apart = [{"role": "user", "content": "One."}, {"role": "user", "content": "Two."}]
-    assert (
-        found(CHAT, chat(apart), chat([user("One.", "Two."), *talk(2)[1:]]))[0][0]
-        == "history-edited"
-    )
+    bodies = chat([*apart, *talk(2)[1:]]), chat([user("One.", "Two."), *talk(3)[1:]])
+    assert found(CHAT, *bodies)[0][0] == "history-edited"
 
 
 def test_a_transcript_that_grows_inside_one_message():
@@ -107,7 +105,10 @@ def test_a_part_added_to_the_last_message_where_entries_end_with_messages():
 def test_dropped_reasoning():
     reasoned = talk(2)
     reasoned[1]["reasoning_content"] = prose("thought")
-    bodies = [chat(history, model="deepseek-v4-pro") for history in (reasoned, talk(3))]
+    bodies = [
+        chat(history, model="deepseek-v4-pro", tools=[{"function": {"name": "f"}}])
+        for history in (reasoned, talk(3))
+    ]
     assert found(DEEPSEEK, *bodies) == [("reasoning-dropped", [1], "messages[2].reasoning_content")]
 
 
@@ -154,7 +155,7 @@ def test_a_changed_signature_is_a_warning_and_hides_nothing():
     assert found(GEMINI, gemini("abc"), gemini("skip", turns=2)) == [
         ("signature-changed", [1], path)
     ]
-    both = judged(GEMINI, gemini("abc"), gemini("skip", output="other", turns=2)).findings
+    both = judged(GEMINI, gemini("abc", turns=2), gemini("skip", output="other", turns=2)).findings
     assert [finding.severity for finding in both] == ["warning", "error"]
 
 
@@ -186,11 +187,32 @@ def test_a_window_over_replies_that_open_with_reasoning():
     assert found(ANTHROPIC, messages(first), messages(later))[0][0] == "history-windowed"
 
 
-def test_a_reminder_that_moves_to_each_new_message_is_named_where_it_was():
+def test_a_reminder_that_moves_to_each_new_message_is_a_note():
     first, second = [user("Go.", "Mind.")], [user("Go."), assistant("Yes."), user("On.", "Mind.")]
     assert found(CHAT, chat(first), chat(second)) == [
-        ("history-edited", [1], "messages[1].content[1]")
+        ("volatile-tail", [1], "messages[1].content[1]")
     ]
+
+
+@pytest.mark.parametrize(("words", "code"), [(600, "volatile-tail"), (800, "history-edited")])
+def test_a_reminder_that_moves_is_an_edit_if_it_is_long(words, code):
+    reminder = prose("mind", words + 100)
+    first, second = [user("Go.", reminder)], [user("Go."), assistant("Yes."), user("On.", reminder)]
+    assert found(CHAT, chat(first), chat(second))[0][0] == code
+
+
+@pytest.mark.parametrize("layout", ["At 10:0{n}. {text}", "{text} At 10:0{n}."])
+def test_a_first_message_with_a_clock_is_an_edit_from_the_first_step_on(layout):
+    def body(n):
+        return chat([user(layout.format(n=n, text=prose("task"))), *talk(n)[1:]])
+
+    assert found(CHAT, body(1), body(2), body(3))[0][:2] == ("history-edited", [1, 2])
+
+
+def test_an_agent_that_keeps_only_its_last_tool_step():
+    bodies = [messages([*tool_loop(0), *tool_loop(n)[1:][-2:]]) for n in range(4)]
+    (finding,) = judged(ANTHROPIC, *bodies).findings
+    assert (finding.severity, finding.requests) == ("error", [2, 3])
 
 
 def test_call_ids_that_are_made_anew_for_each_request():
@@ -206,14 +228,15 @@ def test_a_next_turn_that_keeps_the_answer_and_drops_the_tool_steps():
     assert found(ANTHROPIC, *(messages(tool_loop(n)) for n in range(3)), next_turn)[0][1] == [3]
 
 
-def test_a_note_that_messages_were_cut_is_no_summary():
-    cut = [user("[The earlier conversation was cut.]"), *talk(6)[-4:]]
+@pytest.mark.parametrize("note", ["[older messages removed]", "[removed to keep this compact]"])
+def test_a_note_that_some_messages_were_cut_is_no_summary(note):
+    cut = [user(note), *talk(6)[-8:]]
     assert found(CHAT, chat(talk(5)), chat(cut))[0][0] == "history-edited"
 
 
 def test_a_speakers_name_and_the_order_of_an_output_schema_are_prompt():
-    named = [talk(1)[0] | {"name": "ann"}]
-    assert found(CHAT, chat(named), chat(talk(2))) == [("history-edited", [1], "messages[1].name")]
+    spoken = [talk(1)[0] | {"name": "ann"}, *talk(2)[1:]]
+    assert found(CHAT, chat(spoken), chat(talk(3))) == [("history-edited", [1], "messages[1].name")]
     formats = [{"type": "json_schema", "schema": dict.fromkeys(keys, 1)} for keys in ("ab", "ba")]
     bodies = [responses(talk(n), text={"format": f}) for n, f in enumerate(formats, 1)]
     assert found(RESPONSES, *bodies) == [("setting-changed", [1], "text.format")]

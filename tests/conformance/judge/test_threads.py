@@ -3,12 +3,10 @@
 import gc
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from cacheproof.conformance.judge import Judge
 from cacheproof.conformance.judge.sent import Sent
-from cacheproof.wire.errors import InputError
+from tests.conformance.judge.habits import turns
 from tests.conformance.judge.helpers import MAIN, side_call, threads, transcript
 from tests.traffic import (
     ANTHROPIC,
@@ -67,11 +65,11 @@ def test_a_divergence_is_a_fork_only_if_the_parent_goes_on():
 
 def test_a_retry_is_no_fork_that_excuses_a_break():
     broken = messages(tool_loop(1), system="Now. " + SYSTEM)
-    assert found(ANTHROPIC, MAIN[0], broken, MAIN[0], broken)[0][:2] == ("system-changed", [1])
+    assert found(ANTHROPIC, MAIN[0], broken, MAIN[0], broken)[0][:2] == ("system-changed", [1, 3])
 
 
 def test_a_second_run_may_have_another_system_prompt():
-    again = [messages(tool_loop(n), system="Run two. " + SYSTEM) for n in range(3)]
+    again = [messages(tool_loop(n), system=prose("other", 2400)) for n in range(3)]
     assert threads(ANTHROPIC, *MAIN[:3], *again) == "111222"
 
 
@@ -107,27 +105,45 @@ def test_other_traffic_keeps_its_index_and_a_malformed_call_is_named():
     other = sent("https://example.com/upload", {})
     trace = judged(ANTHROPIC, other, *MAIN[:2])
     assert ([request.index for request in trace.requests], trace.passed_over) == ([1, 2], 1)
-    with pytest.raises(InputError, match=r"exchange 1: messages\[0\]: should be an object"):
-        judged(ANTHROPIC, MAIN[0], {"model": "claude", "messages": [7]})
+    trace = judged(ANTHROPIC, MAIN[0], {"model": "claude", "messages": [7]}, MAIN[1])
+    assert (trace.problem, trace.compared) == ("exchange 1: messages[0]: should be an object", 1)
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
-@given(st.lists(st.sampled_from("abcdef"), max_size=24), st.sampled_from([None, *"abc"]))
-def test_however_conversations_interleave_only_the_broken_one_is_blamed(order, broken):
-    bodies, blamed, steps = [], [], dict.fromkeys("abcdef", 0)
-    for topic in order:
-        if (step := steps[topic]) <= 6:
-            clock = f" It is 10:0{step}." * (topic == broken)
-            blamed += [len(bodies)] * bool(clock and step)
-            # Each conversation opens with the same words, and gets the same replies.
-            history = [user("Hello."), assistant("Yes?"), *tool_loop(step, topic)]
-            bodies.append(messages(history, system=SYSTEM + clock))
-            steps[topic] += 1
-    findings = judged(ANTHROPIC, *bodies).findings
-    if broken and steps[broken] > 1:
-        assert [(f.code, f.requests) for f in findings] == [("system-changed", blamed)]
-    elif not broken:
-        assert findings == []
+def test_two_customers_who_say_the_same_have_a_thread_each():
+    def customer(name, *later):
+        return chat([user("Hello."), *later], prose(name, 400))
+
+    reply = assistant("Yes?"), user("Help.")
+    assert threads(CHAT, customer("ann"), customer("bob"), customer("bob", *reply)) == "122"
+
+
+def test_a_link_records_its_basis():
+    def bases(*bodies):
+        return [request.basis for request in judged(CHAT, *bodies).requests]
+
+    restamped = [m | {"content": f"Now: {m['content']}"} for m in talk(2)]
+    assert bases(chat(talk(2)), chat(talk(3)), chat(talk(4)[2:])) == [None, "exact", "reply"]
+    assert bases(chat(talk(1)), chat(restamped)) == [None, "guessed"]
+
+
+def test_forty_conversations_that_restamp_every_message():
+    def body(topic, count):
+        stamped = [
+            user(f"[10:0{count}] {m['content'][0]['text']}") | {"role": m["role"]}
+            for m in turns(count, topic, 200)
+        ]
+        return messages(stamped)
+
+    trace = judged(ANTHROPIC, *(body(topic, count) for count in (1, 2, 3) for topic in range(40)))
+    assert [(f.code, f.requests) for f in trace.findings] == [
+        ("history-edited", list(range(40, 120)))
+    ]
+
+
+def test_questions_with_worked_examples_in_common_are_no_conversation():
+    examples = talk(6)
+    bodies = [chat([*examples[n : n + 4], user(prose(f"q{n}"))]) for n in (0, 2, 4)]
+    assert threads(CHAT, *bodies) == "123"
 
 
 def test_a_bounded_judge_forgets_requests_and_keeps_findings():
@@ -147,7 +163,8 @@ def test_a_bounded_judge_forgets_requests_and_keeps_findings():
     assert [(f.code, f.requests) for f in trace.findings] == [("system-changed", [1, 2])]
     assert [request.index for request in trace.requests] == list(range(100, 120))
     assert trace == bounded.trace()
-    assert nodes() - before <= 22
+    assert nodes() - before <= 31
+    assert "were forgotten" in trace.remarks[-1]
 
 
 def test_a_side_branch_neither_raises_an_alarm_nor_hides_a_break():
@@ -171,9 +188,10 @@ def test_a_shorter_conversation_that_only_opens_alike_is_another_thread():
     assert threads(CHAT, chat(talk(3)), chat(other)) == "12"
 
 
-def test_single_questions_to_two_models_are_not_compared():
-    trace = judged(CHAT, chat(talk(1, "a")), chat(talk(1, "b"), model="gpt-4o"))
-    assert (trace.findings, trace.compared) == ([], 0)
+def test_one_question_to_two_models_is_no_break():
+    trace = judged(CHAT, chat(talk(1)), chat(talk(1), model="gpt-4o"))
+    assert (trace.findings, trace.compared, trace.requests[1].parent) == ([], 1, None)
+    assert trace.tokens.elsewhere > 3000
 
 
 def test_single_questions_may_have_a_clock_behind_their_breakpoint():

@@ -179,3 +179,33 @@ def test_a_cache_that_makes_room_still_reads_its_newest_prompt(monkeypatch):
     bodies = [chat(talk(2), f"{n} {SYSTEM}") for n in (*range(12), 11, 0)]
     newest, oldest = reads(CHAT, *(sent(CHAT, body, at=n) for n, body in enumerate(bodies)))[-2:]
     assert newest > oldest == 0
+
+
+@pytest.mark.parametrize(("wait_s", "hit"), [(299.9, True), (300, False)])
+def test_an_entry_is_gone_at_the_second_of_its_expiry(wait_s, hit):
+    steps = [sent(ANTHROPIC, messages(tool_loop(0)), at=at) for at in (0, wait_s)]
+    assert (reads(ANTHROPIC, *steps)[1] > 0) == hit
+
+
+@pytest.mark.parametrize("other", [{"model": "claude-sonnet-4-5"}, {"account": "b"}])
+def test_each_model_and_each_account_has_a_cache_of_its_own(other):
+    def request(model="claude-sonnet-4-6", account="a"):
+        return sent(ANTHROPIC, messages(tool_loop(0), model=model), account=account)
+
+    assert [read > 0 for read in reads(ANTHROPIC, request(), request(**other), request())] == [
+        False,
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(("total", "written"), [(1026, 0), (1027, 1024)])
+def test_a_prefix_is_written_from_exactly_the_minimum(total, written):
+    request = sent(ANTHROPIC, messages(tool_loop(0)), usage={"input_tokens": total})
+    assert usages(ANTHROPIC, request)[0].write == written
+
+
+def test_dropping_expired_entries_keeps_the_live_ones(monkeypatch):
+    monkeypatch.setattr(store, "_SWEEP_FROM", 2)
+    bodies = [messages(tool_loop(0, f"t{n}"), system=f"{n} {SYSTEM}") for n in (*range(9), 7)]
+    assert reads(ANTHROPIC, *(sent(ANTHROPIC, b, at=100 * n) for n, b in enumerate(bodies)))[-1] > 0

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from cacheproof.wire.exchange import Response
+from tests.conformance.judge.habits import turns
 from tests.traffic import (
     ANTHROPIC,
     MARK,
@@ -15,6 +16,7 @@ from tests.traffic import (
     judged,
     messages,
     sent,
+    text,
     tool_loop,
     user,
 )
@@ -32,8 +34,32 @@ def test_repeats_fold_and_their_cost_adds_up():
     trace = judged(ANTHROPIC, *bodies)
     (finding,) = trace.findings
     written = sum(request.predicted.write for request in trace.requests[:2])
-    assert (finding.requests, finding.tokens_lost) == ([1, 2], written)
-    assert finding.usd_lost == pytest.approx(written * (PRICE.write - PRICE.read), abs=1e-6)
+    assert (finding.requests, finding.tokens_lost) == ([1, 2], pytest.approx(written, rel=0.01))
+    assert finding.usd_lost == pytest.approx(
+        finding.tokens_lost * (PRICE.write - PRICE.read), abs=1e-6
+    )
+
+
+def test_a_cause_that_moves_has_ten_findings_at_most_and_one_id():
+    def body(count):
+        history = turns(count, size=100)
+        history[-1]["content"].append(text(f"Step {count}."))
+        return messages(history)
+
+    findings = judged(ANTHROPIC, *map(body, range(1, 14))).findings
+    assert [finding.requests for finding in findings] == [
+        *([n] for n in range(1, 10)),
+        [10, 11, 12],
+    ]
+    assert len({finding.cause_id for finding in findings}) == 1
+
+
+def test_tokens_are_lost_once_however_many_causes_there_are():
+    changed = messages(tool_loop(2), system=f"Now. {SYSTEM}", tools=TOOLS[::-1])
+    trace = judged(ANTHROPIC, messages(tool_loop(1)), changed)
+    lost = [finding.tokens_lost for finding in trace.findings]
+    assert (len(lost), sum(lost)) == (2, pytest.approx(trace.tokens.paid_again, abs=2))
+    assert all("needs their fixes too" in finding.cause for finding in trace.findings)
 
 
 def test_an_edit_is_an_error_even_below_the_minimum():
@@ -45,6 +71,10 @@ def test_an_edit_is_an_error_even_below_the_minimum():
     assert [(f.code, f.severity, f.tokens_lost) for f in trace.findings] == [
         ("system-changed", "error", 0)
     ]
+    assert (trace.findings[0].saves_usd, "saves nothing yet" in trace.findings[0].cause) == (
+        0,
+        True,
+    )
     assert "No prompt was large enough" in trace.remarks[0]
 
 

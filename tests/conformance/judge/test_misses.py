@@ -115,17 +115,17 @@ def test_a_model_without_a_cache_loses_nothing():
 
 
 def test_a_miss_by_chance_is_the_providers():
-    simulation, bench = Simulation(Rulebook()), Judge("test")
+    simulation, judge = Simulation(Rulebook()), Judge("test")
     for index, fault in enumerate((InjectedFault(), InjectedFault(miss=True))):
         one = simulation.admit(sent(CHAT, chat(talk(index + 1))), index)
-        bench.observe(simulation.use_cache(one, fault))
-    assert [(f.code, f.requests) for f in bench.trace().findings] == [("provider-miss", [1])]
+        judge.observe(simulation.use_cache(one, fault))
+    assert [(f.code, f.requests) for f in judge.trace().findings] == [("provider-miss", [1])]
 
 
 @pytest.mark.parametrize(
     ("mark", "code", "path"),
     [
-        ({}, "breakpoint-missing", None),
+        ({}, "breakpoint-missing", "messages[0].content[0].text"),
         (MARK, "breakpoint-volatile", "messages[0].content[0].text"),
     ],
 )

@@ -1,0 +1,118 @@
+"""What holds for any traffic, and needs no oracle."""
+
+import json
+import re
+import string
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec import Raw
+from msgspec.structs import astuple, replace
+
+from cacheproof.conformance.judge import Judge, calls_in
+from cacheproof.conformance.judge.audit import Audit
+from cacheproof.fakes.cache.call import ModelRequest
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.simulation import Simulation
+from tests.conformance.judge.habits import HABITS, turns
+from tests.conformance.judge.helpers import loud, spent
+from tests.traffic import ANTHROPIC, PRICE, exchanges, judged, messages, sent, sentences, tool
+
+quick = settings(derandomize=True, max_examples=25, deadline=None)
+habits = st.sampled_from(sorted(HABITS))
+TEXT = re.compile(r'("(?:text|content|instructions)": )("(?:[^"\\]|\\.)*")')
+
+
+def traffic(name, fixed=False):
+    return exchanges(ANTHROPIC, HABITS[name][2](fixed))
+
+
+def outline(trace, numbers=None):
+    return [
+        (f.code, f.severity, f.path, [numbers.index(n) if numbers else n for n in f.requests])
+        for f in trace.findings
+    ]
+
+
+@quick
+@given(st.lists(st.tuples(habits, st.booleans()), min_size=1, max_size=3), st.randoms())
+def test_the_classes_add_up_to_each_requests_total(mix, random):
+    shuffled = [exchange for name, fixed in mix for exchange in traffic(name, fixed)]
+    random.shuffle(shuffled)
+    trace = judged(ANTHROPIC, *shuffled)
+    for request in trace.requests:
+        assert request.tokens.total == (request.reported or request.predicted).total
+        assert min(astuple(request.tokens)) >= 0
+    assert sum(finding.tokens_lost for finding in trace.findings) <= trace.tokens.paid_again
+
+
+@quick
+@given(habits, st.booleans(), st.permutations(string.ascii_lowercase), st.booleans())
+def test_other_words_or_another_script_change_no_finding(name, fixed, letters, chinese):
+    """A Chinese character takes three bytes, so the text keeps its size with a third as many."""
+    table = str.maketrans(string.ascii_lowercase, "".join(letters))
+
+    def word(found):
+        first = 0x4E00 + sum(map(ord, found[0])) * 7
+        length = round((len(found[0]) + 0.4) / 3)
+        return "".join(chr(first + n * ord(found[0][0]) % 997) for n in range(length))
+
+    def translated(found):
+        words = json.loads(found[2]).translate(table)
+        if chinese:
+            words = re.sub("[a-z]+ ?", word, words.replace(". ", "。"))
+        return found[1] + json.dumps(words)
+
+    original = traffic(name, fixed)
+    others = [
+        replace(e, body=Raw(TEXT.sub(translated, e.text.decode()).encode())) for e in original
+    ]
+    assert outline(judged(ANTHROPIC, *others)) == outline(judged(ANTHROPIC, *original))
+
+
+@quick
+@given(habits, st.integers(1, 40), st.randoms())
+def test_unrelated_conversations_in_between_change_no_finding(name, count, random):
+    def conversation(n):
+        fields = {"system": sentences(f"agent {n}", 5000), "tools": [tool(f"tool{n}")]}
+        return [sent(ANTHROPIC, messages(turns(k, f"other {n}", 200), **fields)) for k in (1, 2, 3)]
+
+    original = traffic(name)
+    queues = [list(original), *map(conversation, range(count))]
+    order = [queue for queue in queues for _ in queue]
+    random.shuffle(order)
+    numbers = [n for n, queue in enumerate(order) if queue is queues[0]]
+    mixed = judged(ANTHROPIC, *(queue.pop(0) for queue in order))
+    assert outline(mixed, numbers) == outline(judged(ANTHROPIC, *original))
+
+
+@quick
+@given(
+    habits.filter(
+        lambda name: name not in ("gateway_that_drops_markers", "fan_out_on_a_cold_cache")
+    )
+)
+def test_a_saving_is_there_when_the_repaired_traffic_is_judged_afresh(name):
+    simulation, audit = Simulation(Rulebook()), Audit()
+    for index, exchange in enumerate(traffic(name)):
+        for call in calls_in(exchange, index, simulation):
+            audit.add(call)
+    simulation, judge = Simulation(Rulebook()), Judge("repaired", prices=lambda *_: PRICE)
+    for entry in audit.rest():
+        request = entry.proof.request if entry.proof else entry.sent.call
+        fields = {field: getattr(request, field) for field in ModelRequest.__struct_fields__}
+        fields |= {"index": entry.sent.call.index, "prompt": replace(request.prompt, resource=None)}
+        judge.observe(simulation.use_cache(ModelRequest(**fields)))
+    broken, repaired = judged(ANTHROPIC, *traffic(name)), judge.trace()
+    assert loud(repaired) == []
+    assert spent(broken) - spent(repaired) >= 0.9 * broken.saves_usd
+
+
+@quick
+@given(habits, st.integers(4, 10))
+def test_a_judge_that_settles_in_batches_finds_the_same(name, keep):
+    simulation, judge = Simulation(Rulebook()), Judge("test", keep)
+    for index, exchange in enumerate(traffic(name)):
+        judge.replay(simulation, exchange, index)
+        judge.trace()
+    assert outline(judge.trace()) == outline(judged(ANTHROPIC, *traffic(name)))

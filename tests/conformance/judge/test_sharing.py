@@ -1,0 +1,109 @@
+"""What one-off requests and separate conversations need not share, and where the limits lie."""
+
+import pytest
+
+from cacheproof.conformance.gate import conclude
+from tests.conformance.judge.habits import RULES, own, question, turns
+from tests.conformance.judge.helpers import loud
+from tests.traffic import (
+    ANTHROPIC,
+    CHAT,
+    DEEPSEEK,
+    MARK,
+    RESPONSES,
+    assistant,
+    chat,
+    judged,
+    messages,
+    responses,
+    sent,
+    sentences,
+    text,
+    tool,
+    user,
+)
+
+
+def codes(url, *bodies):
+    return [finding.code for finding in loud(judged(url, *bodies))]
+
+
+def test_a_healthy_batch_of_one_offs_passes_and_says_what_it_did_not_see():
+    bodies = [{"model": "gpt-4.1", "messages": [user(own(n, 9000))]} for n in range(3)]
+    (trace,) = conclude([judged(CHAT, *bodies)]).traces
+    assert (trace.verdict, trace.findings) == ("pass", [])
+    assert trace.unseen == ["no request continued another"]
+
+
+@pytest.mark.parametrize(("size", "expected"), [(4300, []), (5200, ["system-changed"])])
+def test_extractors_may_share_a_short_text(size, expected):
+    assert codes(CHAT, *(chat([user(own("text", size))], own(n)) for n in range(3))) == expected
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, []), (3, ["system-changed"])])
+def test_two_prompts_on_one_text_are_no_habit_yet(count, expected):
+    assert codes(CHAT, *(chat([user(RULES)], own(n)) for n in range(count))) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "size", "expected"), [(180, 3000, ["system-changed"]), (220, 3000, []), (20, 500, [])]
+)
+def test_a_short_value_in_front_counts_even_in_a_small_opening(value, size, expected):
+    systems = [f"{own(n, value)}\n{RULES[:size]}" for n in range(3)]
+    bodies = [
+        chat([user(own(-n, 50))], system, "deepseek-v4-pro") for n, system in enumerate(systems)
+    ]
+    assert codes(DEEPSEEK, *bodies) == expected
+
+
+def test_advice_that_saves_nothing_is_a_note():
+    small = [question([text(f"Job {n}. {RULES[:2000]}", **MARK)], own(n)) for n in range(3)]
+    (finding,) = judged(ANTHROPIC, *small).findings
+    assert (finding.severity, finding.saves_usd) == ("note", 0)
+
+
+def test_another_agents_cold_start_may_share_tools():
+    tools = [tool(f"tool{n}") | {"description": sentences(n, 2000)} for n in range(5)]
+    agents = [
+        {"tools": tools},
+        {"tools": tools[1:], "system": RULES},
+        {"tools": tools, "system": own(1, 9000)},
+    ]
+    bodies = [messages(turns(k, n), **agent) for n, agent in enumerate(agents) for k in (1, 2)]
+    assert codes(ANTHROPIC, *bodies) == []
+
+
+def test_a_key_for_each_conversation_is_meant():
+    bodies = [
+        responses(turns(k, n), prompt_cache_key=f"c{n}")
+        for n, last in enumerate((2, 1, 1))
+        for k in range(1, last + 1)
+    ]
+    assert codes(RESPONSES, *bodies) == []
+
+
+@pytest.mark.parametrize(("size", "expected"), [(4000, []), (5000, ["write-unread"])])
+def test_a_small_write_that_nothing_reads_is_let_go(size, expected):
+    bodies = [question([text(RULES, **MARK)], text(own(n, size), **MARK)) for n in range(3)]
+    assert codes(ANTHROPIC, *bodies) == expected
+
+
+def test_a_first_turn_that_no_one_answers_is_no_unread_write():
+    openers = [messages([user(own(n, 9000))]) for n in range(3)]
+    answered = messages([user(own(0, 9000)), assistant("Yes."), user("Go on.")])
+    assert codes(ANTHROPIC, *openers, answered) == []
+
+
+def test_a_rewind_to_an_earlier_turn_finds_its_entry_expired():
+    steps = [sent(ANTHROPIC, messages(turns(n, size=6000)), at=200 * n) for n in range(1, 6)]
+    rewound = messages([*turns(3, size=6000)[:-1], user("Or rather this.")])
+    assert codes(ANTHROPIC, *steps, sent(ANTHROPIC, rewound, at=1100)) == ["cache-expired"]
+
+
+@pytest.mark.parametrize(("wait_s", "pays"), [(600, True), (7200, False)])
+def test_a_job_that_runs_less_often_than_its_entry_lives(wait_s, pays):
+    bodies = [question([text(RULES, **MARK)], own(n)) for n in range(4)]
+    trace = judged(ANTHROPIC, *(sent(ANTHROPIC, b, at=n * wait_s) for n, b in enumerate(bodies)))
+    (finding,) = trace.findings
+    assert (finding.code, finding.saves_usd > 0) == ("cache-expired", pays)
+    assert ("Ask for" in finding.fix) == pays

@@ -1,0 +1,41 @@
+"""What two texts have in common."""
+
+import pytest
+
+from cacheproof.conformance.judge import text
+from tests.traffic import sentences
+
+
+@pytest.mark.parametrize(("length", "found"), [(63, False), (64, True)])
+def test_a_shared_passage_must_be_long_enough_not_to_be_chance(length, found):
+    passage = sentences("shared", length)
+    assert text.shared_text(f"<{passage}>", f"[{passage}]") == (passage if found else "")
+
+
+def test_spans_are_what_stands_between_the_shared_passages():
+    one, two = sentences("one", 900), sentences("two", 900)
+    assert text.spans(f"A{one}B{two}", f"CC{one}{two}D") == [
+        (0, "A", "CC"),
+        (902, "B", ""),
+        (1802, "", "D"),
+    ]
+
+
+@pytest.mark.parametrize(("shared", "alike"), [(490, False), (510, True)])
+def test_texts_are_alike_if_they_share_half(shared, alike):
+    one, other = (sentences("both", shared) + sentences(n, 1000 - shared) for n in "ab")
+    assert text.alike(one, other) == alike
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "labels"),
+    [
+        ("Date: Wed 30\nId: 17\nGo.", "Date: Thu 31\nId: 23\nGo.", ["Date:", "Id:"]),
+        ("Be kind. It is 10:01 now.", "Be kind. It is 10:02 now.", ["It"]),
+        ("17 things", "23 things", [""]),
+        ("Files: a\nb", "Files: c", [""]),
+        (f"Notes: {'a' * 201}", f"Notes: {'b' * 201}", [""]),
+    ],
+)
+def test_a_changed_value_is_labelled_by_the_word_that_opens_its_sentence(old, new, labels):
+    assert [label for label, _, _ in text.changed_values(old, new)] == labels

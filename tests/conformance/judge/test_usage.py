@@ -1,0 +1,163 @@
+"""What the provider's counters show, also where a log holds little else."""
+
+import pytest
+
+from cacheproof.wire.exchange import Exchange, Response
+from tests.conformance.judge.habits import RULES, own, question
+from tests.traffic import (
+    ANTHROPIC,
+    CHAT,
+    MARK,
+    START,
+    chat,
+    judged,
+    messages,
+    sent,
+    talk,
+    text,
+    tool_loop,
+)
+
+
+def claude_usage(read, write, rest=3):
+    return {
+        "input_tokens": rest,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": write,
+    }
+
+
+def two_steps(first, second, **fields):
+    steps = [
+        sent(ANTHROPIC, messages(tool_loop(n)), usage=usage, **fields)
+        for n, usage in enumerate((first, second))
+    ]
+    return judged(ANTHROPIC, *steps).findings
+
+
+def usage_only(at, usage, model="claude-sonnet-4-6", conversation="c1"):
+    response = Response(model=model, usage=usage)
+    fields = {"conversation": conversation, "unrecorded": frozenset({"body"})}
+    return Exchange(url=ANTHROPIC, ts=START + at, response=response, **fields)
+
+
+@pytest.mark.parametrize(("read", "missed"), [(3700, False), (3500, True)])
+def test_a_partial_miss_on_claude_points_to_accounts_and_not_to_a_key(read, missed):
+    findings = two_steps(claude_usage(0, 4000), claude_usage(read, 4600 - read))
+    assert [(f.code, f.tokens_lost) for f in findings] == (
+        [("provider-miss", 500)] if missed else []
+    )
+    assert all("accounts" in f.cause and "key" not in f.fix for f in findings)
+
+
+@pytest.mark.parametrize(("read", "missed"), [(3072, False), (2816, True)])
+def test_a_host_without_breakpoints_may_read_a_little_less(read, missed):
+    usage = {"prompt_tokens": 4400, "prompt_tokens_details": {"cached_tokens": read}}
+    first = sent(CHAT, chat(talk(1)), usage={"prompt_tokens": 4000})
+    assert bool(judged(CHAT, first, sent(CHAT, chat(talk(2)), usage=usage)).findings) == missed
+
+
+@pytest.mark.parametrize(("key", "advised"), [(None, True), ("k", False)])
+def test_a_key_is_advised_only_where_none_is_sent(key, advised):
+    usage = {"prompt_tokens": 4400, "prompt_tokens_details": {"cached_tokens": 0}}
+    bodies = [sent(CHAT, chat(talk(n), prompt_cache_key=key), usage=usage) for n in (1, 2)]
+    (finding,) = judged(CHAT, *bodies).findings
+    assert ("prompt_cache_key" in finding.fix) == advised
+
+
+@pytest.mark.parametrize(("output", "named"), [(2000, True), (500, False)])
+def test_a_reply_that_came_back_much_shorter_has_lost_its_reasoning(output, named):
+    usage = {
+        "prompt_tokens": 4400,
+        "completion_tokens": output,
+        "prompt_tokens_details": {"cached_tokens": 0},
+    }
+    url = "https://api.x.ai/v1/chat/completions"
+    bodies = [sent(url, chat(talk(n), model="grok-4.5"), usage=usage) for n in (1, 2)]
+    assert ("reasoning" in judged(url, *bodies).findings[0].fix) == named
+
+
+def test_a_host_that_reports_no_counters_has_not_missed():
+    trace = judged(
+        CHAT, *(sent(CHAT, chat(talk(n)), usage={"prompt_tokens": 4000}) for n in (1, 2))
+    )
+    assert (trace.findings, trace.requests[1].counted) == ([], False)
+
+
+@pytest.mark.parametrize(("wait_s", "code"), [(1.9, "parallel-cold-start"), (2.1, "provider-miss")])
+def test_a_miss_just_after_the_write_was_not_ready(wait_s, code):
+    bodies = [question([text(RULES, **MARK)], own(n)) for n in range(2)]
+    steps = [
+        sent(ANTHROPIC, b, at=n * wait_s, usage=claude_usage(0, 3000, 70))
+        for n, b in enumerate(bodies)
+    ]
+    assert [finding.code for finding in judged(ANTHROPIC, *steps).findings] == [code]
+
+
+@pytest.mark.parametrize(("wait_s", "codes"), [(0.9, ["parallel-cold-start"]), (1.1, [])])
+def test_without_counters_an_entry_is_taken_to_be_ready_after_a_second(wait_s, codes):
+    bodies = [question([text(RULES, **MARK)], own(n)) for n in range(2)]
+    steps = [sent(ANTHROPIC, body, at=n * wait_s, duration_s=9) for n, body in enumerate(bodies)]
+    assert [finding.code for finding in judged(ANTHROPIC, *steps).findings] == codes
+
+
+def test_two_keys_that_share_a_cache_are_no_finding():
+    usages = claude_usage(0, 4000), claude_usage(4000, 600)
+    steps = [
+        sent(ANTHROPIC, messages(tool_loop(n)), usage=usages[n], account="ab"[n]) for n in range(2)
+    ]
+    assert judged(ANTHROPIC, *steps).findings == []
+
+
+@pytest.mark.parametrize(
+    ("usages", "expected"),
+    [
+        ([claude_usage(0, 4000), claude_usage(4000, 600)], []),
+        ([claude_usage(0, 0, 4000), claude_usage(0, 0, 4600)], [("breakpoint-missing", "warning")]),
+    ],
+)
+def test_markers_that_a_log_drops_are_not_absent(usages, expected):
+    fields = {"unrecorded": frozenset({"markers"})}
+    steps = [
+        sent(ANTHROPIC, messages(tool_loop(n), marked=False), usage=u, **fields)
+        for n, u in enumerate(usages)
+    ]
+    assert [(f.code, f.severity) for f in judged(ANTHROPIC, *steps).findings] == expected
+
+
+@pytest.mark.parametrize(
+    ("part", "name"), [("system", "the system prompt"), ("text", "long texts")]
+)
+def test_a_cause_that_is_not_in_the_log_says_what_to_record(part, name):
+    (finding,) = two_steps(
+        claude_usage(0, 4000), claude_usage(900, 3700), unrecorded=frozenset({part})
+    )
+    assert finding.code == "cause-unrecorded"
+    assert ("after 900 tokens" in finding.cause, name in finding.fix) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("second", "codes", "lost"),
+    [
+        (usage_only(60, claude_usage(4000, 600)), [], {}),
+        (usage_only(60, claude_usage(0, 4600)), ["cause-unrecorded"], {"unexplained": 4000}),
+        (usage_only(400, claude_usage(0, 4600)), ["cache-expired"], {"expired": 4000}),
+        (usage_only(60, claude_usage(0, 4600), "claude-sonnet-4-5"), ["model-changed"], {}),
+        (usage_only(60, claude_usage(0, 4600), conversation="c2"), [], {}),
+        (usage_only(60, claude_usage(0, 2000)), [], {}),
+    ],
+)
+def test_lines_without_a_body_are_judged_by_their_usage(second, codes, lost):
+    trace = judged(ANTHROPIC, usage_only(0, claude_usage(0, 4000)), second)
+    assert [(f.code, f.severity) for f in trace.findings] == [(code, "warning") for code in codes]
+    assert {name: getattr(trace.tokens, name) for name in lost} == lost
+
+
+def test_a_read_of_the_head_alone_does_not_excuse_a_changed_effort():
+    first = sent(ANTHROPIC, messages(tool_loop(0), system=[text(RULES, **MARK)]))
+    body = messages(tool_loop(1), system=[text(RULES, **MARK)], output_config={"effort": "low"})
+    second = judged(ANTHROPIC, first, body).requests[1]
+    usage = claude_usage(second.predicted.read, second.predicted.write)
+    assert [
+        f.code for f in judged(ANTHROPIC, first, sent(ANTHROPIC, body, usage=usage)).findings
+    ] == ["effort-changed"]
