@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.result import Finding, Result, Severity, TraceResult, Verdict
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.rates import Rate
 from cacheproof.wire.toml import check_names
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -59,6 +60,8 @@ class Gate(msgspec.Struct, frozen=True):
     max_lost_share: float | None = None
     max_lost_usd: float | None = None
     """With either, a trace's losses fail it only if together they are above a limit."""
+    prices: dict[str, Rate] = {}
+    """By a model's name or a pattern. They take the place of list prices."""
 
     def __post_init__(self) -> None:
         for name in ("min_cached_share", "max_lost_share"):

@@ -84,7 +84,7 @@ class Finding(Struct, kw_only=True):
     """None where the model's price is unknown."""
     tokens_saved: int | None = None
     saves_usd: float | None = None
-    """How many more tokens are read, and what that saves, when the traffic is replayed with `fix`.
+    """How many fewer tokens go unread, and what that saves, in a replay with `fix` applied.
 
     Both are None where there is nothing to replay. The dollars also need a known price.
     """

@@ -11,11 +11,12 @@ from typing import Any
 
 from cacheproof.conformance.judge import text
 from cacheproof.conformance.judge.sent import Sent, is_reply, size_of
-from cacheproof.conformance.judge.steps import ids_differ, same_agent, same_id
+from cacheproof.conformance.judge.steps import ids_differ, same_agent, same_id, same_template
 from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.conformance.result import LinkBasis
 from cacheproof.wire.formats.diagnostics import is_compaction
-from cacheproof.wire.prompt.model import Block
+from cacheproof.wire.prompt.diff import difference_in
+from cacheproof.wire.prompt.model import Block, Section
 
 SHRINKS_TO = 0.6
 """A cut is large if it leaves no more than this share of the history."""
@@ -45,10 +46,10 @@ def restart_link(sent: Sent, tip: Sent, starts: Sequence[Sent], window: Window) 
 
 
 def _is_detour(before: Sent, step: Sent, after: Sent) -> bool:
-    """Only this step has other tools or another system text."""
-    if before.tool_names == after.tool_names != step.tool_names:
+    """Only this step has a prompt of its own: no tools, or another system text altogether."""
+    if before.tool_names and after.tool_names and not step.tool_names:
         return True
-    return before.head == after.head != step.head
+    return before.head == after.head != step.head and not same_template(before, step)
 
 
 def _opening(old: Sent, new: Sent) -> list[Block]:
@@ -56,6 +57,8 @@ def _opening(old: Sent, new: Sent) -> list[Block]:
     kept, known = set(new.history), set(old.history)
     if all(block.content_hash in kept for block in old.prompt.history if is_reply(block)):
         return []
+    if new.history[0] in known and old.head != new.head and system_is_rebuilt(old, new):
+        return new.prompt.system
     opening: list[Block] = []
     for block in new.prompt.history:
         if block.content_hash not in known:
@@ -68,29 +71,38 @@ def _opening(old: Sent, new: Sent) -> list[Block]:
     return [] if is_next_step else opening
 
 
+def system_is_rebuilt(parent: Sent, sent: Sent) -> bool:
+    """Some agents put the summary in the system prompt, or move context behind a kept message."""
+    difference = difference_in(Section.SYSTEM, parent.prompt, sent.prompt)
+    if difference is None:
+        return False
+    if difference.old and difference.old.content_hash in sent.history:
+        return True
+    spans = text.spans(text.joined(parent.prompt.system), text.joined(sent.prompt.system))
+    return len(spans) == 1 and (not spans[0].old or len(spans[0].new) > text.SHORT_SPAN)
+
+
 def _evidence(old: Sent, new: Sent, opening: list[Block], window: Window) -> LinkBasis | None:
     """What shows a compaction that has no summary call with a prompt of its own."""
-    call, last = old.call, old.prompt.history[-1]
-    asked = call.hints.compaction or call.prompt.reply_options.compaction
-    if asked or is_compaction(opening[0]):
+    call, link = old.call, window.links.get(old)
+    if call.hints.compaction or call.prompt.reply_options.compaction or is_compaction(opening[0]):
         return "declared"
-    if old.history[-1] in new.history or (
-        window.parent(old) and window.links[old].relation == "restarts"
-    ):
+    # A call for a summary ends with words that are no part of what follows it.
+    may_have_asked = old.prompt.history[-1].kind == "text" and old.history[-1] not in new.history
+    if not may_have_asked or (link and link.relation == "restarts"):
         return None
-    replies = {block.content_hash for block in old.prompt.history if is_reply(block)}
-    keeps_latest = (
-        new.replies < old.replies
-        and not replies.isdisjoint(new.history)
-        and not is_reply(opening[0])
-    )
-    if last.kind == "text" and (keeps_latest or _quotes(text.joined(opening), call.reply_text)):
+    if _quotes(text.joined(opening), call.reply_text):
         return "reply"
-    # A new reply in that place is a turn whose tool steps were dropped.
-    replaced = last.kind == "text" or not is_reply(opening[0])
-    # Sub-agents that run one after another may have one id.
-    same = same_id(old, new) and not new.call.hints.sub_agent
-    return "declared" if replaced and same and new.replies < old.replies else None
+    if new.replies >= old.replies:
+        return None
+    first_reply = next(filter(is_reply, new.prompt.history), None)
+    if first_reply and first_reply.content_hash in old.history:
+        summary_first = (
+            opening[0]
+            in new.prompt.system + new.prompt.history[: new.prompt.history.index(first_reply)]
+        )
+        return "reply" if summary_first else None
+    return "declared" if same_id(old, new) else None
 
 
 def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window) -> list[Sent]:
@@ -155,8 +167,10 @@ def _is_large_cut(old: Sent, new: Sent) -> bool:
         for place, block in enumerate(was)
         if block.content_hash not in kept and block.kind != "reasoning"
     ]
+    is_new_step = new.last_reply and new.history[new.last_reply.start] not in old.history
+    before_the_step = now[: new.last_reply.start] if is_new_step else now
     # One image or one result may be most of a short history. A cut takes several blocks.
-    if len(gone) < 3 or size_of(now) > SHRINKS_TO * size_of(was):
+    if len(gone) < 3 or size_of(before_the_step) > SHRINKS_TO * size_of(was):
         return False
     keeps_the_end = any(block in kept for block in old.history[gone[0] :])
     return keeps_the_end or not is_reply(now[min(gone[0], len(now) - 1)])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge import compaction, edits, misses, steps, text
+from cacheproof.conformance.judge import compaction, edits, misses, steps
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
 from cacheproof.conformance.judge.sent import Sent, size_of
 from cacheproof.conformance.judge.sharing import sharing_losses
@@ -69,7 +69,7 @@ def _of_next_step(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
     yield from changes
     if call.refusal or call.rules.entries == "none":
         return
-    intact = all(loss.code == "volatile-tail" for loss in changes)
+    intact = parent.setup == sent.setup and all(loss.code == "volatile-tail" for loss in changes)
     if earlier.predicted.total < call.rules.minimum:
         if intact:
             yield Loss("below-minimum", detail=f"That is {call.rules.minimum:,} tokens.", tokens=0)
@@ -93,9 +93,14 @@ def _changes(parent: Sent, sent: Sent, window: Window) -> list[Loss]:
     """Every independent change, in cache order, with the harmless ones."""
     earlier, call = parent.call, sent.call
     changes: list[Loss] = []
-    if parent.setup != sent.setup and not misses.was_read_anyway(call, earlier.predicted.total):
+    if parent.setup != sent.setup:
         scope = edits.scope_change(earlier, call)
-        changes += [scope] if scope else edits.setting_changes(earlier, call)
+        same_model = (earlier.rules.provider, earlier.prompt.model) == (
+            call.rules.provider,
+            call.prompt.model,
+        )
+        if not (same_model and misses.was_read_anyway(call, earlier.predicted.total)):
+            changes += [scope] if scope else edits.setting_changes(earlier, call)
     # Another provider takes the same content in other words.
     if (earlier.rules.provider, earlier.route.format) == (call.rules.provider, call.route.format):
         if parent.head != sent.head:
@@ -163,7 +168,7 @@ def _of_fork(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
 
 def _of_restart(parent: Sent, sent: Sent, summarised: bool) -> Iterator[Loss]:
     """The history is rebuilt, but the tools and the system prompt must still be read."""
-    moved = _system_is_rebuilt(parent, sent)
+    moved = compaction.system_is_rebuilt(parent, sent)
     for loss in edits.head_changes(parent.call, sent.call):
         if not (moved and loss.code == "system-changed"):
             yield replace(loss, repair="append")
@@ -173,17 +178,6 @@ def _of_restart(parent: Sent, sent: Sent, summarised: bool) -> Iterator[Loss]:
     )
     difference = difference_in(section, parent.prompt, sent.prompt)
     yield loss_at(code, difference) if difference else Loss(code)
-
-
-def _system_is_rebuilt(parent: Sent, sent: Sent) -> bool:
-    """Some agents put the summary in the system prompt, or move context behind a kept message."""
-    difference = difference_in(Section.SYSTEM, parent.prompt, sent.prompt)
-    if difference is None:
-        return False
-    if difference.old and difference.old.content_hash in sent.history:
-        return True
-    spans = text.spans(text.joined(parent.prompt.system), text.joined(sent.prompt.system))
-    return len(spans) == 1 and (not spans[0].old or len(spans[0].new) > text.SHORT_SPAN)
 
 
 def _by_usage(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
@@ -199,7 +193,7 @@ def _by_usage(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
     if not held and (loss := misses.reported_miss(parent, sent, window)):
         yield replace(loss, repair=None, tokens=earlier.usage.total)
     missed = held - call.usage.read
-    if missed < WORTH_CACHING or misses.was_read_anyway(call, held):
+    if missed < WORTH_CACHING or call.usage.read >= misses.NEARLY_ALL * held:
         return
     wait_s = call.seconds_since(earlier) or 0
     lifetime_s = call.rules.lifetime_of(

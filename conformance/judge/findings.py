@@ -22,7 +22,7 @@ _NO_BODY = "Some requests were logged without a body, and are judged by their us
 _NOT_YET = "In this run the fix saves nothing yet, but the loss grows with the conversation."
 _SHARED = "Other causes hit the same tokens, so its saving needs their fixes too."
 _NO_GAIN = "None needed: in the replay, changing it saves nothing."
-_NO_GAIN_BY_HOUR = "None needed: in the replay, a lifetime of an hour costs more than it saves."
+_NO_GAIN_BY_HOUR = "Keep the lifetime: in the replay, an hour costs more than it saves."
 
 
 class Place(Struct):
@@ -72,12 +72,12 @@ class Causes:
                 by_hour = place.first.repair == "hour"
                 saving = self._by_hour if by_hour else self._savings.get(cause_id)
                 findings.append(
-                    _finding(place, saving and saving.times(len(place.requests) / requests))
+                    finding_of(place, saving and saving.times(len(place.requests) / requests))
                 )
         return findings
 
 
-def _finding(place: Place, saving: Saving | None) -> Finding:
+def finding_of(place: Place, saving: Saving | None) -> Finding:
     loss, code = place.first, CODES[place.first.code]
     severity, fix = loss.level, loss.fix or code.fix
     kind = wording.looks_like(loss.before, loss.after) if loss.offset is not None else ""

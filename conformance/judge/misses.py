@@ -117,7 +117,8 @@ def hedged(loss: Loss, call: Call) -> Loss:
 
 def was_read_anyway(call: Call, tokens: int) -> bool:
     """The provider's word outranks our rules: a gateway may add markers, and keys share a cache."""
-    return call.counted and call.usage.read >= NEARLY_ALL * tokens
+    read = call.usage.read
+    return call.counted and read >= NEARLY_ALL * tokens and 2 * read > tokens + call.predicted.read
 
 
 def reported_miss(earlier: Sent, sent: Sent, window: Window) -> Loss | None:

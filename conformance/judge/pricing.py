@@ -51,6 +51,8 @@ class Pricing:
             return 0
         rules = request.rules
         price = self._prices(rules.provider, request.prompt.model, request.ts, usage.total)
+        if price is None and request.answered_by:
+            price = self._prices(rules.provider, request.answered_by, request.ts, usage.total)
         if price is None:
             return None
         usd = cost(replace(usage, output=0), price.with_long_write(rules.long_write_price))
@@ -80,7 +82,9 @@ class Pricing:
         share = replace(whole.times(1 / len(cause_ids)), shared=len(cause_ids) > 1)
         return dict.fromkeys(cause_ids, share)
 
-    def saving(self, call: Call, before: Usage, repaired: ModelRequest, after: Usage) -> Saving:
+    def saving(
+        self, call: ModelRequest, before: Usage, repaired: ModelRequest, after: Usage
+    ) -> Saving:
         if before == after and call.prompt.model == repaired.prompt.model:
             return Saving()
         was, now = self.usd(call, before), self.usd(repaired, after)

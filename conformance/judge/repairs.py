@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.judge import text
-from cacheproof.conformance.judge.sent import Sent, is_reply, reply_before, size_of
+from cacheproof.conformance.judge.sent import Sent, reply_before, size_of
 from cacheproof.fakes.cache.breakpoints import last_markable, marked_at
 from cacheproof.fakes.cache.call import Call, ModelRequest
 from cacheproof.wire.codecs.json import text_of
@@ -96,12 +96,6 @@ def _new_steps(parent: Sent, sent: Sent) -> list[Block]:
     for _ in range(sent.replies - parent.replies - 1):
         start = reply_before(history, start).start
     return history[start:]
-
-
-def volatile_tail(parent: Sent, sent: Sent) -> int:
-    """How many blocks of the parent's last turn `sent` does not repeat in their place."""
-    rest = parent.prompt.history[shared_length(parent.history, sent.history) :]
-    return 0 if any(map(is_reply, rest)) or sent.replies <= parent.replies else len(rest)
 
 
 def marked(request: ModelRequest, read_to: int, tail: int | None, ttl: str | None) -> ModelRequest:

@@ -11,10 +11,13 @@ from cacheproof.conformance.judge.loss import Loss
 from cacheproof.conformance.judge.repairs import Template
 from cacheproof.conformance.judge.sent import Sent, size_of
 from cacheproof.conformance.judge.window import Window
-from cacheproof.fakes.cache.call import ModelRequest
+from cacheproof.fakes.cache.call import Call, ModelRequest
 from cacheproof.fakes.cache.store import Cache
 from cacheproof.fakes.cache.tokens import Sizes
+from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.usage import Usage
+
+Losses = dict[Sent, list[Loss]]
 
 _HOUR_S = 3600
 _STILL_FITS = 0.8
@@ -54,7 +57,7 @@ class Replay:
         self._groups = {s: group for s, group in self._groups.items() if s.number >= before}
         self._templates = {n: self._templates[n] for n, _ in self._groups.values()}
 
-    def prove(self, losses: dict[Sent, list[Loss]]) -> dict[Sent, Proof]:
+    def prove(self, losses: Losses) -> dict[Sent, Proof]:
         """Play these requests, in order. One that no repair touches has no proof."""
         # A client that follows a fix follows it from the start, so the request before takes part.
         prepared: defaultdict[Sent, list[Loss]] = defaultdict(list)
@@ -64,9 +67,9 @@ class Replay:
                 prepared[earlier] += [x for x in own if x.repair in ("append", "unmark", "resend")]
             if overlap and not link:
                 self._group(sent, overlap.source, tuple(x for x in own if x.repair == "share"))
-        for sent, own in losses.items():
+        for sent in losses:
             if sent.has_body and sent.call.predicted.total:
-                self._play(sent, own, prepared[sent])
+                self._play(sent, losses, prepared[sent])
         return {sent: self._proofs[sent] for sent in losses if sent in self._proofs}
 
     def at_one_hour(self, sent: Sent) -> Usage:
@@ -96,24 +99,16 @@ class Replay:
             self._groups[sent] = sent.number, causes
             self._groups.setdefault(root, self._groups[sent])
 
-    def _play(self, sent: Sent, own: list[Loss], later: list[Loss]) -> None:
-        call = sent.call
+    def _play(self, sent: Sent, losses: Losses, later: list[Loss]) -> None:
+        call, own = sent.call, losses[sent]
         request, causes = self._repaired(sent, own)
-        causes = causes or tuple(
-            loss for loss in (*own, *later) if loss.repair not in (None, "hour")
-        )
+        causes = causes or tuple(x for x in (*own, *later) if x.repair not in (None, "hour"))
         kinds = {loss.repair for loss in causes}
         if kinds & {"append", "share"}:
-            request = self._marked(sent, request, own)
+            request = self._marked(sent, request, losses)
         elif "unmark" in kinds:
             request = repairs.unmarked(call)
-        total = call.reported
-        if total and request is not call:
-            scale = (
-                Sizes(request.prompt, request.rules).total / Sizes(call.prompt, call.rules).total
-            )
-            total = Usage(round(total.total * scale))
-        usage, _ = self._cache.use(request, Sizes(request.prompt, request.rules, total))
+        usage, _ = self._cache.use(request, _sizes(request, call))
         self._cache.add_reply(call.reported.output if call.reported else 0)
         if causes:
             before = replace(call.usage, output=0) if "resend" in kinds else call.predicted
@@ -133,20 +128,43 @@ class Replay:
             causes = tuple(loss for loss in proof.causes if loss.repair != "resend")
         if not causes:
             return sent.call, ()
-        rebuilt = any(loss.code in ("compaction", "history-cut") for loss in own)
-        base, tail = proof.request if proof else parent.call, repairs.volatile_tail(parent, sent)
-        return repairs.appended(parent, base, sent, tail, rebuilt), causes
+        tail = _dropped_tail(parent, sent, own)
+        return repairs.appended(
+            parent, self._as_repaired(parent), sent, tail, _rebuilds(own)
+        ), causes
 
-    def _marked(self, sent: Sent, request: ModelRequest, own: list[Loss]) -> ModelRequest:
-        window, link = self._window, self._window.links.get(sent)
+    def _marked(self, sent: Sent, request: ModelRequest, losses: Losses) -> ModelRequest:
+        """A conversation marks what it read and what it adds. A one-off marks only its opening."""
+        link, after, own = self._window.links.get(sent), self._window.next(sent), losses[sent]
         read_to, tail = 0, None
         if link:
-            proof = self._proofs.get(link.parent)
-            before = repairs.volatile_tail(link.parent, sent)
-            read_to = len((proof.request if proof else link.parent.call).prompt.blocks) - before
-            tail = before if link.goes_on else None
-        if after := window.next(sent):
-            tail = repairs.volatile_tail(sent, after)
-        if any(loss.code in ("compaction", "history-cut") for loss in own):
-            read_to = 0
+            dropped = _dropped_tail(link.parent, sent, own)
+            if not _rebuilds(own):
+                read_to = len(self._as_repaired(link.parent).prompt.blocks) - dropped
+            tail = dropped if link.goes_on else None
+        if after:
+            tail = _dropped_tail(sent, after, losses[after]) if after in losses else tail or 0
         return repairs.marked(request, read_to, tail, repairs.ttl_of(sent.prompt))
+
+    def _as_repaired(self, sent: Sent) -> ModelRequest:
+        return self._proofs[sent].request if sent in self._proofs else sent.call
+
+
+def _dropped_tail(parent: Sent, sent: Sent, own: list[Loss]) -> int:
+    """How many blocks at the end of the parent the client means not to repeat."""
+    if not any(loss.code in ("volatile-tail", "breakpoint-volatile") for loss in own):
+        return 0
+    return len(parent.history) - shared_length(parent.history, sent.history)
+
+
+def _rebuilds(own: list[Loss]) -> bool:
+    return any(loss.code in ("compaction", "history-cut") for loss in own)
+
+
+def _sizes(request: ModelRequest, call: Call) -> Sizes:
+    """The repaired request's token counts, on the scale of those reported for the call."""
+    sizes = Sizes(request.prompt, request.rules)
+    if call.reported is None:
+        return sizes
+    scale = 1 if request is call else sizes.total / Sizes(call.prompt, call.rules).total
+    return Sizes(request.prompt, request.rules, Usage(round(call.reported.total * scale)))

@@ -8,6 +8,7 @@ from cacheproof.conformance.judge import edits, misses, text
 from cacheproof.conformance.judge.account import Overlap, last_entry
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
 from cacheproof.conformance.judge.sent import Sent, is_reply
+from cacheproof.conformance.judge.steps import same_template
 from cacheproof.conformance.judge.window import Window
 from cacheproof.wire.prompt.diff import Difference, first_difference
 from cacheproof.wire.prompt.model import Section
@@ -28,7 +29,11 @@ def sharing_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Los
         losses = [*_key_losses(sent, overlap, window), *_text_losses(sent, overlap, window)]
     for loss in losses:
         yield replace(loss, repair="share", if_it_saves=loss.code not in _GIVEN_ANYWAY)
-    in_vain = not losses and all(_writes_in_vain(each, overlap, window) for each in (source, sent))
+    if losses:
+        return
+    if window.is_one_off(sent) and window.accounts[sent].tokens.expired >= WORTH_CACHING:
+        yield misses.expired(source.call, call)
+    in_vain = all(_writes_in_vain(each, overlap, window) for each in (source, sent))
     if in_vain and _is_one_of_several(sent, source, window):
         path = sent.prompt.blocks[call.lookup.kept_to - 1].path
         yield Loss("write-unread", path, repair="unmark", if_it_saves=True, tokens=0)
@@ -45,15 +50,11 @@ def _same_job(sent: Sent, overlap: Overlap, window: Window) -> bool:
         return False
     if source.head == sent.head:
         return True
-    one_offs = window.is_one_off(sent) and window.is_one_off(source)
-    was, now = text.joined(source.prompt.system), text.joined(sent.prompt.system)
-    same_system = was == now or text.alike(was, now)
-    if source.tool_names != sent.tool_names:
-        return one_offs and same_system and _is_one_of_several(sent, source, window)
-    shared = len(text.shared_text(was, now)) / sent.call.rules.text_chars
-    if same_system or shared >= WORTH_CACHING:
+    same_tools, alike = source.tool_names == sent.tool_names, same_template(source, sent)
+    if same_tools and alike:
         return True
-    return one_offs and _is_one_of_several(sent, source, window)
+    one_offs = window.is_one_off(sent) and window.is_one_off(source)
+    return (same_tools or alike) and one_offs and _is_one_of_several(sent, source, window)
 
 
 def _is_one_of_several(sent: Sent, source: Sent, window: Window) -> bool:
@@ -131,11 +132,9 @@ def _breakpoint_loss(
     marks_shared = 0 < call.lookup.marked_to <= overlap.blocks
     if marks_shared and overlap.intact < call.rules.minimum <= call.predicted.total:
         return Loss("breakpoint-too-early", detail=f"That is {call.rules.minimum:,} tokens.")
-    loss = Loss("breakpoint-missing", fix=_MARK_SHARED)
+    loss = Loss("breakpoint-missing", difference.path if difference else None, fix=_MARK_SHARED)
     if difference and call.lookup.marked_to > overlap.blocks and window.is_one_off(sent):
         loss = replace(loss_at("breakpoint-volatile", difference), fix=_MARK_SHARED)
-    elif difference and (difference.offset or 0) >= WORTH_CACHING:
-        loss = replace(loss_at("breakpoint-missing", difference), fix=_MARK_SHARED)
     return misses.hedged(loss, call)
 
 

@@ -1,6 +1,7 @@
 """Whether one request can be the next step of another, and on what evidence."""
 
 from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.loss import WORTH_CACHING
 from cacheproof.conformance.judge.sent import Sent, is_reply, reply_before
 from cacheproof.conformance.result import LinkBasis
 from cacheproof.wire.codecs.json import text_of
@@ -15,12 +16,29 @@ def same_agent(old: Sent, new: Sent) -> bool:
     """They have the same tools, or system texts that are versions of one text."""
     if old.head == new.head or (old.tool_names and old.tool_names == new.tool_names):
         return True
-    was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
-    if not was and not now:
+    if not old.prompt.system and not new.prompt.system:
         return not old.tool_names.isdisjoint(new.tool_names)
-    # Retrieved text may outweigh the instructions that it follows.
-    opens_alike = old.tool_names == new.tool_names and shared_length(was, now) >= text.SHORTEST_RUN
-    return opens_alike or text.alike(was, now)
+    if old.tool_names == new.tool_names:
+        return same_template(old, new)
+    was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
+    return was == now or (text.alike(was, now) and not _was_transferred(old, new))
+
+
+def same_template(old: Sent, new: Sent) -> bool:
+    """Their system texts are alike, or have the same instructions around much retrieved text."""
+    was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
+    if was == now or shared_length(was, now) >= text.SHORTEST_RUN or text.alike(was, now):
+        return True
+    return len(text.shared_text(was, now)) >= WORTH_CACHING * new.call.rules.text_chars
+
+
+def _was_transferred(old: Sent, new: Sent) -> bool:
+    """The model has just called a tool that is now gone, as it does to hand over."""
+    history = new.prompt.history
+    called = text.joined(
+        history[place] for place in new.last_reply if history[place].kind == "call"
+    )
+    return any(f'"{name}"' in called for name in old.tool_names - new.tool_names)
 
 
 def same_id(old: Sent, new: Sent) -> bool:
@@ -99,5 +117,6 @@ def grew_in_system(old: Sent, new: Sent) -> bool:
 
 
 def _gained(old: str, new: str) -> str:
+    """The passage that `new` has behind all that it keeps of `old`."""
     *_, last = text.spans(old, new) or [text.Span(0, "", "")]
     return last.new if not last.old and len(last.new) >= SHORTEST_PASSAGE else ""

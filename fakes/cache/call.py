@@ -52,6 +52,8 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
     host: str = ""
     """The provider's own host, if the request went there. Each region has a cache of its own."""
     account: str | None = None
+    answered_by: str | None = None
+    """The model that a recorded reply names, where the request may have only an alias."""
     headers: dict[str, str]
     hints: Hints = NO_HINTS
     labels: dict[str, str] = {}

@@ -30,7 +30,7 @@ from cacheproof.wire.hints import hints_of
 from cacheproof.wire.prompt.decode import Decoder
 from cacheproof.wire.prompt.model import Prompt, Section
 from cacheproof.wire.routes import Route, route_of
-from cacheproof.wire.usage import Usage
+from cacheproof.wire.usage import Usage, has_cache_counter
 
 _FIRST_TOKEN_S = 1
 """An entry can be read once its reply begins, which is assumed to take at most this long."""
@@ -117,6 +117,7 @@ class Simulation:
             route=route,
             host=host if self._rulebook.provider_at(host) else "",
             account=exchange.account,
+            answered_by=exchange.response.model if exchange.response else None,
             headers=exchange.headers,
             hints=replace(hints, conversation=exchange.conversation or hints.conversation),
             labels=exchange.labels,
@@ -235,7 +236,7 @@ def _recorded_refusal(request: ModelRequest, status: int, response: Response) ->
 
 def _has_counters(route: Route, response: Response) -> bool:
     """Gemini leaves out a count of 0. In the other formats a missing count is unknown."""
-    return route.format == "gemini" or "cache" in text_of(response.usage).lower()
+    return route.format == "gemini" or has_cache_counter(response.usage)
 
 
 def _with_assumed_markers(request: ModelRequest) -> ModelRequest:

@@ -58,6 +58,10 @@ def cost(usage: Usage, price: Price) -> float:
     )
 
 
+def is_date(ts: float) -> bool:
+    return _DATES.start <= ts < _DATES.stop
+
+
 def price_of(
     provider: str, model: str, at: float | None = None, prompt_tokens: int = 0
 ) -> Price | None:
@@ -66,7 +70,7 @@ def price_of(
     Some prices depend on the prompt's size, and some on the time `at` which it was sent. A request
     with no date is priced at today's noon in UTC, so that the hour of checking changes nothing.
     """
-    if at is None or not _DATES.start <= at < _DATES.stop:
+    if at is None or not is_date(at):
         at = datetime.combine(datetime.now(UTC), time(12), UTC).timestamp()
     tiers = _tiers(provider, model, int(at // 60))
     return next((price for start, price in tiers if prompt_tokens > start), None)
