@@ -1,9 +1,5 @@
-import os
-import shutil
-from pathlib import Path
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from cacheproof.conformance.gate import conclude
 from cacheproof.conformance.result import TokenClasses
@@ -23,45 +19,13 @@ from tests.reports.helpers import (
     trace,
 )
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 PHONE, PAPER = 390, 718
 """Widths in pixels. The paper is A4 within its margins."""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        found = filter(None, map(shutil.which, BROWSERS))
-        path = next(found, playwright.chromium.executable_path)
-        if not Path(path).exists():
-            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            give_up("no Chromium: put one on PATH, or run `playwright install chromium`")
-        launched = playwright.chromium.launch(executable_path=path)
-        yield launched
-        launched.close()
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a result's page. No page may load anything else, or log an error."""
-    context = browser.new_context(offline=True)
-    context.set_default_timeout(120_000)  # A busy machine is no failure.
-    page, file, surprises = context.new_page(), tmp_path / "report.html", []
-    page.on(
-        "request", lambda sent: sent.url.startswith(file.as_uri()) or surprises.append(sent.url)
-    )
-    page.on("console", lambda message: surprises.append(message.text))
-    page.on("pageerror", lambda error: surprises.append(error))
-
-    def opened(result, address="", width=1280):
-        file.write_text(html.render(result), "utf-8")
-        page.set_viewport_size({"width": width, "height": 720})
-        page.goto(file.as_uri() + address)
-        return page
-
-    yield opened
-    context.close()
-    assert surprises == []
+def show(open_page):
+    return lambda result, *others, **options: open_page(html.render(result), *others, **options)
 
 
 def eventful():
