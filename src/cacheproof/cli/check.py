@@ -15,7 +15,9 @@ from cacheproof.conformance.traces import Recording, Recordings
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.reports.layout.escape import visible
+from cacheproof.wire.cost import Prices
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.rates import prices_with
 
 _LONG_INPUT = 50_000_000
 
@@ -33,10 +35,10 @@ def command(
 
     Each of PATHS is a file, a folder, or - for standard input. Files share no cache.
     """
-    recordings, traces = Recordings(paths), []
+    recordings, prices, traces = Recordings(paths), prices_with(report.gate.prices), []
     with progress_bar(recordings.size, "Checking") as advance:
         for recording in recordings:
-            trace = _judged(recording, rulebook, provider, advance)
+            trace = _judged(recording, rulebook, provider, prices, advance)
             if not recording.is_other_file:
                 report.spare(recording.path)
                 traces.append(trace)
@@ -49,10 +51,14 @@ def command(
 
 
 def _judged(
-    recording: Recording, rulebook: Rulebook, provider: str | None, progress: Progress
+    recording: Recording,
+    rulebook: Rulebook,
+    provider: str | None,
+    prices: Prices,
+    progress: Progress,
 ) -> TraceResult:
     trace = recording.in_time_order(
-        lambda exchanges: judge(recording.source, exchanges, rulebook, provider), progress
+        lambda exchanges: judge(recording.source, exchanges, rulebook, provider, prices), progress
     )
     trace.remarks += recording.notes.remarks
     trace.problem = "\n".join(filter(None, [recording.problem, trace.problem])) or None
