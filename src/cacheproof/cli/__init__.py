@@ -11,6 +11,7 @@ from cacheproof.wire.errors import InputError
 COMMANDS = (
     "run",
     "check",
+    "bill",
     "conform",
     "gateway",
     "serve",

@@ -1,0 +1,34 @@
+"""The bill as one page: the answers, spend over time, the causes, and the groups."""
+
+from cacheproof.bill.record import Bill, Cause
+from cacheproof.reports.bill import words
+from cacheproof.reports.bill.chart import chart_of
+from cacheproof.reports.layout.html_shell import render_page
+from cacheproof.reports.result import tokens
+from cacheproof.reports.result.html import word_diff
+
+MAX_CAUSES = 50
+MAX_GROUPS = 200
+
+
+def render(bill: Bill, *, verbose: bool = False) -> str:
+    causes = bill.total.causes[: None if verbose else MAX_CAUSES]
+    return render_page(
+        "bill.html",
+        bill=bill,
+        chart=chart_of(bill),
+        causes=causes,
+        widths=_widths(causes),
+        groups=bill.groups[: None if verbose else MAX_GROUPS],
+        tokens=tokens,
+        word_diff=word_diff,
+        words=words,
+    )
+
+
+def _widths(causes: list[Cause]) -> list[float]:
+    """Of their bars, in per cent."""
+    amounts = [
+        (each.usd_lost if each.tokens_saved is None else each.saves_usd) or 0 for each in causes
+    ]
+    return [usd and round(100 * usd / max(amounts), 2) for usd in amounts]

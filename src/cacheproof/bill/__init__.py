@@ -1,0 +1,68 @@
+"""The bill: what the prompts of a log cost, why, and what each fix would save.
+
+It has no cost model of its own. The judge's audit accounts for each call and replays it with its
+repairs; `charges` prices what comes out, and `tally` and `timeline` add it up.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from cacheproof.bill.ledger import Ledger
+from cacheproof.bill.record import Bill
+from cacheproof.conformance.judge import calls_in
+from cacheproof.conformance.judge.audit import Audit
+from cacheproof.conformance.judge.pricing import Pricing
+from cacheproof.conformance.traces.records import Notes
+from cacheproof.fakes.cache.call import Call
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.fakes.cache.simulation import Simulation
+from cacheproof.wire.cost import Prices, price_of
+from cacheproof.wire.errors import MalformedRequest
+from cacheproof.wire.exchange import Exchange
+
+_HOUR_S = 3600
+_DENSE = (
+    "To bound memory, some requests were forgotten within an hour. What later ones lost against"
+    " them has no cause here. Bill each application's log by itself to see more."
+)
+
+
+def bill(
+    exchanges: Iterable[Exchange],
+    by: str = "model",
+    rulebook: Rulebook | None = None,
+    provider: str | None = None,
+    prices: Prices = price_of,
+) -> Bill:
+    """The bill for exchanges that are in time order and share one cache."""
+    simulation, notes = Simulation(rulebook or Rulebook(), provider), Notes()
+    audit, ledger = Audit(batch_s=_HOUR_S), Ledger(by, Pricing(prices))
+    places: deque[str] = deque()  # Of the calls that the audit has not settled yet.
+    for call, place in _calls(exchanges, simulation, notes):
+        places.append(place)
+        settled = audit.add(call)
+        for entry in settled:
+            ledger.enter(entry, places.popleft())
+        # All before the first of them is now forgotten.
+        if (
+            settled
+            and audit.forgotten
+            and (call.seconds_since(settled[0].sent.call) or 0) < _HOUR_S
+        ):
+            notes.add_remark(_DENSE)
+    for entry in audit.rest():
+        ledger.enter(entry, places.popleft())
+    return ledger.bill().with_notes(notes)
+
+
+def _calls(
+    exchanges: Iterable[Exchange], simulation: Simulation, notes: Notes
+) -> Iterator[tuple[Call, str]]:
+    """Each call, with its place in the logs. One that is malformed is noted."""
+    for index, exchange in enumerate(exchanges):
+        place = exchange.place or f"exchange {index}"
+        try:
+            for call in calls_in(exchange, index, simulation):
+                yield call, place
+        except MalformedRequest as error:
+            notes.add_problem(f"{place}: {error}")

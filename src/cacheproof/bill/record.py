@@ -1,0 +1,106 @@
+"""The bill as one record. The ledger fills it, and renderers only show it."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.conformance.result import Severity, TokenClasses
+from cacheproof.conformance.traces.records import Notes
+
+HourVerdict = Literal["pays", "costs", "same", "not-offered", "unknown"]
+
+
+class Cause(Struct, frozen=True, kw_only=True):
+    """One cause of loss. Its example is the request at which it lost the most."""
+
+    code: str
+    path: str | None
+    saves_usd: float | None
+    tokens_saved: int | None
+    """Both are None where no repair saves anything. The dollars also need a known price."""
+    usd_lost: float | None
+    tokens_lost: int
+    severity: Severity
+    requests: int
+    """How many it hit."""
+    groups: list[str]
+    """The names of those that it hit, the one that lost the most first."""
+    cause: str
+    fix: str
+    example: str
+    """The file and the place in it."""
+    before: str | None
+    after: str | None
+    """With `before`, the only fields that quote the prompt."""
+
+
+class Dollars(Struct, frozen=True, kw_only=True):
+    input_usd: float | None
+    """What the prompts cost, by the reported usage where there is any."""
+    avoidable_usd: float | None
+    """What all repairs together save. None where the log has no body to replay."""
+    ttl_1h_usd: float | None
+    """The change in cost if every breakpoint, as sent, had asked for an hour."""
+
+
+class Group(Dollars, frozen=True, kw_only=True):
+    """Some requests. Its dollars are None unless every one of them has a price."""
+
+    name: str
+    requests: int
+    cached_share: float | None
+    repaired_share: float | None
+    """The share of the prompt tokens that was read, and that would be with all repairs."""
+    ttl_1h: HourVerdict
+    tokens: TokenClasses
+    unpriced_requests: int
+    priced: Dollars
+    """Of the requests that have a price. None where not one has."""
+    causes: list[Cause]
+
+
+class Period(Struct, frozen=True):
+    start: float
+    """In seconds since the epoch."""
+    tokens: dict[str, int]
+    usd: dict[str, float]
+    """Both are by class of token. The dollars leave out the requests that have no price."""
+
+
+class Bill(Struct, frozen=True, kw_only=True):
+    total: Group
+    by: str
+    groups: list[Group]
+    """The dearest first."""
+    labels: list[str]
+    """The names of the labels that occur."""
+    start: float | None
+    end: float | None
+    period_s: int
+    periods: list[Period]
+    chance_miss_rates: dict[str, float]
+    """By provider, the share of the readable tokens that it missed with no cause in the log."""
+    unpriced_models: dict[str, int]
+    """The requests to each."""
+    estimated_requests: int
+    """Their logs have no cache usage, so their cost is predicted."""
+    bodiless_requests: int
+    """Their logs have usage alone, so they were not replayed."""
+    sources: list[str] = []
+    remarks: list[str] = []
+    problems: list[str] = []
+    """The first few places that could not be read, and are not counted."""
+    problem_count: int = 0
+    redacted: bool = False
+
+    def with_notes(self, notes: Notes, source: str = "") -> "Bill":
+        """With what went wrong in reading `source`."""
+        problems = [f"{source}: {each}" if source else each for each in notes.problems]
+        remarks = [each for each in notes.remarks if each not in self.remarks]
+        return replace(
+            self,
+            remarks=self.remarks + remarks,
+            problems=self.problems + problems,
+            problem_count=self.problem_count + notes.problem_count,
+        )

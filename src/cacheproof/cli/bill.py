@@ -1,0 +1,78 @@
+"""`cacheproof bill`: what the prompts of a log cost, why, and what each fix would save."""
+
+from importlib import import_module
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from cacheproof.bill import bill as bill_for
+from cacheproof.bill.ledger import FIELDS
+from cacheproof.bill.record import Bill
+from cacheproof.cli.check import progress_bar, show_passed_over
+from cacheproof.cli.options import simulation_options
+from cacheproof.cli.output import Outputs, config_option, output_options
+from cacheproof.conformance.gate import Gate
+from cacheproof.conformance.traces import Recordings
+from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.reports.bill import FORMATS, SIGNATURE, json, terminal
+from cacheproof.reports.bill.redaction import redact
+from cacheproof.reports.layout.console import Screen
+from cacheproof.wire.errors import InputError
+from cacheproof.wire.rates import prices_with
+
+
+@click.command()
+@click.argument(
+    "paths", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True, path_type=Path)
+)
+@click.option(
+    "--by",
+    metavar="FIELD",
+    default="model",
+    show_default=True,
+    help=f"Group by {', '.join(FIELDS)} or the name of a label.",
+)
+@simulation_options
+@output_options(FORMATS, SIGNATURE)
+@config_option
+def command(
+    paths: tuple[Path, ...],
+    by: str,
+    rulebook: Rulebook,
+    provider: str | None,
+    outputs: Outputs,
+    gate: Gate,
+) -> None:
+    """Show what prompts cost, why, and what each fix would save.
+
+    Each of PATHS is a log, a trace, a folder of them, or - for standard input. All share one cache.
+    Exit status: 0 with a bill, 2 without one.
+    """
+    recordings, prices = Recordings(paths), prices_with(gate.prices)
+    with progress_bar(recordings.size, "Reading") as advance:
+        bill = recordings.in_time_order(
+            lambda exchanges: bill_for(exchanges, by, rulebook, provider, prices), advance
+        )
+    bill = replace(bill, sources=[str(path) for path in paths])
+    for recording in recordings:
+        outputs.spare(recording.path)
+        bill = bill.with_notes(recording.notes, recording.source)
+    if not bill.total.requests:
+        raise InputError("\n".join([f"no model call in {', '.join(bill.sources)}", *bill.problems]))
+    show_passed_over(recordings.passed_over, outputs.verbose)
+    shown = redact(bill) if outputs.redact else bill
+    outputs.publish(
+        lambda format, screen: _render(shown, format, screen, outputs.verbose),
+        lambda screen: terminal.brief(shown, screen),
+    )
+
+
+def _render(bill: Bill, format: str, screen: Screen, verbose: bool) -> str:
+    if format == "terminal":
+        return terminal.render(bill, screen, verbose=verbose)
+    if format == "json":
+        return json.render(bill)
+    # Imported only when asked for, since a template engine is slow to load.
+    renderer = import_module(f"cacheproof.reports.bill.{format}")
+    return str(renderer.render(bill, verbose=verbose))

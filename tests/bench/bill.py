@@ -1,0 +1,42 @@
+"""The benchmark's rows for `cacheproof bill`, on the simulated log of examples/bill."""
+
+import json
+import sys
+from pathlib import Path
+
+from tests.bench import measure
+
+SIMULATE = Path(__file__).parents[2] / "examples/bill/simulate.py"
+
+
+def rows(cacheproof, floor, folder):
+    """Each as the work, its seconds, the floor's seconds and the target."""
+    logs = {days: folder / f"{days}.jsonl" for days in (1, 10)}
+    for days, log in logs.items():
+        measure.run([sys.executable, SIMULATE, log, "--days", days], folder)
+    commands = [[cacheproof, "bill", log, "--by=team", "--format=json"] for log in logs.values()]
+    one, ten, parse = measure.best([*commands, [*floor, logs[10]]], folder, 2)
+    for run in one, ten:
+        assert_right(json.loads(run.output))
+    rate = json.loads(ten.output)["requests"] / ten.seconds
+    gigabytes = logs[10].stat().st_size / 1e9 * 3600 / ten.seconds
+    yield f"bill, {rate:,.0f} requests/s, {gigabytes:.0f} GB/h", ten.seconds, parse.seconds, 15
+    yield "bill, ten times the days", ten.seconds, one.seconds, 12
+    growth = ten.megabytes / one.megabytes
+    verdict = "meets" if growth <= 1.5 else "MISSES"
+    print(
+        f"  peak {ten.megabytes:.0f} MB after {one.megabytes:.0f} MB: {growth:.2f}x  {verdict} 1.5x"
+    )
+
+
+def assert_right(bill):
+    found = {
+        group["name"]: ({cause["code"] for cause in group["causes"]}, group["ttl_1h"] == "pays")
+        for group in bill["groups"]
+    }
+    assert found == {
+        "helpdesk": ({"system-changed"}, False),
+        "triage": ({"breakpoint-missing"}, False),
+        "dispatch": (set(), False),
+        "contracts": ({"cache-expired"}, True),
+    }

@@ -1,0 +1,224 @@
+import gc
+
+import pytest
+from msgspec import Raw
+from msgspec.structs import replace
+
+from cacheproof.bill import bill
+from cacheproof.bill.timeline import MAX_PERIODS
+from cacheproof.conformance.judge import judge
+from cacheproof.conformance.judge.sent import Sent
+from cacheproof.wire.exchange import Response
+from tests.bill.helpers import answered, billed, bodiless, conversation, three_teams, usage
+from tests.traffic import ANTHROPIC, CHAT, HOUR, MARK, START, chat, sent, talk
+
+approx = pytest.approx
+
+
+def groups(made):
+    return {group.name: group for group in made.groups}
+
+
+def with_hour(exchanges):
+    old, new = (str(mark["cache_control"]).replace("'", '"').encode() for mark in (MARK, HOUR))
+    return [replace(each, body=Raw(bytes(each.body).replace(old, new))) for each in exchanges]
+
+
+def test_spend_is_the_reported_usage_at_list_price_without_the_output():
+    (request,) = conversation("a", turns=1)
+    request.response = Response(usage=usage(60_000, read=40_000, write=10_000))
+    total = billed([request]).total
+    assert total.input_usd == approx(40_000 * 0.3e-6 + 10_000 * 3.75e-6 + 10_000 * 3e-6)
+    assert total.cached_share == approx(2 / 3)
+
+
+def test_a_request_without_usage_is_predicted_and_counted_as_such():
+    made = billed(conversation("a"), answered(conversation("b", turns=2)))
+    assert made.estimated_requests == 5
+    assert groups(made)["a"].input_usd == approx(
+        billed(answered(conversation("a"))).total.input_usd
+    )
+
+
+def test_the_saving_is_what_the_mended_client_does_not_pay():
+    broken, mended = (
+        billed(answered(conversation("a", 12, clock=on))).total for on in (True, False)
+    )
+    assert broken.avoidable_usd == approx(broken.input_usd - mended.input_usd, rel=0.02)
+    assert broken.repaired_share == approx(mended.cached_share, abs=0.02)
+    assert (mended.avoidable_usd, mended.causes) == (0, [])
+    assert mended.repaired_share == mended.cached_share
+
+
+def test_the_bill_and_check_agree():
+    log = answered(conversation("a", clock=True))
+    total, trace = billed(log).total, judge("", log)
+    assert (total.input_usd, total.avoidable_usd) == approx((trace.input_usd, trace.saves_usd))
+    assert [(c.code, c.fix) for c in total.causes] == [(f.code, f.fix) for f in trace.findings]
+    assert total.tokens == trace.tokens
+
+
+@pytest.mark.parametrize(("pause_s", "verdict"), [(10, "costs"), (600, "pays"), (4000, "costs")])
+def test_the_hour_is_priced_as_the_client_that_asks_for_it(pause_s, verdict):
+    log = conversation("a", pause_s=pause_s)
+    short, long = billed(log).total, billed(with_hour(log)).total
+    assert (short.ttl_1h, long.ttl_1h) == (verdict, "same")
+    assert short.ttl_1h_usd == approx(long.input_usd - short.input_usd, abs=1e-5)
+    assert short.avoidable_usd == 0
+
+
+def test_a_model_without_that_lifetime_is_not_advised_to_ask_for_it():
+    log = [sent(CHAT, chat(talk(turn)), at=turn) for turn in (1, 2)]
+    total = billed(log).total
+    assert (total.ttl_1h, total.ttl_1h_usd) == ("not-offered", 0)
+
+
+def test_groups_add_up_and_keep_their_own_causes():
+    made = billed(*three_teams())
+    for figure in ("requests", "input_usd", "avoidable_usd", "ttl_1h_usd"):
+        parts = sum(getattr(group, figure) for group in made.groups)
+        assert parts == approx(getattr(made.total, figure), abs=1e-5)
+    assert [(g.name, [c.code for c in g.causes], g.ttl_1h) for g in made.groups] == [
+        ("clocked", ["system-changed"], "costs"),
+        ("slow", ["cache-expired"], "pays"),
+        ("sound", [], "costs"),
+    ]
+
+
+def test_causes_come_dearest_first_and_those_without_a_saving_last():
+    logs = conversation("short", 3, clock=True), conversation("slow", 12, pause_s=600)
+    dear = conversation("long", 9)
+    dear[-1].body = Raw(bytes(dear[-1].body).replace(b"claude-sonnet-4-6", b"claude-opus-4-6"))
+    total = billed(*logs, dear).total
+    assert [(cause.code, cause.groups) for cause in total.causes] == [
+        ("model-changed", ["long"]),
+        ("system-changed", ["short"]),
+        ("cache-expired", ["slow"]),
+    ]
+    assert total.avoidable_usd == approx(sum(cause.saves_usd or 0 for cause in total.causes))
+
+
+def test_the_example_is_the_request_that_lost_the_most():
+    log = [replace(e, place=f"line {n}") for n, e in enumerate(conversation("a", clock=True), 1)]
+    (cause,) = billed(log).total.causes
+    assert (cause.requests, cause.example, cause.path) == (4, "line 5", "system[0].text")
+    assert (cause.before[:8], cause.after[:8]) == ("Time: 3.", "Time: 4.")
+
+
+def test_savings_shrink_by_the_misses_that_the_log_shows():
+    broken, slow, _ = three_teams()
+    sure, unsure = (
+        billed(broken, slow, answered(conversation("sound", 9), misses)) for misses in ((), (3, 6))
+    )
+    rate = unsure.chance_miss_rates["anthropic"]
+    assert (sure.chance_miss_rates, rate) == ({"anthropic": 0}, approx(2 / 8, abs=0.02))
+    before, after = groups(sure), groups(unsure)
+    assert after["clocked"].avoidable_usd == approx(
+        before["clocked"].avoidable_usd * (1 - rate), rel=0.01
+    )
+    assert after["clocked"].repaired_share == approx(
+        before["clocked"].repaired_share * (1 - rate), rel=0.01
+    )
+    # A miss under the longer lifetime is a dearer write, so the hour loses more than that share.
+    assert after["slow"].ttl_1h_usd > before["slow"].ttl_1h_usd * (1 - rate)
+    assert [(c.code, c.saves_usd) for c in after["sound"].causes] == [("provider-miss", None)]
+
+
+def test_dropped_breakpoints_are_no_chance_misses():
+    log = conversation("a")
+    for exchange, answer in zip(log, answered(log), strict=True):
+        counts = answer.response.usage
+        exchange.response = Response(usage=usage(sum(counts.values()) - counts["output_tokens"]))
+    made = billed(log)
+    assert made.total.causes[0].code == "breakpoint-stripped"
+    assert made.total.avoidable_usd > made.total.input_usd / 2
+    assert not any(made.chance_miss_rates.values())
+    assert made.total.ttl_1h == "same"
+
+
+def test_a_miss_that_the_log_may_hide_the_cause_of_is_no_chance_miss():
+    log = answered(conversation("a"), misses=range(5))
+    made = billed([replace(each, unrecorded=frozenset({"system"})) for each in log])
+    assert (made.total.causes[0].code, made.chance_miss_rates) == ("cause-unrecorded", {})
+
+
+def test_an_unknown_price_is_never_zero():
+    known, unknown = conversation("a", clock=True), conversation("b", clock=True, model="house")
+    made, alone = billed(known, unknown), billed(known).total
+    for group in made.total, groups(made)["b"]:
+        assert (group.input_usd, group.avoidable_usd, group.ttl_1h_usd) == (None, None, None)
+        assert group.unpriced_requests == 5
+    assert made.total.priced == alone.priced
+    assert groups(made)["b"].priced.input_usd is None
+    assert made.unpriced_models == {"house": 5}
+    unpriced = made.total.causes[1]
+    assert (unpriced.groups, unpriced.saves_usd, unpriced.usd_lost) == (["b"], None, None)
+    assert unpriced.tokens_saved > 0
+
+
+def test_a_log_of_usage_alone_has_a_cost_but_no_replay():
+    log = answered(conversation("a", pause_s=600))
+    total = billed(bodiless(log)).total
+    assert total.input_usd == approx(billed(log).total.input_usd)
+    assert (total.avoidable_usd, total.repaired_share, total.ttl_1h_usd) == (None, None, None)
+    assert (total.ttl_1h, [cause.code for cause in total.causes]) == ("unknown", ["cache-expired"])
+
+
+def test_a_failed_request_costs_nothing_and_a_malformed_one_is_named():
+    log = conversation("a")
+    failed = replace(log[0], status=529, ts=START + 1)
+    malformed = sent(ANTHROPIC, {"model": "m"}, at=2, place="line 3")
+    made = billed(log, [failed, malformed])
+    assert (made.total.requests, made.total.input_usd) == (6, billed(log).total.input_usd)
+    assert made.problems == ["line 3: messages: Field required"]
+
+
+@pytest.mark.parametrize(
+    ("by", "names"),
+    [
+        ("model", ["claude-sonnet-4-6"]),
+        ("account", ["(none)", "eu"]),
+        ("day", ["2027-01-15", "2027-01-16"]),
+        ("conversation", ["(none)", "c1"]),
+        ("nothing", ["(none)"]),
+    ],
+)
+def test_grouping(by, names):
+    later = conversation("b", 2, start_s=86_400)
+    named = [replace(each, account="eu", conversation="c1") for each in later]
+    assert list(groups(billed(conversation("a"), named, by=by))) == names
+
+
+@pytest.mark.parametrize("pause_s", [0.5, 600, 86_400 * 40])
+def test_the_periods_hold_all_spend_however_long_the_log_is(pause_s):
+    made = billed(conversation("a", 9, pause_s, clock=True), conversation("b"))
+    assert len(made.periods) <= MAX_PERIODS
+    assert made.periods[0].start <= made.start
+    assert made.periods[-1].start <= made.end < made.periods[-1].start + made.period_s
+    spent = sum(usd for period in made.periods for usd in period.usd.values())
+    assert spent == approx(made.total.input_usd, abs=1e-4)
+    read = sum(period.usd.get("read", 0) for period in made.periods)
+    assert read == approx(made.total.tokens.read * 0.3e-6, abs=1e-4)
+
+
+def test_it_forgets_requests_that_no_lifetime_could_hold():
+    def remembered():
+        gc.collect()
+        return sum(isinstance(each, Sent) for each in gc.get_objects())
+
+    def hours():
+        for hour in range(30):
+            yield from conversation(f"t{hour}x", 3, start_s=3600 * hour)
+        held.append(remembered())
+
+    held = [remembered()]
+    assert bill(hours()).total.requests == 90
+    assert held[1] - held[0] <= 12
+
+
+def test_it_says_so_if_it_must_forget_sooner(monkeypatch):
+    log = conversation("a", 9)
+    assert bill(log).remarks == bill(conversation("a", 9, pause_s=3600)).remarks == []
+    monkeypatch.setattr("cacheproof.conformance.judge.audit.BATCH_BYTES", 1)
+    (remark,) = bill(log).remarks
+    assert "forgotten within an hour" in remark

@@ -1,0 +1,125 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from cacheproof.cli import main
+from cacheproof.wire.exchange import trace_line
+from tests.bill.helpers import answered, conversation, three_teams
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def save(tmp_path):
+    def saved(name, exchanges):
+        (tmp_path / name).write_bytes(b"".join(map(trace_line, exchanges)))
+        return name
+
+    return saved
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(main, arguments, **options)
+
+
+def record(*arguments, **options):
+    done = run("bill", *arguments, "--format", "json", **options)
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
+
+
+def test_the_json_has_the_contracts_fields(save):
+    files = [save(f"{n}.jsonl", log) for n, log in enumerate(three_teams())]
+    bill = record(*files, "--by", "team")
+    assert (bill["schema"], bill["requests"]) == (1, 15)
+    assert bill["input_usd"] > bill["avoidable_usd"] > 0
+    assert 0 < bill["cached_share"] < bill["repaired_share"] < 1
+    first = bill["groups"][0]
+    assert first["name"] == "clocked"
+    assert first["input_usd"] > first["avoidable_usd"] > 0 < first["ttl_1h_usd"]
+    expected = {"code": "system-changed", "path": "system[0].text", "example": "0.jsonl: line 5"}
+    assert expected | {"saves_usd": first["avoidable_usd"]} == {
+        name: bill["causes"][0][name] for name in (*expected, "saves_usd")
+    }
+
+
+def test_files_share_one_cache_in_whatever_order_they_come(save):
+    log = conversation("a", 6)
+    whole = record(save("whole.jsonl", log))
+    split = record(save("odd.jsonl", log[1::2]), save("even.jsonl", log[::2]))
+    backwards = record(save("backwards.jsonl", log[::-1]))
+    piped = record("-", input=b"".join(map(trace_line, log)))
+    assert whole["cached_share"] > 0.7
+    assert [bill["groups"] for bill in (split, backwards, piped)] == [whole["groups"]] * 3
+
+
+def test_a_log_that_is_not_a_trace_is_read(tmp_path):
+    usage = {"prompt_tokens": 10_000, "prompt_tokens_details": {"cached_tokens": 8000}}
+    line = {"timestamp": "2026-11-02T09:00:00Z", "model": "gpt-4.1", "usage": usage, "team": "a"}
+    (tmp_path / "usage.jsonl").write_text(json.dumps(line))
+    (group,) = record("usage.jsonl", "--by", "team")["groups"]
+    assert (group["name"], group["input_usd"]) == ("a", pytest.approx(2000 * 2e-6 + 8000 * 0.5e-6))
+
+
+def test_a_bad_line_is_named_and_the_rest_is_counted(save, tmp_path):
+    lines = list(map(trace_line, conversation("a")))
+    (tmp_path / "log.jsonl").write_bytes(b"".join([*lines[:2], b"{oops}\n", *lines[2:]]))
+    done = run("bill", "log.jsonl")
+    assert done.exit_code == 0
+    assert done.stdout.startswith("The bill for 5 requests")
+    assert "log.jsonl: line 3" in done.stdout
+
+
+@pytest.mark.parametrize("text", ["", "Dear diary", '{"name": "a package"}'])
+def test_without_a_model_call_there_is_no_bill(tmp_path, text):
+    (tmp_path / "log.jsonl").write_text(text)
+    done = run("bill", "log.jsonl", "-o", "bill.json")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert "no model call in log.jsonl" in done.stderr
+    assert not (tmp_path / "bill.json").exists()
+
+
+def test_the_configurations_prices_serve_bill_and_check(save, tmp_path):
+    log = save("log.jsonl", conversation("a", clock=True, model="bot"))
+    assert record(log)["input_usd"] is None
+    (tmp_path / "cacheproof.toml").write_text('[prices.bot]\nmodel = "claude-sonnet-4-6"')
+    listed = record(log)
+    (tmp_path / "half.toml").write_text('[prices.bot]\nmodel = "claude-sonnet-4-6"\ndiscount = 0.5')
+    assert record(log, "--config", "half.toml")["input_usd"] == pytest.approx(
+        listed["input_usd"] / 2, abs=1e-6
+    )
+    (trace,) = json.loads(run("check", log, "--format", "json").stdout)["traces"]
+    assert (trace["input_usd"], trace["saves_usd"]) == (
+        listed["input_usd"],
+        listed["avoidable_usd"],
+    )
+
+
+@pytest.mark.parametrize("name", ["bill.txt", "bill.json", "bill.md", "bill.html"])
+def test_redaction_and_writing_over_an_earlier_bill(save, tmp_path, name):
+    log = save("log.jsonl", answered(conversation("secret", clock=True)))
+    assert run("bill", log, "-o", name).exit_code == 0
+    assert "secreta" in (tmp_path / name).read_text("utf-8")
+    done = run("bill", log, "-o", name, "--redact")
+    assert done.exit_code == 0
+    for text in done.output, (tmp_path / name).read_text("utf-8"):
+        assert "system-changed" in text
+        assert "secreta" not in text
+
+
+def test_a_bill_is_never_written_over_a_log(save, tmp_path):
+    log = save("log.json", conversation("a"))
+    before = (tmp_path / log).read_bytes()
+    assert run("bill", log, "-o", log).exit_code == 2
+    assert (tmp_path / log).read_bytes() == before
+
+
+def test_a_bill_in_the_folder_of_logs_changes_no_later_one(save):
+    save("log.jsonl", conversation("a"))
+    first = record(".", "-o", "bill.json")
+    assert record(".", "-o", "bill.json") == first
