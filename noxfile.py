@@ -168,3 +168,13 @@ def fixes(session: nox.Session, name: str) -> None:
     run = (*isolated(session), "cacheproof", "run", *call, "--", *program)
     session.run(*run, success_codes=[1], external=True)
     session.run(*run, "--fixed", external=True)
+
+
+@nox.session(default=False)
+def gateways(session: nox.Session) -> None:
+    """Put real gateways through the cases, and regenerate their matrix. Needs npm."""
+    products = nox.project.load_toml("reports/pages/gateways.toml")["gateway"]
+    session.install("--editable", ".", *(each["pypi"] for each in products if "pypi" in each))
+    install_npm(session, *(each["npm"] for each in products if "npm" in each))
+    generate = ("python", "-m", "cacheproof.reports.pages.gateways")
+    session.run(*isolated(session), *generate, "reports/generated/gateways.md", external=True)
