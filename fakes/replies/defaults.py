@@ -63,7 +63,10 @@ def _thought(call: Call, step: Step, serial: str) -> list[Part]:
         return [Reasoning(step.reasoning, _seal(serial))]
     usual = reasons_unasked(call)
     # Unless it is asked for, reasoning is only a signature. Chat has none, and shows the text.
-    if call.prompt.reply_options.reasoning or (usual and call.route.format == "openai-chat"):
+    # So does a Messages host that demands it back, since a client may fairly drop an empty block.
+    demanded = call.route.format == "anthropic-messages" and call.rules.demands_reasoning
+    shown = demanded or call.route.format == "openai-chat"
+    if call.prompt.reply_options.reasoning or (usual and shown):
         return [Reasoning(f"Thought {call.index}.", _seal(serial))]
     return [Reasoning("", _seal(serial))] if usual else []
 

@@ -136,6 +136,12 @@ def test_todays_claude_thinks_unasked(prompt_cache, model, fields, kinds):
     assert [block.type for block in reply.content] == kinds
 
 
+def test_deepseek_shows_the_thinking_that_it_demands_back(prompt_cache):
+    with anthropic.Anthropic() as client:
+        reply = client.messages.create(model="deepseek-flash", max_tokens=99, messages=[HELLO])
+    assert reply.content[0].thinking
+
+
 @pytest.mark.parametrize("kept", [["reasoning_content", "tool_calls"], ["tool_calls"]])
 def test_an_agent_that_loses_deepseeks_reasoning_fails(prompt_cache, kept):
     tool = {"type": "function", "function": {"name": "read", "parameters": SCHEMA}}
