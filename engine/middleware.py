@@ -20,7 +20,7 @@ from cacheproof.engine.config import Config, load_config
 from cacheproof.engine.lru import Recent
 from cacheproof.engine.policy.context import Context, Request, complete
 from cacheproof.engine.policy.mutations import Mutation, configured, draft_of, without_own_headers
-from cacheproof.engine.policy.repairs import FirstSeen
+from cacheproof.engine.policy.repairs import Memory
 from cacheproof.engine.policy.resolver import Resolution, resolve
 from cacheproof.engine.telemetry.diagnostics.chain import Chain, Question
 from cacheproof.engine.telemetry.diagnostics.dumps import Dumps
@@ -48,7 +48,7 @@ class Engine:
         self._clock = clock
         self._lock = threading.RLock()
         self._watches: Recent[str | None, Watch] = Recent()
-        self._first_seen = FirstSeen()
+        self._repairs = Memory(clock)
         self._chain = Chain(settings)
         self._metrics = LogFile(config.metrics_file if config.enabled else None)
         self._diagnostics = LogFile(settings.log_file)
@@ -89,7 +89,7 @@ class Engine:
         context = mutation.context
         watch = self._watch(context.session)
         watch.parent = context.parent or watch.parent
-        mutation.repair(self._first_seen)
+        mutation.repair(self._repairs)
         repeats = context.repeats_prefix or (context.compaction and watch.repeats_prefix(mutation))
         mutation.context = replace(
             context, root=context.root or self._root(watch), repeats_prefix=repeats

@@ -102,7 +102,8 @@ class ScenarioRunner:
         self._host = Host(rulebook, self._clock, self._actor, self._faults, observer=self._observe)
         way = transport(self._host)
         if variant.repaired:
-            way = Transport(way, engine=Engine(variant.config), session=_SESSION, repair=True)
+            engine = Engine(variant.config, self._clock.now)
+            way = Transport(way, engine=engine, session=_SESSION, repair=True)
         self._client = httpx.Client(transport=way, trust_env=False)
         self._situation = project.SITUATION
         self._settings = replace(setup.settings, prompt_cache=subject.mode)

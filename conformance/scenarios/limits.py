@@ -8,7 +8,7 @@ LIMITS = {
     "found-tool": "A found tool joins the tool list, which comes before all else.",
     "dropped-reasoning": "Signed reasoning is dropped at each new turn, to keep the context small.",
     "pruning": "Old tool results are pruned near the compaction point.",
-    "unshared-summary": "After plan mode or a restart, the summary call has a prompt of its own.",
+    "unshared-summary": "After plan mode, a restart or an edit, a summary call has its own prompt.",
     "compaction-key": "The key changes with a compaction, which loses the system prompt too.",
     "lookback": "Only the last message is marked, which a wide step puts out of the host's reach.",
 }

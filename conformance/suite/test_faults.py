@@ -80,7 +80,7 @@ def test_each_reason_has_its_own_finding_and_cost(played_to):
     assert {step: (each.forced, each.limit) for step, each in by_step.items()} == {
         2: (True, None),
         5: (False, "unshared-summary"),
-        8: (True, None),
+        8: (False, "unshared-summary"),
         10: (True, None),
     }
     assert by_step[2].accepted == "The user chose another model for the summary."

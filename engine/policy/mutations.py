@@ -42,7 +42,7 @@ def apply(
     try:
         if config.enabled and (draft := draft_of(request)):
             mutation = Mutation(request, draft, complete(context or Context(), request), config)
-            mutation.repair(repairs.FirstSeen())
+            mutation.repair(repairs.Memory(clock=lambda: 0))
             mutation.run()
             return Outcome(mutation.result(), mutation.events)
     except MalformedRequest:
@@ -95,20 +95,20 @@ class Mutation:
         signed = (header(self.request, "authorization") or "").startswith("AWS4-")
         return not (self.context.off or signed)
 
-    def repair(self, first_seen: repairs.FirstSeen) -> None:
+    def repair(self, memory: repairs.Memory) -> None:
         """It comes before `run`, so that all else sees the mended request."""
         if not (self.allowed and self.context.repair):
             return
         body, format = self.draft.parsed(), self.draft.route.format
-        made = ["tool-order"] if repairs.order_tools(body, first_seen) else []
+        made = ["tool-order"] if repairs.order_tools(body, memory) else []
         needs = hosts.needs_breakpoints(self.resolution, format)
-        if needs == "blocks" and repairs.mark_blocks(body, format):
+        if needs == "blocks" and repairs.mark_blocks(body, self.draft, self.context, memory):
             made.append("breakpoints")
         if needs == "request" and repairs.mark_request(body):
             made.append("breakpoints")
         if made:
             self.draft = self.draft.rewritten(body)
-        if hosts.takes_key(self.resolution.provider, format) and self._steady_key(first_seen):
+        if hosts.takes_key(self.resolution.provider, format) and self._steady_key(memory):
             made.append("key")
         if made:
             self._note("repair", repairs=made)
@@ -136,13 +136,13 @@ class Mutation:
         kept = {k: v for k, v in request.headers.items() if k.lower() not in self.headers}
         return replace(request, headers=kept | self.headers, body=self.draft.body)
 
-    def _steady_key(self, first_seen: repairs.FirstSeen) -> bool:
+    def _steady_key(self, memory: repairs.Memory) -> bool:
         """True if the request lacked the key that it should have."""
         provider, session = self.resolution.provider, self.context.session
         name = hosts.key_header(provider, self.draft.route.format)
         sent = header(self.request, name) if name else self.draft.get(CACHE_KEY)
         if session:
-            key = first_seen.key(session, sent)
+            key = memory.key(session, sent)
         elif sent or hosts.routes_by_prompt(provider):
             return False
         else:

@@ -3,15 +3,18 @@
 Each function edits a parsed body in place. What it does not recognise it leaves as it is.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeGuard
 
 import msgspec
 
 from cacheproof.engine.lru import Recent
+from cacheproof.engine.policy.context import Context
 from cacheproof.engine.policy.keys import fit_key, short_hash
+from cacheproof.engine.policy.reuse import Outline, Reuse
 from cacheproof.wire.codecs.json import Json, dumps
 from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.formats.patch import Draft
 from cacheproof.wire.routes import Format
 
 _MARKER, _POINT = "cache_control", "cachePoint"
@@ -20,10 +23,11 @@ _UNMARKABLE = ("thinking", "redacted_thinking")
 _SYSTEM_ROLES = ("system", "developer")
 
 
-class FirstSeen:
-    """What a client sent first, to which its later requests are held."""
+class Memory:
+    """What the repairs know of a client's earlier requests."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.reuse = Reuse(clock)
         self._tools: Recent[str, Json] = Recent()
         self._keys: Recent[str, str] = Recent()
 
@@ -42,12 +46,13 @@ class FirstSeen:
         return first
 
 
-def order_tools(body: Json, first_seen: FirstSeen) -> bool:
+def order_tools(body: Json, memory: Memory) -> bool:
     """Sort the tools by name, and keep each one's keys in one order. True if anything moved."""
     moved = False
     for tools in _tool_lists(body):
-        ordered = [tool for run in _runs(tools) for tool in _ordered(run, first_seen)]
-        moved |= dumps(ordered) != dumps(tools)
+        ordered = [tool for run in _runs(tools) for tool in _ordered(run, memory)]
+        if dumps(ordered) != dumps(tools):
+            moved = True
         tools[:] = ordered
     return moved
 
@@ -74,11 +79,11 @@ def _runs(tools: list[Json]) -> Iterator[list[Json]]:
             start = end
 
 
-def _ordered(run: list[Json], first_seen: FirstSeen) -> list[Json]:
+def _ordered(run: list[Json], memory: Memory) -> list[Json]:
     """The run's breakpoint stays at its end."""
     points = [tool for tool in run if _POINT in tool]
     bare = ({k: v for k, v in tool.items() if k != _MARKER} for tool in run if _POINT not in tool)
-    tools = sorted(map(first_seen.tool, bare), key=_rank)
+    tools = sorted(map(memory.tool, bare), key=_rank)
     if marker := run[-1].get(_MARKER):
         tools[-1] = tools[-1] | {_MARKER: marker}
     return tools + points
@@ -99,30 +104,41 @@ def mark_request(body: Json) -> bool:
     return missing
 
 
-def mark_blocks(body: Json, format: Format) -> bool:
-    """Mark the system prompt and the ends of this request and the last. True if any was added.
+def mark_blocks(body: Json, draft: Draft, context: Context, memory: Memory) -> bool:
+    """Add a breakpoint after each prefix that is likely to come again. True if any was added.
 
     Only places after the client's own last breakpoint are marked: a short lifetime may not
-    precede a long one. A single question with no tools is not marked, as nothing would read it.
+    precede a long one.
     """
     messages = body.get("messages")
     if body.get(_MARKER) or not _is_objects(messages):
         return False
-    tools = _tools_in(body)
     places = [(body, "system"), *((message, "content") for message in messages)]
     # In Chat Completions, gateways also take a marker on the message itself.
     counts = [_breakpoints_in(body.get("system")), *(_breakpoints_in([m]) for m in messages)]
-    room = _MOST_BREAKPOINTS - sum(counts) - _breakpoints_in(tools)
+    own = sum(counts) + _breakpoints_in(_tools_in(body))
     first_free = max((at + 1 for at, count in enumerate(counts) if count), default=0)
 
-    roles = ["system", *(message.get("role") for message in messages)]
-    head = next((at for at, role in enumerate(roles) if role not in _SYSTEM_ROLES), len(roles)) - 1
-    ends = _request_ends(roles)[-2:] if tools or "assistant" in roles else []
-    added = 0
-    for at in sorted({head, *ends}, reverse=True):
-        if at >= first_free and added < room and _mark(*places[at], format):
+    outline = _outline(body, draft.model, marked=own > 0)
+    wanted = memory.reuse.worth_marking(outline, context.session, context.compaction)
+    added, format = 0, draft.route.format
+    for at in sorted(wanted, reverse=True):
+        if at >= first_free and own + added < _MOST_BREAKPOINTS and _mark(*places[at], format):
             added += 1
     return added > 0
+
+
+def _outline(body: Json, model: str, marked: bool) -> Outline:
+    tools, messages = _tools_in(body), body["messages"]
+    roles = ["system", *(message.get("role") for message in messages)]
+    history = (at for at, role in enumerate(roles) if role not in _SYSTEM_ROLES)
+    return Outline(
+        agent=[model, tools],
+        parts=[body.get("system"), *messages],
+        system_end=next(history, len(roles)) - 1,
+        request_ends=_request_ends(roles)[-2:] if tools or "assistant" in roles else [],
+        marked=marked,
+    )
 
 
 def _request_ends(roles: list[Any]) -> list[int]:

@@ -3,14 +3,15 @@
 from cacheproof.wire.codecs.json import Json, dumps
 from cacheproof.wire.routes import Format
 
-_HEADING = "## Session digest (cache-stable continuation block)"
-DIGEST = f"""\
-{_HEADING}
+DIGEST = """\
+## Session digest (cache-stable continuation block)
 - Goal:
 - Decisions made:
 - Pending:
 - Active files:
 """
+_IN_JSON = dumps(DIGEST.strip()).strip('"')
+"""The heading alone would also match an earlier summary that the message quotes."""
 
 _PLACES: dict[Format, tuple[str, str, Json]] = {
     "anthropic-messages": ("messages", "content", {"type": "text"}),
@@ -33,7 +34,10 @@ def add_digest(body: Json, format: Format) -> bool:
         case _:
             return False
     words = holder.get(field)
-    if not isinstance(words, str | list) or _HEADING in dumps(words):
+    if not isinstance(words, str | list) or _IN_JSON in dumps(words):
         return False
-    holder[field] += f"\n\n{DIGEST}" if isinstance(words, str) else [part | {"text": DIGEST}]
+    if isinstance(words, str):
+        holder[field] = f"{words}\n\n{DIGEST}"
+    else:
+        words.append(part | {"text": DIGEST})
     return True

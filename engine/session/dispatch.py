@@ -50,6 +50,17 @@ class Receipt(Struct, frozen=True, kw_only=True):
     """The call went out without the reasoning of the tool steps before it."""
 
 
+class _Extras(Struct, frozen=True):
+    """What a host may refuse, in any words. So every 400 earns one retry without these."""
+
+    hour: bool = False
+    native_search: bool = False
+    breakpoints: bool = False
+
+
+_PLAIN = _Extras()
+
+
 class Dispatcher:
     """One for each process. What it learns of waits and refusals ends with it."""
 
@@ -92,25 +103,28 @@ class Dispatcher:
             off=decision.mode == "off",
         )
 
-        def attempt(hour: bool, native_search: bool) -> Receipt:
-            request = searching_in_history(conversation) if native_search else conversation
-            ttl = "1h" if hour else None
-            request = marked(request, endpoint, decision.mode, ttl, caller.purpose)
+        def attempt(extras: _Extras) -> Receipt:
+            request = searching_in_history(conversation) if extras.native_search else conversation
+            ttl = "1h" if extras.hour else None
+            if extras.breakpoints or not endpoint.may_refuse_breakpoints:
+                request = marked(request, endpoint, decision.mode, ttl, caller.purpose)
             receipt = self.send(endpoint, replace(request, cache_key=key), context)
             return replace(receipt, cache_ttl=ttl or receipt.cache_ttl)
 
-        # A host may refuse these two extras in any words, so every 400 earns one plain retry.
-        hour = self._wants_an_hour(endpoint, caller, decision.mode)
-        native_search = endpoint.is_chatgpt and SEARCH in conversation.tools
+        extras = _Extras(
+            hour=self._wants_an_hour(endpoint, caller, decision.mode),
+            native_search=endpoint.is_chatgpt and SEARCH in conversation.tools,
+            breakpoints=endpoint.may_refuse_breakpoints and decision.mode != "off",
+        )
         talk = (transcript.id, endpoint.provider, endpoint.model)
         if talk in self._refused:
-            hour = native_search = False
+            extras = _PLAIN
         try:
-            receipt = attempt(hour, native_search)
+            receipt = attempt(extras)
         except CallFailed as failure:
-            if failure.status != 400 or not (hour or native_search):
+            if failure.status != 400 or extras == _PLAIN:
                 raise
-            receipt = attempt(hour=False, native_search=False)
+            receipt = attempt(_PLAIN)
             self._refused[talk] = None
         receipt = replace(
             receipt, started=started, caller=caller, thinking_dropped=thinking_dropped
@@ -120,7 +134,8 @@ class Dispatcher:
 
     def call_aside(self, endpoint: Endpoint, conversation: Conversation) -> Reply:
         """A title, a probe or a side chat. No setting reaches it, and it has no key."""
-        request = marked(conversation, endpoint, "legacy")
+        mode: Mode = "off" if endpoint.may_refuse_breakpoints else "legacy"
+        request = marked(conversation, endpoint, mode)
         receipt = self.send(endpoint, request, Context(provider=endpoint.provider, off=True))
         self._on_receipt(receipt)
         return receipt.reply
@@ -128,7 +143,7 @@ class Dispatcher:
     def _decide(self, endpoint: Endpoint, transcript: Transcript) -> Decision:
         """A host that is not verified for managed keys is sent what `legacy` sends.
 
-        That would gain nothing in strict mode or at Anthropic, which keep their own breakpoints.
+        Strict mode and Anthropic's API keep their four breakpoints, as two would only read less.
         """
         call = Selector(
             project=transcript.project,
@@ -139,14 +154,17 @@ class Dispatcher:
         decision = decide(self._overrides_for(transcript.project), call, self.settings.prompt_cache)
         if not decision.managed or endpoint.takes_managed_key:
             return decision
-        keeps_mode = decision.mode == "strict" or endpoint.provider == "anthropic"
-        return replace(decision, managed=False, mode=decision.mode if keeps_mode else "legacy")
+        if decision.mode == "strict" or endpoint.provider == "anthropic":
+            return replace(decision, managed=False)
+        return replace(decision, managed=False, mode="legacy")
 
     def _wants_an_hour(self, endpoint: Endpoint, caller: Origin, mode: Mode) -> bool:
         if mode == "off" or not endpoint.takes_ttl:
             return False
-        if self.settings.prompt_cache_ttl == "1h" or not self.settings.wait_cache:
-            return self.settings.prompt_cache_ttl == "1h"
+        if self.settings.prompt_cache_ttl == "1h":
+            return True
+        if not self.settings.wait_cache:
+            return False
         if caller.purpose == "separate-summary":
             return False  # Its prefix is not the session's, and is never read again.
         prefix = (caller.name, endpoint.provider)

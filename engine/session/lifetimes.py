@@ -53,4 +53,6 @@ class Waits(Struct, frozen=True):
         gap = 0 if self.last_start is None else round(start - self.last_start, 3)
         if gap > HOUR:
             return Waits(start)
-        return Waits(start, min(self.long_waits + (gap > FIVE_MINUTES), _LONG_WAITS_NEEDED))
+        if gap > FIVE_MINUTES:
+            return Waits(start, min(self.long_waits + 1, _LONG_WAITS_NEEDED))
+        return Waits(start, self.long_waits)

@@ -58,10 +58,7 @@ def test_an_unmarked_sdk_client_reads_the_cache_only_when_repaired(bench, repair
         ({"messages": talk("a", "b", [text("c"), text("")])}, ["system", 0, 2]),
         ({"system": ""}, [2, 4]),
         ({"cache_control": SHORT}, []),
-        ({"system": [text(marker=SHORT)] * 3}, ["system", 4]),
-        ({"system": [text(marker=SHORT)] * 4}, ["system"]),
-        ({"messages": talk("a", "b", [text(marker=HOUR)], "d", "e")}, [2, 4]),
-        ({"messages": talk("a", "b", [text(marker=SHORT), text()])}, [2]),
+        ({"system": [text(marker=SHORT)]}, ["system"]),
     ],
 )
 def test_where_breakpoints_are_added(fields, expected):
@@ -70,10 +67,70 @@ def test_where_breakpoints_are_added(fields, expected):
     assert "'text': '', 'cache_control'" not in str(body)
 
 
-def test_a_breakpoint_inside_a_tool_result_counts():
-    result = {"type": "tool_result", "content": [text(marker=SHORT)] * 4}
-    request = claude(messages=talk([result], "b", "c"))
-    assert apply(request, REPAIR).request is request
+@pytest.fixture
+def marks_of(bench):
+    """Where a request has breakpoints, once an engine that remembers has repaired it."""
+
+    def marks_of(*contents, compaction=False, **fields):
+        request = claude(**{"messages": talk(*contents), "tools": [{"name": "read"}]} | fields)
+        return marks(body_of(bench.send(request, repair=True, compaction=compaction)))
+
+    return marks_of
+
+
+@pytest.mark.parametrize(
+    ("system", "third", "expected"),
+    [
+        ([text(marker=SHORT)], "c", ["system", 2, 4]),
+        ([text(marker=SHORT)] * 3, "c", ["system", 4]),
+        ([text(marker=SHORT)] * 4, "c", ["system"]),
+        ("Be brief.", [text(marker=HOUR)], [2, 4]),
+        ("Be brief.", [{"type": "tool_result", "content": [text(marker=SHORT)] * 4}], [2]),
+    ],
+)
+def test_a_client_with_breakpoints_gets_more_once_it_appends(marks_of, system, third, expected):
+    assert len(marks_of("a", "b", third, system=system)) == 1
+    assert marks_of("a", "b", third, "d", "e", system=system) == expected
+
+
+def test_nothing_is_written_behind_a_system_prompt_that_keeps_changing(marks_of):
+    written = [marks_of(*"abcde"[:n], system=f"It is {n} o'clock.") for n in (1, 3, 5)]
+    assert written == [["system", 0], [], []]
+
+
+def test_separate_questions_share_their_examples_and_write_no_question(marks_of):
+    assert [marks_of("a", "b", question) for question in "xyz"] == [["system", 0, 2], [1], [1]]
+
+
+def test_a_history_is_marked_before_a_closing_message_that_is_rewritten(marks_of):
+    marks_of("a", "b", "c, and remember")
+    assert marks_of(*"abcd", "e, and remember") == [1]
+    assert marks_of(*"abcdef", "g, and remember") == [3]
+
+
+def test_an_agent_that_appends_has_its_next_conversation_marked_from_the_start(marks_of):
+    assert marks_of("a") == ["system", 0]
+    assert marks_of(*"abc") == ["system", 0, 2]
+    assert marks_of("x") == ["system", 0]
+
+
+def test_nothing_is_written_for_a_client_that_comes_back_after_expiry(bench, marks_of):
+    marks_of("a")
+    bench.now += 301
+    assert marks_of(*"abc") == []
+    bench.now += 300
+    assert marks_of(*"abcde") == ["system", 2, 4]
+
+
+def test_a_compaction_reads_the_history_and_writes_nothing_of_its_own(marks_of):
+    marks_of("a")
+    assert marks_of("a", "b", "Sum up.", compaction=True) == ["system", 0]
+    assert marks_of("a", "b", "Sum up.", compaction=True, system="Summarize.", tools=[]) == []
+
+
+def test_a_side_call_that_a_marking_client_leaves_unmarked_stays_so(marks_of):
+    marks_of([text(marker=SHORT)])
+    assert marks_of("Give this a title.", system="You write titles.", tools=[]) == []
 
 
 def test_tools_are_sorted_between_the_clients_breakpoints_and_none_lands_on_a_deferred_one():

@@ -40,6 +40,12 @@ def test_it_is_appended_once_even_where_an_earlier_summary_has_it(format):
     assert apply(once, COMPACTION).request == once
 
 
+def test_a_message_that_quotes_an_earlier_summary_still_gets_it():
+    earlier = DIGEST.replace("Goal:", "Goal: mend the import.")
+    request = post("/v1/responses", {"model": "m", "input": f"{earlier}Sum up."})
+    assert body_of(apply(request, COMPACTION).request)["input"].endswith(DIGEST)
+
+
 def test_a_plain_input_is_extended_and_numbers_keep_their_spelling():
     request = post("/v1/responses", b'{"model": "m", "top_p": 1.0e0, "input": "Sum up."}')
     sent = apply(request, COMPACTION).request

@@ -14,7 +14,7 @@ from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.script import Step
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.formats.messages import Conversation
-from tests.engine.session.helpers import Bench, calling
+from tests.engine.session.helpers import Bench, calling, refusal
 
 
 def marks(body):
@@ -247,6 +247,15 @@ def test_routes_that_take_breakpoints_in_another_form_are_cached(route, mode):
     bench.say(calling())
     first, second = (receipt.reply.usage for receipt in bench.receipts)
     assert second.read > 0.9 * first.total
+
+
+def test_a_gateway_that_refuses_breakpoints_is_asked_once_more_and_then_sent_none():
+    gateway = {"provider": "openai-compatible", "base_url": "https://gateway.example/v1"}
+    bench = Bench("claude-openrouter", gateway)
+    bench.veto = lambda body: refusal("Unknown field.") if "cache_control" in str(body) else None
+    bench.say()
+    bench.say()
+    assert [b"cache_control" in each.content for each in bench.requests] == [True, False, False]
 
 
 def test_a_managed_key_outlasts_a_find_and_a_summary_call_but_is_not_a_sub_agents():
