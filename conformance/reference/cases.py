@@ -1,5 +1,6 @@
 """One cell of the matrix: a scenario, played by a subject, and what was found in it."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -22,6 +23,8 @@ from cacheproof.wire.exchange import Exchange
 _WORTH_PROCESSES = 200
 """Cases. Fewer are done before other processes would have started."""
 _BATCH = 20
+_GC_THRESHOLD = 100_000
+"""At Python's default, a worker spends a sixth of its time in the garbage collector."""
 
 
 class Played(Struct):
@@ -73,7 +76,7 @@ def play_all(
     if len(cases) < _WORTH_PROCESSES:
         yield from map(play_one, cases)
     else:
-        with ProcessPoolExecutor() as pool:
+        with ProcessPoolExecutor(initializer=gc.set_threshold, initargs=(_GC_THRESHOLD,)) as pool:
             yield from pool.map(play_one, cases, chunksize=_BATCH)
 
 
