@@ -9,9 +9,9 @@ from collections import deque
 from collections.abc import Hashable
 
 from cacheproof.conformance.judge.account import Account
-from cacheproof.conformance.judge.compaction import restart_link
+from cacheproof.conformance.judge.links.compaction import restart_link
+from cacheproof.conformance.judge.links.steps import grew, same_agent, same_id, step_basis
 from cacheproof.conformance.judge.sent import Sent, is_reply
-from cacheproof.conformance.judge.steps import grew, same_agent, same_id, step_basis
 from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.wire.prompt.diff import shared_length
 

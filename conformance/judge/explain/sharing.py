@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge import edits, misses, text
+from cacheproof.conformance.judge import text
 from cacheproof.conformance.judge.account import Overlap, last_entry
+from cacheproof.conformance.judge.explain import edits, misses
+from cacheproof.conformance.judge.links.steps import same_template
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
 from cacheproof.conformance.judge.sent import Sent, is_reply
-from cacheproof.conformance.judge.steps import same_template
 from cacheproof.conformance.judge.window import Window
 from cacheproof.wire.prompt.diff import Difference, first_difference
 from cacheproof.wire.prompt.model import Section

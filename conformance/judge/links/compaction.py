@@ -10,8 +10,8 @@ from itertools import takewhile
 from typing import Any
 
 from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.links.steps import ids_differ, same_agent, same_id, same_template
 from cacheproof.conformance.judge.sent import Sent, is_reply, size_of
-from cacheproof.conformance.judge.steps import ids_differ, same_agent, same_id, same_template
 from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.conformance.result import LinkBasis
 from cacheproof.wire.formats.diagnostics import is_compaction

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge import compaction, edits, misses, steps
+from cacheproof.conformance.judge.explain import edits, misses
+from cacheproof.conformance.judge.explain.sharing import sharing_losses
+from cacheproof.conformance.judge.explain.tails import tail_code
+from cacheproof.conformance.judge.links import compaction, steps
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
 from cacheproof.conformance.judge.sent import Sent, size_of
-from cacheproof.conformance.judge.sharing import sharing_losses
-from cacheproof.conformance.judge.tails import tail_code
 from cacheproof.conformance.judge.window import Window
 from cacheproof.wire.prompt.diff import difference_in, first_difference
 from cacheproof.wire.prompt.model import Section
