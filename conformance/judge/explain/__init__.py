@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.judge.explain import edits, misses
 from cacheproof.conformance.judge.explain.sharing import sharing_losses
 from cacheproof.conformance.judge.explain.tails import tail_code
+from cacheproof.conformance.judge.explain.usage_only import losses_by_usage
 from cacheproof.conformance.judge.links import compaction, steps
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
 from cacheproof.conformance.judge.sent import Sent, size_of
@@ -49,7 +50,7 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
         if overlap:
             yield from sharing_losses(sent, overlap, window)
     elif not (sent.has_body and link.parent.has_body):
-        yield from _by_usage(link.parent, sent, window)
+        yield from losses_by_usage(link.parent, sent, window)
         return
     elif link.relation == "summarises":
         yield _of_summary_call(link.parent, sent)
@@ -179,31 +180,3 @@ def _of_restart(parent: Sent, sent: Sent, summarised: bool) -> Iterator[Loss]:
     )
     difference = difference_in(section, parent.prompt, sent.prompt)
     yield loss_at(code, difference) if difference else Loss(code)
-
-
-def _by_usage(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
-    """Without the bodies, a prompt that grows is taken to repeat the one before it."""
-    earlier, call = parent.call, sent.call
-    held = (
-        earlier.usage.read + earlier.usage.write
-        if call.rules.entries == "markers"
-        else earlier.usage.total
-    )
-    if not call.counted or call.rules.entries == "none" or earlier.usage.total < call.rules.minimum:
-        return
-    if not held and (loss := misses.reported_miss(parent, sent, window)):
-        yield replace(loss, repair=None, tokens=earlier.usage.total)
-    missed = held - call.usage.read
-    if missed < WORTH_CACHING or call.usage.read >= misses.NEARLY_ALL * held:
-        return
-    wait_s = call.seconds_since(earlier) or 0
-    lifetime_s = call.rules.lifetime_of(
-        "1h" if earlier.usage.write_long or call.usage.write_long else None
-    )
-    if scope := edits.scope_change(earlier, call):
-        # Only the id links them, and a session's side calls have it too.
-        yield replace(scope, severity="warning", tokens=missed)
-    elif wait_s >= lifetime_s:
-        yield replace(misses.expired(earlier, call), repair=None, tokens=missed)
-    elif loss := misses.unrecorded_cause(call) or misses.unrecorded_cause(earlier):
-        yield replace(loss, tokens=missed)

@@ -89,39 +89,43 @@ class Linker:
         return Link(parent, "continues", "exact") if parent else None
 
     def _search(self, sent: Sent, account: Account) -> Link | None:
+        candidates = self._candidates(sent, account)
+        for tip in (*candidates, *self._under(("head", sent.head))):
+            may_restart = tip.replies and self._is_open(tip)
+            if may_restart and (link := restart_link(sent, tip, self._starts, self._window)):
+                return link
+
+        hand_off, is_aside = None, False
+        for old in candidates:
+            basis = step_basis(old, sent)
+            grows = not basis and old in account.similar and self._is_open(old) and grew(old, sent)
+            # A router has no tools, and slides a window over the history of an agent that has.
+            may_be_aside = bool(old.tool_names) and not sent.tool_names
+            if not (basis or grows or may_be_aside):
+                continue
+            if not same_agent(old, sent):
+                is_aside |= may_be_aside and not set(old.history).isdisjoint(sent.history)
+                if basis and hand_off is None:
+                    hand_off = Link(old, "hands-off", basis)
+            elif grows:
+                return Link(old, "grows", "guessed")
+            elif basis and (basis == "exact" or not is_aside):
+                return self._past_rewritten_reply(old, sent) or Link(old, "continues", basis)
+        return hand_off
+
+    def _candidates(self, sent: Sent, account: Account) -> list[Sent]:
+        """The requests that have its id or some of its text, those with the most history first."""
         window, blocks = self._window, set(sent.history)
         known = [block for block in sent.history if block in self._found_by]
         keys = [*known[:_KEPT], *known[-_KEPT:], ("id", sent.call.hints.conversation)]
         found = {*account.similar, *(old for key in keys for old in self._under(key))}
         found |= {*map(window.tip, found), *filter(None, map(window.parent, found))}
-        in_common = {old: len(blocks.intersection(old.history)) for old in found if old.history}
 
         def rank(old: Sent) -> tuple[int, ...]:
             same = sent.begins_with(old), same_id(old, sent), old.head == sent.head
-            return in_common.get(old, 0), *same, self._is_open(old), old.number
+            return len(blocks.intersection(old.history)), *same, self._is_open(old), old.number
 
-        tips = {*in_common, *self._under(("head", sent.head))}
-        for tip in sorted(filter(self._is_open, tips), key=rank, reverse=True):
-            if tip.replies and (link := restart_link(sent, tip, self._starts, window)):
-                return link
-
-        hand_off, read_over_shoulder = None, 0
-        for old in sorted(in_common, key=rank, reverse=True):
-            basis = step_basis(old, sent)
-            may_grow = not basis and old in account.similar and self._is_open(old)
-            grows = may_grow and grew(old, sent)
-            may_be_read = old.tool_names and not sent.tool_names
-            if not (basis or grows or may_be_read):
-                continue
-            if not same_agent(old, sent):
-                hand_off = hand_off or (basis and Link(old, "hands-off", basis))
-                if may_be_read:
-                    read_over_shoulder = max(read_over_shoulder, in_common[old])
-            elif grows:
-                return Link(old, "grows", "guessed")
-            elif basis and (basis == "exact" or not read_over_shoulder):
-                return self._past_rewritten_reply(old, sent) or Link(old, "continues", basis)
-        return hand_off or None
+        return sorted((old for old in found if old.history), key=rank, reverse=True)
 
     def _past_rewritten_reply(self, old: Sent, sent: Sent) -> Link | None:
         """`old` was answered before, and that reply now reads differently or is gone.
