@@ -71,7 +71,9 @@ class AgentSession:
             elif isinstance(step, Say):
                 number = len(self.turns) + 1
                 on_turn(number)
-                fills = any(isinstance(one, Say) and one.input_tokens for one in steps[position:])
+                # Only earlier turns are long: some agents summarise just the end of a history.
+                later = steps[position + 1 :]
+                fills = any(isinstance(one, Say) and one.input_tokens for one in later)
                 if fault := self._say(position, step, long=fills):
                     return self._harness.trace([f"Turn {number}: {fault}\n{self.last_output()}"])
         return self._harness.trace()

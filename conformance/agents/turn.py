@@ -21,7 +21,7 @@ _SUMMARY = (
     "Summary of the conversation so far: the user asked why a test fails, and the notes of the"
     " project were read. They show that its modules import each other. Nothing has been changed."
 )
-_LONG_REPLY_TOKENS = 8_000
+_LONG_REPLY_TOKENS = 12_000
 """Agents keep their last 20,000 tokens or so, and compact only a history that is longer."""
 _TOKENS_PER_LINE = 20
 
@@ -79,7 +79,7 @@ class Turn(Script):
         if self._size_to_report is not None and self.remaining <= 1:
             window.size, window.blocks = self._size_to_report, len(prompt.history)
             self._size_to_report = None
-        if self._long and not self.compacted:
+        if self._long:
             # With no space at its ends, which some agents strip when they store a reply.
             step = replace(step, text=f"{self._filler(prompt)}\n{step.text or ''}".strip())
         return replace(step, input_tokens=window.size)
