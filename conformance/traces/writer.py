@@ -42,6 +42,7 @@ class TraceWriter:
         self.path = path
         self._lock = threading.Lock()
         self._size = 0
+        self._is_new = not os.path.lexists(path)
         try:
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, _OWNER_ONLY)
         except OSError as error:
@@ -75,6 +76,9 @@ class TraceWriter:
 
     def close(self) -> None:
         self._file.close()
+        if self._is_new and self._size == 0:  # `check` would take an empty file for a lost trace.
+            self._is_new = False
+            self.path.unlink(missing_ok=True)
 
     def __enter__(self) -> Self:
         return self

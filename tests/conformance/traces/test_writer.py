@@ -77,3 +77,8 @@ def test_a_write_that_runs_out_of_room_leaves_no_half_line(tmp_path):
 def test_a_path_that_cannot_be_written(tmp_path):
     with pytest.raises(InputError, match=r"cannot write the trace .*No such file"):
         TraceWriter(tmp_path / "missing" / "t")
+
+
+def test_no_empty_file_is_left_behind(tmp_path):
+    TraceWriter(tmp_path / "new.jsonl").close()
+    assert list(tmp_path.iterdir()) == []

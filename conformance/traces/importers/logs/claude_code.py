@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from cacheproof.conformance.traces.importers.logs.calls import LoggedCall, start_of
+from cacheproof.conformance.traces.importers.logs.usage import counts_of
 from cacheproof.conformance.traces.importers.values import (
     mapping,
     mappings,
@@ -41,7 +42,12 @@ class _Request(Struct):
 
 
 def recognises(record: Any) -> bool:
-    return isinstance(record, dict) and "sessionId" in record and record.get("type") in _TYPES
+    match record:
+        case {"type": "summary", "leafUuid": _}:  # A transcript may open with any number of these.
+            return True
+        case {"type": kind, "sessionId": _}:
+            return kind in _TYPES
+    return False
 
 
 class Transcript:
@@ -54,8 +60,13 @@ class Transcript:
         self._reply_ids: set[str] = set()
         self._asked_at: float | None = None
         self._compactions = 0
+        self._sidechains: dict[str, str] = {}
+        """For each line of a sub-agent, the first. Older versions give a sub-agent no id."""
 
     def read(self, line: Any) -> Iterator[Exchange]:
+        if dig(line, "isSidechain"):
+            uuid, parent = str(line.get("uuid")), str(line.get("parentUuid"))
+            self._sidechains[uuid] = self._sidechains.get(parent, uuid)
         match line:
             case {"type": "api-request-shape", "shapeHash": str(key), "shape": dict(shape)}:
                 self._shapes[key] = _with_raw_elements(shape)
@@ -75,7 +86,7 @@ class Transcript:
             case {"type": "assistant", "message": {"id": str(key)} as message}:
                 self._said["assistant"] += _blocks(message)
                 # Each block of a reply has a line of its own, with the whole usage.
-                if key not in self._reply_ids and message.get("model") != "<synthetic>":
+                if key not in self._reply_ids and _is_counted(message):
                     self._reply_ids.add(key)
                     yield from self._exchanges(line)
 
@@ -102,7 +113,8 @@ class Transcript:
         body = self._body(request) if request else None
         asked_at, self._asked_at = seconds(sent.get("timestamp")) or self._asked_at, None
         # Without the request, only a new name can show that the history began again.
-        thread = (line.get("sessionId"), line.get("agentId"), None if body else self._compactions)
+        agent = line.get("agentId") or self._sidechains.get(str(line.get("uuid")))
+        thread = (line.get("sessionId"), agent, None if body else self._compactions)
         call = LoggedCall(
             ts=asked_at or start_of(line, "timestamp"),
             model=message.get("model"),
@@ -134,6 +146,12 @@ class Transcript:
                 case _:
                     return None
         return body
+
+
+def _is_counted(message: Json) -> bool:
+    """Some gateways count only as a stream ends, and the lines before that have zeros."""
+    is_whole = counts_of(mapping(message.get("usage"))).total or message.get("stop_reason")
+    return bool(is_whole) and message.get("model") != "<synthetic>"
 
 
 def _raw(value: Any) -> Raw:

@@ -63,10 +63,8 @@ class Rollout:
             self._sent_at = self._asked_at
         elif not is_from_model:
             self._asked_at = ts
-            if (
-                item.get("role") == "user"
-            ):  # The turn before it was interrupted, if it has no usage.
-                self._sent = None
+            if item.get("role") == "user":
+                self._sent = None  # The turn before it was interrupted, if it has no usage.
         if self._history is not None and kind != "ghost_snapshot":
             self._history.append(_encoded(item))
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cacheproof.conformance.traces.importers.logs.calls import LoggedCall, format_of, start_of
-from cacheproof.conformance.traces.importers.logs.usage import chat_usage
+from cacheproof.conformance.traces.importers.logs.usage import chat_usage, counts_of
 from cacheproof.conformance.traces.importers.values import (
     first,
     mapping,
@@ -37,6 +37,9 @@ def read(row: Any) -> list[Exchange]:
     reply = unpacked(row.get("response_body"))
     properties = mapping(first(row, "request_properties", "properties"))
     properties = {name.lower(): value for name, value in properties.items()}
+    usage = _usage(row)
+    # A negative status is Helicone's own, for a request that got no whole reply.
+    is_unanswered = str(row.get("response_status")).startswith("-") and not counts_of(usage).total
     return LoggedCall(
         ts=ts,
         end=row.get("response_created_at"),
@@ -47,8 +50,8 @@ def read(row: Any) -> list[Exchange]:
         format=format_of(body, reply) or (route.format if route else None),
         body=body,
         reply=reply,
-        usage=_usage(row),
-        status=status_code(row.get("response_status")) or 200,
+        usage=usage,
+        status=504 if is_unanswered else status_code(row.get("response_status")) or 200,
         conversation=properties.pop("helicone-session-id", None),
         labels={"user": row.get("request_user_id"), **properties},
         unrecorded=["key_order"],

@@ -55,7 +55,7 @@ def chat_tools(tools: list[Json]) -> list[Json]:
 
 def _function(tool: Json) -> Json:
     fields = {
-        "parameters" if name == "input_schema" else name: value
+        "parameters" if name in ("input_schema", "inputSchema") else name: value
         for name, value in tool.items()
         if name != "type"
     }

@@ -1,5 +1,7 @@
 """Usage objects, whose shape in a log need not be that of the request."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -20,6 +22,14 @@ _TELLTALE_FIELDS: dict[str, Format] = {
     "inputTokens": "bedrock-converse",
     "promptTokenCount": "gemini",
 }
+# Each framework spells the counters in its own way. These fit names without case or punctuation.
+_COUNTERS = {
+    "total": re.compile(r"^(?:input|prompt)token(?:s|count)$"),
+    "read": re.compile(r"(?<!un)(?<!non)cached|cacheread|cachehit"),
+    "write": re.compile(r"cachewrite|cachecreation"),
+    "write_long": re.compile(r"ephemeral1h"),
+    "output": re.compile(r"^(?:output|completion|candidates)token(?:s|count)$"),
+}
 
 
 def format_of_usage(usage: Json | None) -> Format | None:
@@ -34,7 +44,7 @@ def counts_of(usage: Json | None) -> Usage:
 
 def usage_in(format: Format, usage: Json | None) -> Json | None:
     """The same counts, as a host of that format would report them."""
-    usage = {name: _with_numbers(value) for name, value in (usage or {}).items()}
+    usage = readable_usage(usage)
     counts = counts_of(usage)
     if not counts.total:
         return None
@@ -45,6 +55,37 @@ def usage_in(format: Format, usage: Json | None) -> Json | None:
     reply = Reply(id="", model="", usage=counts)
     [document] = write_reply(Route(format), reply, style="writes", stream=False).chunks
     return response_of(format, document).usage
+
+
+def readable_usage(usage: Json | None) -> Json | None:
+    """A provider's own object stays. A framework's, such as LangChain's, takes Chat's form."""
+    usage = {name: _with_numbers(value) for name, value in (usage or {}).items()}
+    own = counts_of(usage)
+    if own.read or own.write:
+        return usage
+    respelt = usage_by_names(usage)
+    found = counts_of(respelt)
+    return respelt if found.read or found.write or not own.total else usage
+
+
+def usage_by_names(counters: Json) -> Json | None:
+    """From counters in any spelling: `cachedInputTokens`, `cache_read.input_tokens` and so on."""
+    counts = list(_flattened(counters))
+
+    def largest(names: re.Pattern[str]) -> int | None:
+        """The others are parts of it, or the same under a second name."""
+        return max((count for name, count in counts if names.search(name)), default=None)
+
+    return chat_usage(**{counter: largest(names) for counter, names in _COUNTERS.items()})
+
+
+def _flattened(counters: Json, prefix: str = "") -> Iterator[tuple[str, int]]:
+    for name, value in counters.items():
+        path = prefix + re.sub(r"[\W_]", "", str(name)).lower()
+        if isinstance(value, dict):
+            yield from _flattened(value, path)
+        elif (count := _count(value)) is not None:
+            yield path, count
 
 
 def chat_usage(total: Any, read: Any, write: Any, write_long: Any, output: Any) -> Json | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cacheproof.conformance.traces.importers.logs.calls import LoggedCall
-from cacheproof.conformance.traces.importers.logs.usage import counts_of
+from cacheproof.conformance.traces.importers.logs.usage import counts_of, readable_usage
 from cacheproof.conformance.traces.importers.values import first, mapping, text, time_at
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import InputError
@@ -18,7 +18,7 @@ _REPLY_FIELDS = {"content", "choices", "output", "candidates"}
 def recognises(record: Any) -> bool:
     line = _with_reply(record)
     is_fixture = line.keys() & _REPLY_FIELDS and not first(line, *_TIMES)
-    has_usage = line.get("model") and counts_of(_usage(line)).total
+    has_usage = line.get("model") and counts_of(readable_usage(_usage(line))).total
     return bool(has_usage) and "body" not in line and not is_fixture
 
 
@@ -34,7 +34,7 @@ def read(record: Any) -> list[Exchange]:
         provider=line.get("provider"),
         address=line.get("url"),
         reply_id=line.get("id"),
-        usage=_usage(line),
+        usage=readable_usage(_usage(line)),
         conversation=first(line, "conversation", "conversation_id", "session_id"),
         account=text(line.get("account")),
         labels={name: line.get(name) for name in ("user", "team", "project", "tags")}
@@ -48,4 +48,4 @@ def _with_reply(record: Any) -> Json:
 
 
 def _usage(line: Json) -> Json:
-    return mapping(first(line, "usage", "usageMetadata"))
+    return mapping(first(line, "usage", "usageMetadata", "usage_metadata"))

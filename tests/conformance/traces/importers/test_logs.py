@@ -290,3 +290,50 @@ def test_a_claude_code_request_whose_base_is_missing_counts_by_its_usage(tmp_pat
     lines = [line for line in logs.claude_code(HEALTHY) if line.get("id") != "0"]
     calls, _ = read(tmp_path, jsonl(*lines))
     assert [call.unrecorded for call in calls] == [{"body"}] * 3
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"input_tokens": 900, "input_token_details": {"cache_read": 800, "cache_creation": 90}},
+        {"input_tokens": 900, "cached_input_tokens": 800, "cache_write_input_tokens": 90},
+        {"prompt_tokens": 900, "cache_read_input_tokens": 800, "cache_creation_input_tokens": 90},
+        {"inputTokens": 10, "cacheReadInputTokenCount": 800, "cacheWriteInputTokenCount": 90},
+        {
+            "inputTokens": 900,
+            "cachedInputTokens": 800,
+            "inputTokenDetails": {"noCacheTokens": 10, "cacheWriteTokens": 90},
+        },
+    ],
+    ids=["langchain", "codex", "litellm", "nova", "ai-sdk"],
+)
+def test_usage_in_a_frameworks_spelling_keeps_its_cached_tokens(tmp_path, usage):
+    assert reported([one(tmp_path, {"model": "gpt-5.6", "usage": usage})]) == [(900, 800, 90)]
+
+
+def test_usage_as_googles_python_sdk_dumps_it(tmp_path):
+    usage = {"prompt_token_count": 900, "cached_content_token_count": 800}
+    call = one(tmp_path, {"model": "gemini-2.5-flash", "usage_metadata": usage})
+    assert reported([call]) == [(900, 800, 0)]
+
+
+def test_a_request_that_timed_out_at_helicone_warmed_no_cache(tmp_path):
+    ts, body, reply = HEALTHY[0]
+    timeout = logs.helicone(ts - 9, body, reply) | {"response_status": -1, "response_body": {}}
+    assert verdict(tmp_path, [timeout, *rows("helicone")]) == ("pass", [])
+
+
+def test_an_older_claude_codes_sub_agents_are_conversations_of_their_own(tmp_path):
+    lines = []
+    for uuid, parent in [("a", None), ("b", None), ("c", "a"), ("main", None)]:
+        *_, line = logs.claude_code([(TS, HEALTHY[0][1], HEALTHY[0][2] | {"id": uuid})])
+        lines.append(line | {"uuid": uuid, "parentUuid": parent, "isSidechain": uuid != "main"})
+    calls, _ = read(tmp_path, jsonl(*lines))
+    assert [call.conversation for call in calls] == ["s/a", "s/b", "s/a", "s"]
+
+
+def test_claude_code_with_many_summaries_and_a_gateway_that_counts_late(tmp_path):
+    lines = [{"type": "summary", "leafUuid": "u"}] * 60
+    lines += logs.claude_code(HEALTHY, with_requests=False)
+    lines[-2]["message"] |= {"usage": {"input_tokens": 0}, "stop_reason": None}
+    assert reported(read(tmp_path, jsonl(*lines))[0]) == USAGES

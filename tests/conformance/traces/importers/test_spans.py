@@ -131,3 +131,32 @@ def test_a_langfuse_span(tmp_path):
     [call], _ = read(tmp_path, span(attributes | {"session.id": "s", "user.id": "u"}))
     assert json.loads(call.text)["model"] == "gpt-5.6"
     assert (call.conversation, call.labels) == ("s", {"user": "u"})
+
+
+def test_a_span_of_vercels_ai_sdk_before_version_7(tmp_path):
+    marked = {"providerOptions": {"anthropic": {"cacheControl": {"type": "ephemeral"}}}}
+    call = {"toolCallId": "1", "toolName": "track"}
+    messages = [
+        {"role": "system", "content": "Rules.", **marked},
+        {"role": "user", "content": [{"type": "text", "text": "Hi.", **marked}]},
+        {"role": "assistant", "content": [{"type": "tool-call", "input": {"id": 7}, **call}]},
+        {"role": "tool", "content": [{"type": "tool-result", "output": "Sent.", **call}]},
+    ]
+    tool = {"type": "function", "name": "track", "inputSchema": {}, **marked}
+    attributes = {
+        "gen_ai.request.model": "claude-sonnet-4-6",
+        "gen_ai.usage.input_tokens": 900,
+        "gen_ai.usage.output_tokens": 5,
+        "ai.usage.inputTokenDetails.cacheReadTokens": 800,
+        "ai.prompt.messages": json.dumps(messages),
+        "ai.prompt.tools": json.dumps([json.dumps(tool)]),
+    }
+    [found], _ = read(tmp_path, span(attributes))
+    body = json.loads(found.text)
+    system, question, reply, result = body["messages"]
+    assert system == {"role": "system", "content": "Rules."}
+    assert question["content"] == [{"type": "text", "text": "Hi."}]
+    assert json.loads(reply["tool_calls"][0]["function"]["arguments"]) == {"id": 7}
+    assert result == {"role": "tool", "tool_call_id": "1", "content": "Sent."}
+    assert body["tools"][0]["function"] == {"name": "track", "parameters": {}}
+    assert counts_of(found.response.usage).read == 800

@@ -1,4 +1,4 @@
-"""Spans by OpenTelemetry's GenAI conventions, and by OpenLLMetry's earlier form of them."""
+"""Spans by OpenTelemetry's GenAI conventions, and their earlier forms in OpenLLMetry and Vercel."""
 
 from cacheproof.conformance.traces.importers.logs.calls import LoggedCall
 from cacheproof.conformance.traces.importers.logs.messages import (
@@ -7,20 +7,13 @@ from cacheproof.conformance.traces.importers.logs.messages import (
     tool_call,
 )
 from cacheproof.conformance.traces.importers.logs.spans.attributes import numbered, under
-from cacheproof.conformance.traces.importers.logs.usage import chat_usage
+from cacheproof.conformance.traces.importers.logs.usage import usage_by_names
 from cacheproof.conformance.traces.importers.values import first, mapping, mappings, unpacked
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.exchange import Part
 from cacheproof.wire.formats.fields import present
 
 _MODEL_CALLS = ("chat", "generate_content")
-_READ = ("cache_read.input_tokens", "cache_read_input_tokens", "details.cache_read_tokens")
-_WRITE = (
-    "cache_creation.input_tokens",
-    "cache_write.input_tokens",
-    "cache_creation_input_tokens",
-    "details.cache_write_tokens",
-)
 
 
 def describes(attributes: Json) -> bool:
@@ -33,7 +26,9 @@ def describes(attributes: Json) -> bool:
 
 
 def call_of(ts: float, attributes: Json) -> LoggedCall:
-    counters = under(attributes, "gen_ai.usage.")
+    counters: Json = {}
+    for prefix in ("ai.usage.", "anthropic.usage.", "gen_ai.usage."):
+        counters |= under(attributes, prefix)
     messages, tools = _messages(attributes), _tools(attributes)
     effort = attributes.get("gen_ai.request.reasoning_effort")
     unrecorded: list[Part] = ["markers", "cache_key"]
@@ -51,13 +46,7 @@ def call_of(ts: float, attributes: Json) -> LoggedCall:
         if _may_be_chained(reply_id, messages)
         else present(messages=messages, tools=tools, reasoning_effort=effort),
         reply={"id": reply_id, "model": attributes.get("gen_ai.response.model")},
-        usage=chat_usage(
-            total=first(counters, "input_tokens", "prompt_tokens"),
-            read=first(attributes | counters, *_READ, "ai.usage.cachedInputTokens"),
-            write=first(counters, *_WRITE),
-            write_long=attributes.get("anthropic.usage.cache_creation.ephemeral_1h_input_tokens"),
-            output=first(counters, "output_tokens", "completion_tokens"),
-        ),
+        usage=usage_by_names(counters),
         unrecorded=unrecorded,
     )
 
@@ -71,6 +60,9 @@ def _may_be_chained(reply_id: object, messages: list[Json]) -> bool:
 def _messages(attributes: Json) -> list[Json]:
     messages = mappings(attributes.get("gen_ai.input.messages"))
     messages = messages or [_numbered_message(m) for m in numbered(attributes, "gen_ai.prompt.")]
+    messages = messages or list(
+        map(_ai_sdk_message, mappings(attributes.get("ai.prompt.messages")))
+    )
     instructions = unpacked(attributes.get("gen_ai.system_instructions"))
     if messages and instructions:
         field = "content" if isinstance(instructions, str) else "parts"
@@ -91,8 +83,33 @@ def _numbered_message(fields: Json) -> Json:
     )
 
 
+def _ai_sdk_message(message: Json) -> Json:
+    """Without its `providerOptions`, whose markers move from one request to the next."""
+    role, content = message.get("role"), message.get("content")
+    if isinstance(content, str):
+        return {"role": role, "content": content}
+    return {"role": role, "parts": list(map(_ai_sdk_part, mappings(content)))}
+
+
+def _ai_sdk_part(part: Json) -> Json:
+    call = {"id": part.get("toolCallId"), "name": part.get("toolName")}
+    match part.get("type"):
+        case "text":
+            return {"type": "text", "content": part.get("text")}
+        case "tool-call":
+            return call | {"type": "tool_call", "arguments": first(part, "input", "args")}
+        case "tool-result":
+            return call | {"type": "tool_call_response", "result": first(part, "output", "result")}
+    return _without_options(part)
+
+
+def _without_options(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if not name.startswith("provider")}
+
+
 def _tools(attributes: Json) -> list[Json]:
     tools = mappings(attributes.get("gen_ai.tool.definitions"))
+    tools = tools or list(map(_without_options, mappings(attributes.get("ai.prompt.tools"))))
     for fields in [] if tools else numbered(attributes, "llm.request.functions."):
         schema = mapping(first(fields, "parameters", "input_schema"))
         tools.append(
