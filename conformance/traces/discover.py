@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,9 +17,12 @@ from cacheproof.wire.exchange import Exchange
 
 T = TypeVar("T")
 _SUFFIX = re.compile(
-    r"\.(?:jsonl?|ndjson|ya?ml|har|csv|mitm)(?:\.gz|\.zst)?$|\.zz$|^\d+\.gz$", re.IGNORECASE
+    r"\.(?:jsonl?|ndjson|ya?ml|har|csv|mitm)(?:\.\d+)?(?:\.gz|\.zst)?$|\.zz$|^\d+\.gz$",
+    re.IGNORECASE,
 )
-"""The last is how CloudWatch names what it exports."""
+"""A rotated file has a number after its suffix. The last is how CloudWatch names its exports."""
+_SERIAL = re.compile(r"[-_]*(?:\b[a-f]*\d|\d|\.).*")
+"""The end of a file's name, from its number, date, id or suffix on."""
 
 
 class Recordings:
@@ -28,7 +32,8 @@ class Recordings:
         self._found: dict[str, Recording] = {}
         self._other_files: list[Path] = []
         self._folders: set[str] = set()
-        for path in paths:
+        self.paths = list(paths)
+        for path in self.paths:
             if path != STDIN and path.is_dir():
                 self._add_folder(path)
             else:
@@ -55,22 +60,20 @@ class Recordings:
                 size += recording.path.stat().st_size
         return size
 
+    def groups(self) -> list[list[Recording]]:
+        """The files that share a cache. The pieces of a log are of one kind and named alike."""
+        groups: defaultdict[object, list[Recording]] = defaultdict(list)
+        for recording in self:
+            log, name = recording.log(), _SERIAL.sub("", recording.path.name)
+            groups[(log, name) if log else recording].append(recording)
+        return list(groups.values())
+
     def merged(self, progress: Progress = no_progress) -> Iterator[Exchange]:
         """The exchanges of all files in time order, each call once.
 
         Every file is read twice, first for its times. `progress` still adds up to about `size`.
         """
-
-        def half(size: int) -> None:
-            progress(size // 2)
-
-        streams = []
-        for recording in self:
-            timing = order.timing_of(recording.exchanges(half))
-            if not recording.is_other_file:
-                exchanges = order.sort(recording.exchanges(half), timing)
-                streams.append((timing.start, _located(recording, exchanges)))
-        return each_once(order.merged(streams))
+        return merged(self, progress)
 
     def in_time_order(
         self, use: Callable[[Iterator[Exchange]], T], progress: Progress = no_progress
@@ -107,6 +110,19 @@ class Recordings:
     def _add_closed(self, error: OSError) -> None:
         """A folder that cannot be listed cannot be opened either, which reading will report."""
         self._found[error.filename] = Recording(Path(error.filename), named=False)
+
+
+def merged(recordings: Iterable[Recording], progress: Progress) -> Iterator[Exchange]:
+    def half(size: int) -> None:
+        progress(size // 2)
+
+    streams = []
+    for recording in recordings:
+        timing = order.timing_of(recording.exchanges(half))
+        if not recording.is_other_file:
+            exchanges = order.sort(recording.exchanges(half), timing)
+            streams.append((timing.start, _located(recording, exchanges)))
+    return each_once(order.merged(streams))
 
 
 def read_exchanges(path: Path) -> Iterator[Exchange]:

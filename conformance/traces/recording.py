@@ -18,6 +18,7 @@ from cacheproof.wire.exchange import Exchange
 
 T = TypeVar("T")
 STDIN = Path("-")
+_CASSETTE_SUFFIXES = {".yaml", ".yml", ".har", ".zz"}  # No log has them, and they are slow to read.
 
 
 class Recording:
@@ -61,6 +62,13 @@ class Recording:
             notes.add_problem(str(error))
         except OSError as error:
             notes.add_problem(error.strerror or str(error))
+
+    def log(self) -> str | None:
+        """The kind of log that this file in a folder is a piece of, by its first call."""
+        if self.named or _CASSETTE_SUFFIXES & set(self.path.suffixes):
+            return None
+        next(self.exchanges(), None)
+        return self.notes.log
 
     def by_time(self, timing: order.Timing, progress: Progress = no_progress) -> Iterator[Exchange]:
         """The exchanges in time order, given the `timing` of an earlier reading."""

@@ -32,8 +32,10 @@ _SPACE = re.compile(r"[\s\ufeff\0]*")
 
 
 class Notes(Struct):
-    """What went wrong in reading a file."""
+    """What reading a file has shown."""
 
+    log: str | None = None
+    """The kind of log that it is a piece of."""
     remarks: list[str] = []
     """What the verdict can do without, such as a last line that a crash cut off."""
     problems: list[str] = []

@@ -38,6 +38,8 @@ class Importer(Struct, frozen=True):
     """What such a log does not record. None for a recording of the wire itself."""
     parts: tuple[str, Callable[[Any], Iterable[Any]]] | None = None
     """Where one record holds many: what they are called, and how to get at them."""
+    is_whole_session: bool = False
+    """Other logs are cut into files by time or size, in the middle of conversations."""
 
 
 TRACE = Importer("trace", lambda record: True, lambda notes: jsonl.read)
@@ -64,8 +66,15 @@ IMPORTERS = [
         claude_code.recognises,
         lambda notes: claude_code.Transcript().read,
         claude_code.DROPS,
+        is_whole_session=True,
     ),
-    Importer("a Codex rollout", codex.recognises, lambda notes: codex.Rollout().read, codex.DROPS),
+    Importer(
+        "a Codex rollout",
+        codex.recognises,
+        lambda notes: codex.Rollout().read,
+        codex.DROPS,
+        is_whole_session=True,
+    ),
     Importer(
         "a usage log", usage_lines.recognises, lambda notes: usage_lines.read, usage_lines.DROPS
     ),
@@ -104,6 +113,7 @@ def read(lines: Iterator[bytes], notes: Notes, path: Path, named: bool) -> Itera
         importer, found = _recognise(opening, records(opening, lines, notes), notes, path, named)
     if importer.drops:
         notes.add_remark(f"Read as {importer.name}. {importer.drops}")
+        notes.log = None if importer.is_whole_session else importer.name
     reader, positions = importer.reader(notes), count()
     for place, record in _parts(importer, found):
         try:

@@ -24,6 +24,7 @@ from tests.conformance.traces.helpers import (
     vcr,
     vcr_interaction,
 )
+from tests.conformance.traces.importers import logs
 
 RECORDINGS = {
     "a.jsonl": jsonl(LINE),
@@ -166,3 +167,20 @@ def test_a_pipe_that_is_newest_first(tmp_path):
     os.mkfifo(pipe)
     threading.Thread(target=pipe.write_text, args=[jsonl(*chat(3)[::-1])]).start()
     assert check(pipe)[0] == 0
+
+
+@pytest.mark.parametrize(("clock", "status"), [(False, 0), (True, 1)])
+def test_a_log_that_arrives_in_pieces_is_judged_whole(tmp_path, clock, status):
+    names = ["11/calls-9.json", "12/calls.jsonl.1", "12/calls-f00d.json"]
+    rows = [jsonl(logs.bedrock(*call)) for call in logs.calls(clock)]
+    fill(tmp_path, dict(zip(names, rows, strict=True)) | {"another-run.json": rows[0]})
+    found, traces = check(tmp_path)
+    assert (found, sorted(traces)) == (status, ["another-run.json", "calls-9.json and 2 more"])
+    assert len(check(*(tmp_path / name for name in names))[1]) == 3
+
+
+def test_a_bad_line_in_a_piece_of_a_log_names_its_file(tmp_path):
+    first, *rest = [logs.bedrock(*call) for call in logs.calls()]
+    fill(tmp_path, {"1.json": jsonl(first), "2.json": jsonl({}, *rest)})
+    status, traces = check(tmp_path)
+    assert (status, "2.json: line 1" in traces["1.json and 1 more"]["problem"]) == (2, True)
