@@ -9,17 +9,21 @@ if Path(__file__).with_name("engine").is_file():
     __path__.append(str(Path(__file__).parents[2]))
 
 if TYPE_CHECKING:
+    from cacheproof.conformance.check import check
     from cacheproof.conformance.result import Result
     from cacheproof.conformance.traces import read_exchanges
     from cacheproof.engine import Transport
     from cacheproof.fakes.host import Host
+    from cacheproof.wire.errors import InputError
 
-__all__ = ["Host", "Result", "Transport", "read_exchanges"]
+__all__ = ["Host", "InputError", "Result", "Transport", "check", "read_exchanges"]
 
 _MODULES = {
     "Host": "fakes.host",
+    "InputError": "wire.errors",
     "Result": "conformance.result",
     "Transport": "engine",
+    "check": "conformance.check",
     "read_exchanges": "conformance.traces",
 }
 

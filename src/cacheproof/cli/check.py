@@ -9,14 +9,11 @@ import click
 
 from cacheproof.cli.options import simulation_options
 from cacheproof.cli.output import Reporter, reporting, show
-from cacheproof.conformance.judge import judge
-from cacheproof.conformance.result import TraceResult
-from cacheproof.conformance.traces import Recording, Recordings
+from cacheproof.conformance.check import judge_recordings
+from cacheproof.conformance.traces import Recordings
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.reports.layout.escape import visible
-from cacheproof.wire.cost import Prices
-from cacheproof.wire.errors import InputError
 from cacheproof.wire.rates import prices_with
 
 _LONG_INPUT = 50_000_000
@@ -35,36 +32,13 @@ def command(
 
     Each of PATHS is a file, a folder, or - for standard input. Files share no cache.
     """
-    recordings, prices, traces = Recordings(paths), prices_with(report.gate.prices), []
+    recordings, prices = Recordings(paths), prices_with(report.gate.prices)
     with progress_bar(recordings.size, "Checking") as advance:
-        for recording in recordings:
-            trace = _judged(recording, rulebook, provider, prices, advance)
-            if not recording.is_other_file:
-                report.spare(recording.path)
-                traces.append(trace)
-    if not traces:
-        raise InputError(f"no recording in {', '.join(map(str, paths))}")
-    if all(each.problem for each in recordings) and not any(each.requests for each in traces):
-        raise InputError("\n".join(f"{each.source}: {each.problem}" for each in recordings))
+        traces = judge_recordings(recordings, rulebook, provider, prices, advance)
+    for recording in recordings:
+        report.spare(recording.path)
     show_passed_over(recordings.passed_over, report.verbose)
     report.finish(traces)
-
-
-def _judged(
-    recording: Recording,
-    rulebook: Rulebook,
-    provider: str | None,
-    prices: Prices,
-    progress: Progress,
-) -> TraceResult:
-    trace = recording.in_time_order(
-        lambda exchanges: judge(recording.source, exchanges, rulebook, provider, prices), progress
-    )
-    trace.remarks += recording.notes.remarks
-    trace.problem = "\n".join(filter(None, [recording.problem, trace.problem])) or None
-    if recording.named and not trace.requests and not trace.problem:
-        trace.problem = "It holds no model call."
-    return trace
 
 
 def show_passed_over(paths: list[Path], verbose: bool) -> None:
