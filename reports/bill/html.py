@@ -12,7 +12,7 @@ MAX_GROUPS = 200
 
 
 def render(bill: Bill, *, verbose: bool = False) -> str:
-    causes = bill.total.causes[: None if verbose else MAX_CAUSES]
+    causes = words.first_causes(bill, None if verbose else MAX_CAUSES)
     return render_page(
         "bill.html",
         bill=bill,
@@ -28,7 +28,5 @@ def render(bill: Bill, *, verbose: bool = False) -> str:
 
 def _widths(causes: list[Cause]) -> list[float]:
     """Of their bars, in per cent."""
-    amounts = [
-        (each.usd_lost if each.tokens_saved is None else each.saves_usd) or 0 for each in causes
-    ]
+    amounts = [words.usd_of(cause) or 0 for cause in causes]
     return [usd and round(100 * usd / max(amounts), 2) for usd in amounts]

@@ -34,7 +34,7 @@ def _causes(bill: Bill, limit: int | None) -> Iterator[str]:
     causes = bill.total.causes
     yield f"### {words.CAUSES}"
     yield "Savings are predicted." if causes else words.NO_CAUSES
-    for number, cause in enumerate(causes[:limit], 1):
+    for number, cause in enumerate(words.first_causes(bill, limit), 1):
         yield from _cause(number, cause, bill)
     if limit and causes[limit:]:
         yield f"`--verbose` shows {count(len(causes) - limit, 'more cause')}."

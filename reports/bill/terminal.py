@@ -56,7 +56,7 @@ def _causes(bill: Bill, screen: Screen, verbose: bool) -> list[list[str]]:
     causes = bill.total.causes
     if not causes:
         return [[words.NO_CAUSES]]
-    shown = causes if verbose else causes[:MAX_CAUSES]
+    shown = words.first_causes(bill, None if verbose else MAX_CAUSES)
     titles = [_title(number, cause, bill, screen) for number, cause in enumerate(shown, 1)]
     in_full = len(shown) if verbose else IN_FULL
     told = [

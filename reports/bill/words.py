@@ -13,6 +13,7 @@ NO_CAUSES = "No cause of loss was found."
 HOUR = "Would a lifetime of one hour pay?"
 
 _NAMED = 3
+_NO_SAVING = "no fix saves anything in a replay"
 _NO_FIGURE = {"same": "no change", "not-offered": "not offered", "unknown": "unknown"}
 _NO_HOUR = {
     "same": "asking for it would cost the same",
@@ -66,8 +67,8 @@ def _basis_of_savings(total: Group) -> str:
     if total.repaired_share is None:
         return "the log has no request bodies to replay"
     if not any(cause.tokens_saved is not None for cause in total.causes):
-        unproven = ", though tokens were lost" if total.causes else ""
-        return f"no fix saves anything in a replay{unproven}"
+        lost = sum(cause.usd_lost or 0 for cause in total.causes)
+        return f"no fix is proven, but {dollars(lost)} was lost" if lost else _NO_SAVING
     part = f"{share(saved / spent)} of that, " if spent and saved else ""
     return f"{part}predicted by replaying the fixes"
 
@@ -76,7 +77,7 @@ def _could_be(total: Group) -> str:
     if total.repaired_share is None:
         return ""
     if total.repaired_share == total.cached_share:
-        return ", and no proven fix raises that"
+        return "; no proven fix adds more"
     return f", and {share(total.repaired_share)} could be"
 
 
@@ -91,7 +92,7 @@ def _hour_answer(bill: Bill) -> Answer:
     usd = -sum(group.priced.ttl_1h_usd or 0 for group in paying)
     whose = "predicted by a replay"
     if len(paying) < len(bill.groups):
-        whose = f"if only for {listed([group.name for group in paying])}; for all: {hour(total)}"
+        whose = f"for {listed([group.name for group in paying])}; if all ask for it: {hour(total)}"
     return Answer(label, f"saves {dollars(usd)}" if usd else "pays", whose)
 
 
@@ -139,14 +140,24 @@ def first_groups(bill: Bill, limit: int | None) -> list[Group]:
     return bill.groups[:limit] + ([bill.total] if len(bill.groups) > 1 else [])
 
 
-def amount(cause: Cause) -> str:
+def first_causes(bill: Bill, limit: int | None) -> list[Cause]:
+    """Those with a proven fix come first, but small savings cannot push out a large loss."""
+    dearest = sorted(bill.total.causes, key=lambda cause: -(usd_of(cause) or 0))[:limit]
+    return sorted(dearest, key=lambda cause: cause.tokens_saved is None)
+
+
+def usd_of(cause: Cause) -> float | None:
     """What its fix saves or, where no fix is proven, what it cost."""
-    if cause.tokens_saved is None:
-        usd = cause.usd_lost
-        return f"lost {count(cause.tokens_lost, 'token') if usd is None else dollars(usd)}"
-    if cause.saves_usd is not None:
-        return f"saves {dollars(cause.saves_usd)}"
-    return f"saves {count(cause.tokens_saved, 'token')}" if cause.tokens_saved else "saves some"
+    return cause.usd_lost if cause.tokens_saved is None else cause.saves_usd
+
+
+def amount(cause: Cause) -> str:
+    """Such as `saves $14.63`. Without a price it is in tokens."""
+    usd, proven = usd_of(cause), cause.tokens_saved is not None
+    verb, tokens = ("saves", cause.tokens_saved) if proven else ("lost", cause.tokens_lost)
+    if usd is not None:
+        return f"{verb} {dollars(usd)}"
+    return f"{verb} {count(tokens, 'token')}" if tokens else f"{verb} an unknown sum"
 
 
 def reach(cause: Cause, bill: Bill) -> str:
@@ -175,8 +186,8 @@ def warnings(bill: Bill) -> Iterator[str]:
     if models := list(bill.unpriced_models):
         yield (
             f"No price is known for {listed(models)}, so the dollars leave those requests out."
-            f' Add [prices."{models[0]}"] to cacheproof.toml, with the `model` that it stands for'
-            " or with `input`, `cache_read` and `cache_write` in dollars for a million tokens."
+            f' Add [prices."{models[0]}"] to cacheproof.toml, with the model that it stands for,'
+            " or with input, cache_read and cache_write in dollars for a million tokens."
         )
     if bill.problem_count:
         yield f"{count(bill.problem_count, 'place')} could not be read. The rest is counted."

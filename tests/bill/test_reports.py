@@ -30,7 +30,7 @@ def test_the_first_screen_answers_the_three_questions():
     )
     assert "before Time: 3." in text
     assert "fix Freeze the system prompt" in text
-    assert f"1-hour lifetime saves ${-slow.ttl_1h_usd:.4f} if only for slow; for all:" in text
+    assert f"1-hour lifetime saves ${-slow.ttl_1h_usd:.4f} for slow; if all ask for it:" in text
     assert "savings are predicted" in text
     assert max(map(len, terminal.render(bill).splitlines())) <= 80
 
@@ -83,6 +83,14 @@ def test_long_lists_are_cut_unless_verbose(render):
     assert short.count("--verbose") == 2
     assert not re.search("group149x|line29x", short)
     assert (long.count("group149x"), long.count("line29x"), long.count("--verbose")) == (1, 1, 0)
+
+
+def test_small_savings_do_not_hide_a_large_loss():
+    bill = billed(*three_teams())
+    saving, loss = bill.total.causes
+    causes = [replace(saving, saves_usd=1 / n) for n in range(1, 20)] + [replace(loss, usd_lost=9)]
+    text = terminal.render(replace(bill, total=replace(bill.total, causes=causes)))
+    assert "[8] lost $9.00: cache-expired" in text
 
 
 def test_other_peoples_text_stays_text():
