@@ -32,7 +32,10 @@ class Proof(Struct, frozen=True):
     request: ModelRequest
     """As repaired. Its model may be another."""
     causes: tuple[Loss, ...]
-    """The losses whose repairs changed it: its own, its thread's, or a later request's."""
+    """The losses whose repairs changed it: its own, its thread's, or a later request's.
+
+    Or those of another thread which, once repaired, leaves an entry that this request reads.
+    """
 
 
 class Replay:
@@ -43,12 +46,14 @@ class Replay:
         self._groups: dict[Sent, tuple[int, tuple[Loss, ...]]] = {}
         """For the first request of a thread, the number of its template and the reasons for it."""
         self._templates: dict[int, Template] = {}
+        self._openings: dict[int, Sent] = {}
+        """By the hash of its first block as repaired, the latest request that has a proof."""
 
     def copy(self) -> "Replay":
         twin = copy.copy(self)
         twin._cache, twin._hour_cache = self._cache.copy(), self._hour_cache.copy()
         twin._proofs, twin._groups = self._proofs.copy(), self._groups.copy()
-        twin._templates = self._templates.copy()
+        twin._templates, twin._openings = self._templates.copy(), self._openings.copy()
         return twin
 
     def forget(self, before: int) -> None:
@@ -56,6 +61,7 @@ class Replay:
         self._proofs = {s: proof for s, proof in self._proofs.items() if s.number >= before}
         self._groups = {s: group for s, group in self._groups.items() if s.number >= before}
         self._templates = {n: self._templates[n] for n, _ in self._groups.values()}
+        self._openings = {key: s for key, s in self._openings.items() if s.number >= before}
 
     def prove(self, losses: Losses) -> dict[Sent, Proof]:
         """Play these requests, in order. One that no repair touches has no proof."""
@@ -67,10 +73,8 @@ class Replay:
                 prepared[earlier] += [x for x in own if x.repair in ("append", "unmark", "resend")]
             if overlap and not link:
                 self._group(sent, overlap.source, tuple(x for x in own if x.repair == "share"))
-        for sent in losses:
-            if sent.has_body and sent.call.predicted.total:
-                self._play(sent, losses, prepared[sent])
-        return {sent: self._proofs[sent] for sent in losses if sent in self._proofs}
+        playable = (sent for sent in losses if sent.has_body and sent.call.predicted.total)
+        return {s: proof for s in playable if (proof := self._play(s, losses, prepared[s]))}
 
     def at_one_hour(self, sent: Sent) -> Usage:
         """The usage if every breakpoint, as sent, asked for an hour. Call it for each in order."""
@@ -99,7 +103,7 @@ class Replay:
             self._groups[sent] = sent.number, causes
             self._groups.setdefault(root, self._groups[sent])
 
-    def _play(self, sent: Sent, losses: Losses, later: list[Loss]) -> None:
+    def _play(self, sent: Sent, losses: Losses, later: list[Loss]) -> Proof | None:
         call, own = sent.call, losses[sent]
         request, causes = self._repaired(sent, own)
         causes = causes or tuple(x for x in (*own, *later) if x.repair not in (None, "hour"))
@@ -110,9 +114,19 @@ class Replay:
             request = repairs.unmarked(call)
         usage, _ = self._cache.use(request, _sizes(request, call))
         self._cache.add_reply(call.reported.output if call.reported else 0)
+        blocks = request.prompt.blocks
+        opening = blocks[0].cache_hash if blocks else 0
         if causes:
             before = replace(call.usage, output=0) if "resend" in kinds else call.predicted
-            self._proofs[sent] = Proof(before, usage, request, causes)
+            self._proofs[sent], self._openings[opening] = (
+                Proof(before, usage, request, causes),
+                sent,
+            )
+            return self._proofs[sent]
+        if usage.read > call.predicted.read and (writer := self._openings.get(opening)):
+            # It is not kept, because this request's thread has nothing to repair.
+            return Proof(call.predicted, usage, call, self._proofs[writer].causes)
+        return None
 
     def _repaired(self, sent: Sent, own: list[Loss]) -> tuple[ModelRequest, tuple[Loss, ...]]:
         """The request's content with its own repairs and its thread's, and the reasons for them."""
@@ -163,8 +177,7 @@ def _rebuilds(own: list[Loss]) -> bool:
 
 def _sizes(request: ModelRequest, call: Call) -> Sizes:
     """The repaired request's token counts, on the scale of those reported for the call."""
-    sizes = Sizes(request.prompt, request.rules)
-    if call.reported is None:
-        return sizes
-    scale = 1 if request is call else sizes.total / Sizes(call.prompt, call.rules).total
+    if request is call or call.reported is None:
+        return Sizes(request.prompt, request.rules, call.reported)
+    scale = Sizes(request.prompt, request.rules).total / Sizes(call.prompt, call.rules).total
     return Sizes(request.prompt, request.rules, Usage(round(call.reported.total * scale)))

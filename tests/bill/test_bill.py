@@ -222,3 +222,15 @@ def test_it_says_so_if_it_must_forget_sooner(monkeypatch):
     monkeypatch.setattr("cacheproof.conformance.judge.audit.BATCH_BYTES", 1)
     (remark,) = bill(log).remarks
     assert "forgotten within an hour" in remark
+
+
+def test_a_fix_also_saves_for_requests_that_then_find_their_opening_cached():
+    def day(clock):
+        # The later conversation has no clock, and begins while the other is going on.
+        log = conversation("a", 6, pause_s=200)
+        for turn, exchange in enumerate(log[1:] * clock, 1):
+            exchange.body = Raw(bytes(exchange.body).replace(b'"aa ', b'"%d. aa ' % turn, 1))
+        return billed(log, conversation("a", 1, start_s=900)).total
+
+    broken, mended = day(clock=True), day(clock=False)
+    assert broken.avoidable_usd == approx(broken.input_usd - mended.input_usd, rel=0.03)
