@@ -3,8 +3,8 @@
 A position counts the blocks before it, so an entry at 3 holds the first three.
 """
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -65,17 +65,17 @@ def at_markers(prompt: Prompt, rules: Rules) -> Positions:
     if prompt.mark and (last := last_markable(prompt)):
         marks.setdefault(last, prompt.mark)
     heeded, blocks = _latest(sorted(marks), rules.max_markers), prompt.blocks
-    lookups = {
-        n for mark in heeded for n in islice(_back_from(mark, blocks, rules), rules.lookback)
-    }
+    lookups = {n for mark in heeded for n in _tried_from(mark, blocks, rules)}
     return Positions(lookups, {position: marks[position].ttl for position in heeded})
 
 
-def _back_from(mark: int, blocks: list[Block], rules: Rules) -> Iterator[int]:
-    yield mark
-    for position in range(mark - 1, 0, -1):
-        if not (rules.tool_runs_count_once and _inside_run(blocks, position)):
-            yield position
+def _tried_from(mark: int, blocks: list[Block], rules: Rules) -> Iterable[int]:
+    nearest = range(mark, max(mark - rules.lookback, 0), -1)
+    kinds = {block.kind for block in blocks[nearest.stop : mark]}
+    if not rules.tool_runs_count_once or kinds.isdisjoint(("call", "result")):
+        return nearest
+    earlier = (n for n in range(mark - 1, 0, -1) if not _inside_run(blocks, n))
+    return islice(chain([mark], earlier), rules.lookback)
 
 
 def _inside_run(blocks: list[Block], position: int) -> bool:

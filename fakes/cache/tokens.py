@@ -19,19 +19,20 @@ class Sizes:
         self._head = prompt.start_of(Section.HISTORY)
         self._chars = list(accumulate([block.size for block in prompt.blocks], initial=0))
         self._whole = self._estimate(len(self._chars) - 1)
-        self._anchor = (0, 0)
+        self._anchor = (0, 0, 0)
         self.total = (reported.total if reported else 0) or self._whole + REPLY_PRIMER
 
     def anchor(self, position: int, tokens: int) -> None:
         """Take the size of a prefix as known, from the request that wrote it."""
-        self._anchor = (position, min(tokens, self.total))
+        self._anchor = (position, min(tokens, self.total), self._estimate(position))
 
     def up_to(self, position: int) -> int:
-        anchor, known = self._anchor
-        if position <= anchor:
-            return known * self._estimate(position) // max(self._estimate(anchor), 1)
-        covered = self._estimate(position) - self._estimate(anchor)
-        rest = self._whole - self._estimate(anchor)
+        anchor, known, estimated = self._anchor
+        if position == anchor:
+            return known if estimated else 0
+        if position < anchor:
+            return known * self._estimate(position) // estimated
+        covered, rest = self._estimate(position) - estimated, self._whole - estimated
         return known + max(self.total - REPLY_PRIMER - known, 0) * covered // rest
 
     def estimate_from(self, position: int) -> int:

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from cacheproof import engine
+from tests.bench import bill as bill_rows
 from tests.bench import measure, workload
 
 PYTHON = sys.executable
@@ -122,6 +123,11 @@ def endurance(folder):
             show(work, sum(seconds[-3:]) / 300, sum(seconds[:3]) / 300, 1.1)
 
 
+def bill(folder):
+    for row in bill_rows.rows(CACHEPROOF, [PYTHON, FLOORS, "parse"], folder):
+        show(*row)
+
+
 def policy(folder):
     layer = engine.Engine(engine.Config(metrics_file=str(folder / "metrics.jsonl")))
     for model in ("openai/gpt-5.6", "z-ai/glm-5.3"):
@@ -164,7 +170,18 @@ def plugin(folder):
 
 ROWS = {
     row.__name__: row
-    for row in (large, served, scaling, unhealthy, chained, endurance, policy, start_up, plugin)
+    for row in (
+        large,
+        served,
+        scaling,
+        unhealthy,
+        chained,
+        endurance,
+        bill,
+        policy,
+        start_up,
+        plugin,
+    )
 }
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ def rows(cacheproof, floor, folder):
     for days, log in logs.items():
         measure.run([sys.executable, SIMULATE, log, "--days", days], folder)
     commands = [[cacheproof, "bill", log, "--by=team", "--format=json"] for log in logs.values()]
-    one, ten, parse = measure.best([*commands, [*floor, logs[10]]], folder, 2)
+    one, ten, parse = measure.best([*commands, [*floor, logs[10]]], folder, 1)
     for run in one, ten:
         assert_right(json.loads(run.output))
     rate = json.loads(ten.output)["requests"] / ten.seconds
