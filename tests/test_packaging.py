@@ -22,7 +22,8 @@ def test_the_wheel_is_whole(tmp_path):
     wheel = build("wheel", next((tmp_path / "source").iterdir()), tmp_path)
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(site := tmp_path / "site")
-    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["cacheproof"]
+    installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
+    assert installed == {"cacheproof", "cacheproof.pth"}
 
     def python(*arguments):
         command = [sys.executable, *arguments]
@@ -31,6 +32,8 @@ def test_the_wheel_is_whole(tmp_path):
             command, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
 
+    added = "import site, sys; old = set(sys.path); site.addsitedir(sys.argv[1])"
+    assert python("-c", f"{added}; print(set(sys.path) - old)", site).stdout == "set()\n"
     imported_from = python("-c", "import cacheproof.wire as w; print(w.__file__)").stdout
     assert imported_from.startswith(str(site))
     agent = [sys.executable, ROOT / "examples/agent.py", "--clock"]

@@ -19,7 +19,8 @@ _LIVE_FLAG = "--cacheproof-live"
 _LIVE_MARKER = f"cacheproof_live: calls a real provider, which costs money; needs {_LIVE_FLAG}"
 _GATE_MARKER = (
     "prompt_cache(accept=[{'code': ..., 'reason': ..., 'path': ...}], min_cached_share=None,"
-    " fail_on='error', rules=[], provider=None, call=[]): settings of the prompt_cache fixture"
+    " fail_on='error', rules=[], provider=None, call=[], allow_host=[]):"
+    " settings of the prompt_cache fixture"
 )
 _UNSEEN = "cacheproof_unseen"
 _CACHE: pytest.StashKey[PromptCache] = pytest.StashKey()
@@ -61,10 +62,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     """Say what a pass did not cover. A warning would fail a suite that makes warnings errors."""
     lines = [
-        f"{report.nodeid}: {clause}"
+        f"{report.nodeid}: {entry[1]}"
         for report in terminalreporter.stats.get("passed", [])
-        for name, clause in report.user_properties
-        if name == _UNSEEN
+        for entry in getattr(report, "user_properties", ())  # Other plugins add their own kinds.
+        if isinstance(entry, tuple) and entry[:1] == (_UNSEEN,)
     ]
     if lines:
         terminalreporter.section("cacheproof")
@@ -87,8 +88,7 @@ def prompt_cache(
     request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch, _prompt_cache_server: Server
 ) -> Iterator[PromptCache]:
     """Fake providers that need no key and start cold. End with `.assert_stable()`."""
-    from cacheproof.conformance.harness.environment import own_base_urls, redirection
-    from cacheproof.conformance.harness.guard import Guard
+    from cacheproof.conformance.harness.environment import redirection
     from cacheproof.fakes.interception import intercept
     from cacheproof.testing import PromptCache
     from cacheproof.wire.errors import InputError
@@ -99,12 +99,7 @@ def prompt_cache(
     except InputError as error:
         raise pytest.fail.Exception(f"prompt_cache: {error}", pytrace=False) from None
     server.host = cache.host
-    # A client that was made before the test still has the user's own base URL and key.
-    gateways = [url for url in own_base_urls(os.environ) if not url.startswith(server.url)]
-    with (
-        Guard(cache.host.rulebook, server.url, allow=["*"], gateways=gateways) as guard,
-        intercept(cache.host, also=guard.destinations.is_faked),
-    ):
+    with cache.guard as guard, intercept(cache.host, also=guard.destinations.is_faked):
         for name, value in redirection(server.url, os.environ).items():
             monkeypatch.setenv(name, value)
         for name, value in guard.hook_this_process(monkeypatch.setattr).items():

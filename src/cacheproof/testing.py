@@ -1,5 +1,6 @@
 """What the `prompt_cache` fixture gives a test."""
 
+import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 from cacheproof.conformance.gate import Gate, conclude
 from cacheproof.conformance.gate_config import gate_from, load_gate
+from cacheproof.conformance.harness.environment import own_base_urls
+from cacheproof.conformance.harness.guard import Guard
 from cacheproof.conformance.harness.harness import Harness
 from cacheproof.conformance.result import Result
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -17,6 +20,8 @@ from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.formats.fields import present
 from cacheproof.wire.toml import check_names
+
+_HOST_SETTINGS = ("rules", "provider", "call", "allow_host")
 
 
 def _one_or_many(setting: object) -> Sequence[object]:
@@ -38,9 +43,9 @@ class PromptCache:
             "fail_on": self._project.fail_on,
             **settings,
         }
-        check_names(own, [*Gate.__struct_fields__, "rules", "provider", "call"], "key")
+        check_names(own, [*Gate.__struct_fields__, *_HOST_SETTINGS], "key")
         rules, provider = own.pop("rules", ()), own.pop("provider", None)
-        calls = own.pop("call", ())
+        calls, allowed = own.pop("call", ()), own.pop("allow_host", ())
         self._gate = gate_from(own)
         rulebook = Rulebook([root / str(file) for file in _one_or_many(rules)])
         check_names([provider] if provider else [], rulebook.names, "provider")
@@ -48,6 +53,9 @@ class PromptCache:
             source, rulebook=rulebook, provider=provider, listener=self.exchanges.append
         )
         self.host = self._harness.host
+        # A client that was made before the test still has the user's own base URL and key.
+        gateways = [each for each in own_base_urls(os.environ) if not each.startswith(url)]
+        self.guard = Guard(rulebook, url, map(str, _one_or_many(allowed)), gateways)
         for call in _one_or_many(calls):
             self.always_call(*read_call(str(call)))
 
@@ -91,8 +99,9 @@ class PromptCache:
     def result(self) -> Result:
         """The verdict so far, with every request and finding."""
         self._judged = len(self.exchanges)
+        trace = self._harness.trace([self.guard.problem()])
         # One test sees only part of a project, so the project's accepted breaks need not occur.
-        return conclude([self._harness.trace()], self._gate, optional=self._project.accept)
+        return conclude([trace], self._gate, optional=self._project.accept)
 
     def assert_stable(self) -> None:
         """Raise AssertionError if the cache broke, or if no request continued another."""

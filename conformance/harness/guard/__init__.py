@@ -18,6 +18,7 @@ from cacheproof.conformance.harness.guard import authority
 from cacheproof.conformance.harness.guard.destinations import Destinations
 from cacheproof.conformance.harness.guard.hooks.cacheproof_hook import Hook
 from cacheproof.conformance.harness.guard.listener import Listener
+from cacheproof.conformance.harness.guard.outgoing import Outgoing
 from cacheproof.fakes.cache.rulebook import Rulebook
 
 _HOOKS = Path(__file__).parent / "hooks"
@@ -40,6 +41,7 @@ class Guard:
     ) -> None:
         self.destinations = Destinations(rulebook, allow, gateways)
         self._hosts_url = hosts_url
+        self._outgoing = Outgoing(self.destinations)
 
     def __enter__(self) -> Self:
         self._closing = ExitStack()
@@ -65,23 +67,26 @@ class Guard:
         return {
             **environ,
             **proxies,
+            "NODE_USE_ENV_PROXY": "1",  # For a recent Node whose launcher replaces NODE_OPTIONS.
             **no_proxy(LOOPBACK, {}),  # An inherited list could name a provider.
             **{name: self._bundle(name, environ) for name in authority.BUNDLES},
-            **self._hook_variables(environ),
+            **self._hook_variables(environ, self.destinations.allowed),
         }
 
     def hook_this_process(self, patch: Callable[[Any, str, Any], None]) -> dict[str, str]:
         """Guard it by `patch`, which is like setattr. Returns variables that its children need."""
-        self._closing.callback(Hook(**self._hook_settings()).install(patch))
+        allowed = ["*"]  # Only the providers' hosts are diverted, so that other HTTPS goes by.
+        self._closing.callback(Hook(**self._hook_settings(allowed)).install(patch))
+        self._outgoing.install(patch)
         # Behind the user's own proxy, a hook would never see a provider's name.
         direct = no_proxy(self.destinations.provider_domains, os.environ)
-        return direct | self._hook_variables(os.environ)
+        return direct | self._hook_variables(os.environ, allowed)
 
     def problem(self) -> str | None:
         """Why a verdict cannot be trusted: what was meant for a provider may be model calls."""
         providers, _ = self._named(self._listener.unreadable)
         if not providers:
-            return None
+            return self._outgoing.problem()
         return (
             f"What the program meant to send to {providers} could not be read, and went unjudged."
             " It has to speak HTTP/1.1 and trust the authorities in SSL_CERT_FILE, or take its"
@@ -98,21 +103,22 @@ class Guard:
             remarks.append(f"HTTPS to {others} was refused. --allow-host lets a host by.")
         return remarks
 
-    def _hook_variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+    def _hook_variables(self, environ: Mapping[str, str], allowed: list[str]) -> dict[str, str]:
         """What to set on top of `environ`, so that Python and Node load the hooks as they start."""
         require = f"--require {json.dumps(str(_HOOKS / 'hook.cjs'), ensure_ascii=False)}"
         return {
-            "CACHEPROOF_GUARD": json.dumps(self._hook_settings()),
+            "CACHEPROOF_GUARD": json.dumps(self._hook_settings(allowed)),
+            "CACHEPROOF_HOOKS": str(_HOOKS),  # For cacheproof.pth.
             "PYTHONPATH": os.pathsep.join(filter(None, (str(_HOOKS), environ.get("PYTHONPATH")))),
             "NODE_OPTIONS": f"{require} {environ.get('NODE_OPTIONS', '')}".rstrip(),
             authority.NODE_CERTIFICATES: self._bundle(authority.NODE_CERTIFICATES, environ),
         }
 
-    def _hook_settings(self) -> dict[str, Any]:
+    def _hook_settings(self, allowed: list[str]) -> dict[str, Any]:
         return {
             "guard_port": self._listener.port,
             "providers": self.destinations.providers,
-            "allowed": self.destinations.allowed,
+            "allowed": allowed,
             "certificate": authority.certificate(),
         }
 

@@ -69,7 +69,7 @@ class Destinations:
         host, port = address_of(url)
         if self.is_provider(host, port):
             return serves(method, url)
-        return host not in LOOPBACK and _is_model_call(method, url, headers)
+        return not self.is_allowed(host, port) and _is_model_call(method, url, headers)
 
 
 def _is_model_call(method: str, url: str, headers: Mapping[str, str]) -> bool:

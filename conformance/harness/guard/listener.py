@@ -95,8 +95,7 @@ class _Connection(BaseRequestHandler):
     def _dispatch(self, head: _Head, url: str, as_proxy: bool) -> None:
         destinations, address = self.server.destinations, _address_of(url)
         method = "WS" if "upgrade" in head.headers else head.method
-        is_allowed = destinations.is_allowed(*address)
-        if not is_allowed and destinations.is_faked(method, url, head.headers):
+        if destinations.is_faked(method, url, head.headers):
             self._relay(self.server.fake_hosts, to_server=head.encoded(url))
         elif as_proxy and url.startswith("http:") and not destinations.is_provider(*address):
             path = urlsplit(url)._replace(scheme="", netloc="").geturl()

@@ -224,3 +224,8 @@ def test_tools(prompt_cache): chat()
     result = pytester.runpytest_inprocess()
     result.assert_outcomes(passed=2)
     result.stdout.fnmatch_lines(["*test_text: *--call look", "*always_call*"], consecutive=True)
+
+
+def test_a_projects_own_properties_are_left_alone(pytester):
+    pytester.makepyfile("def test_it(request): request.node.user_properties.append({'a': 1})")
+    assert pytester.runpytest().ret == 0

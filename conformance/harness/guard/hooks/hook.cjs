@@ -12,6 +12,13 @@ function install({ guard_port, providers, allowed }) {
     return port === "443" && !allowed.some((glob) => fits(host, glob));
   }
 
+  // Node 22 calls NODE_USE_ENV_PROXY experimental at every start, and the user has not asked for it.
+  const emit = process.emit;
+  process.emit = function (event, ...details) {
+    if (event === "warning" && details[0]?.code === "UNDICI-EHPA") return false;
+    return emit.call(this, event, ...details);
+  };
+
   const connect = net.Socket.prototype.connect;
   net.Socket.prototype.connect = function (...given) {
     // The forms are (options), (port, host) and (path). net.connect passes its own in one array.

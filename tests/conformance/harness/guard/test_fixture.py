@@ -6,10 +6,12 @@ import ssl
 import subprocess
 import sys
 
+import aiohttp
 import httpx
 import openai
 import pytest
 import requests
+import trustme
 
 from tests.conformance.harness.guard import clients
 from tests.conformance.harness.guard.helpers import BODY, CHAT, OTHER, PROVIDER, RULES, listening
@@ -88,4 +90,38 @@ def _nothing_stays_patched():
 @pytest.mark.usefixtures("_nothing_stays_patched")
 def test_a_test_may_patch_the_same_names(prompt_cache, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", None)
+    assert answered(prompt_cache) == []
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize(
+    "client", [clients.with_urllib, clients.with_requests, clients.with_aiohttp]
+)
+def test_a_model_call_to_an_unlisted_host_is_stopped(prompt_cache, monkeypatch, client, scheme):
+    authority = trustme.CA()
+    for name in ("wrap_socket", "wrap_bio"):
+        monkeypatch.setattr(ssl.SSLContext, name, trusting(authority, name))
+    with listening(OTHER, authority if scheme == "https" else None) as gateway:
+        assert client(f"{gateway.url}/orders") == b"real"
+        with pytest.raises((OSError, aiohttp.ClientError)):
+            client(gateway.url + CHAT)
+    assert gateway.seen == ["/orders"]
+    assert f"{OTHER} was stopped" in prompt_cache.result().traces[0].problem
+
+
+def trusting(authority, method):
+    original = getattr(ssl.SSLContext, method)
+
+    def wrap(context, *arguments, **options):
+        authority.configure_trust(context)
+        return original(context, *arguments, **options)
+
+    return wrap
+
+
+@pytest.mark.prompt_cache(allow_host=OTHER)
+def test_an_allowed_host_gets_its_model_calls(prompt_cache):
+    with listening(OTHER) as service:
+        for client in (clients.with_requests, clients.with_httpx2):
+            assert client(service.url + CHAT) == b"real"
     assert answered(prompt_cache) == []

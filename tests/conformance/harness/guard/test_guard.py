@@ -100,6 +100,15 @@ def test_node_is_answered_and_keeps_its_own_options(guard, hosts, hard_coded, tm
     assert hosts.seen == [url for url in hard_coded for _ in range(2)]
 
 
+@needs("node")
+def test_a_recent_node_needs_no_hook_and_gives_no_warning(guard, hosts, hard_coded):
+    if "--use-env-proxy" not in output(guard, "node", "--help"):
+        pytest.skip("needs Node 22.21 or 24.5")
+    output(guard, "env", "NODE_OPTIONS=", "node", "-e", NODE_CLIENTS, BODY, *hard_coded)
+    assert hosts.seen == [url for url in hard_coded for _ in range(2)]
+    assert output(guard, "sh", "-c", "node -e 0 2>&1") == ""
+
+
 @needs("curl")
 def test_a_program_without_a_hook_is_answered_through_the_proxy(guard, hosts, hard_coded):
     assert output(guard, "curl", "-sS", "-d", BODY, *hard_coded).count('"acme-1"') == 4
@@ -140,6 +149,15 @@ print(sitecustomize.OWN, importlib.util.find_spec("cacheproof"), connection.getr
 """
     python = tmp_path / "v/bin/python"
     assert output(guard, python, "-P", "-c", code, PYTHONPATH=str(tmp_path)) == "own None 200\n"
+
+
+@pytest.mark.parametrize("launcher", ["PYTHONPATH=src {python}", "{python} -I"])
+def test_a_python_with_cacheproof_installed_needs_no_pythonpath(guard, hosts, hard_coded, launcher):
+    code = "import sys, http.client as h; c = h.HTTPConnection(sys.argv[1]);"
+    code += " c.request('POST', *sys.argv[2:]); c.getresponse()"
+    script = launcher.format(python=sys.executable) + ' -c "$@"'
+    output(guard, "sh", "-c", script, "sh", code, urlsplit(hard_coded[0]).netloc, CHAT, BODY)
+    assert hosts.seen == hard_coded[:1]
 
 
 def test_a_websocket_is_carried(guard):
