@@ -155,11 +155,11 @@ def _request_fields(trip: Trip, client: Client) -> Iterator[Change]:
     if sent.explicit_only and not call.prompt.explicit_only:
         yield replace(_MODE_DROPPED, path="prompt_cache_options.mode", sent="explicit")
     # A key may arrive under another name, or with another value. The judge sees if it varies.
-    if call.steering():
-        return
-    if key := sent.settings.get("cache_key"):
+    key, steering = sent.settings.get("cache_key"), call.steering()
+    has_key = "cache_key" in call.prompt.settings or (steering and steering.value != client.session)
+    if key and not has_key:
         yield replace(_KEY_DROPPED, path=key.path, sent=key.value)
-    if "affinity-header" in client.features:
+    if "affinity-header" in client.features and not steering:
         path = f"headers.{affinity_headers(client.rules)[0]}"
         yield replace(_HEADER_DROPPED, path=path, sent=client.session)
 

@@ -12,6 +12,7 @@ from cacheproof.conformance.gateway.cases import Feature, affinity_headers, long
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.codecs.json import Json, text_of
 from cacheproof.wire.formats.anthropic.request import cache_control
+from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.formats.messages import (
     BreakpointOptions,
     Conversation,
@@ -44,6 +45,15 @@ _SESSION_HEADERS = ("x-session-id", "x-session-affinity")
 _TAG = re.compile(r"\bref[a-z]{12}\b")
 _LEAST_TOKENS = 1024
 _MAX_OUTPUT = 2048
+_ASK_FOR_REASONING: dict[Format, Json] = {
+    "anthropic-messages": {"thinking": {"type": "enabled", "budget_tokens": 1024}},
+    "openai-responses": {
+        "reasoning": {"effort": "medium", "summary": "auto"},
+        "include": ["reasoning.encrypted_content"],
+    },
+    # Chat has no agreed field in which signed reasoning goes back. The host reasons unasked.
+    "openai-chat": {},
+}
 
 
 def new_tag() -> str:
@@ -90,7 +100,7 @@ class Client:
             tools=(*others, replace(last, marker=self._marker("tool-marker"))),
             system=self._text(600),
             system_marker=self._marker("system-marker"),
-            cache_key=self.session if "cache-key" in features else None,
+            cache_key=new_tag() if "cache-key" in features else None,
             cache_ttl=None if self._marker_has_ttl else self.ttl,
             max_output=_MAX_OUTPUT,
             stream=stream,
@@ -105,6 +115,8 @@ class Client:
             messages[place] = replace(messages[place], marker=self._marker("last-marker"))
         written = write_request(self._format, replace(self._start, messages=tuple(messages)))
         body: Json = self._respelled(written) | cache_control(self._marker("top-level-marker"))
+        for item in body.get("input", ()):
+            _repeat_marker(item)
         if "explicit-mode" in self.features:
             body["prompt_cache_options"] = {"mode": "explicit"}
         if "reasoning" in self.features:
@@ -151,12 +163,7 @@ class Client:
         return " ".join(f"{sentence.capitalize()}." for sentence in sentences)
 
 
-_ASK_FOR_REASONING: dict[Format, Json] = {
-    "anthropic-messages": {"thinking": {"type": "enabled", "budget_tokens": 1024}},
-    "openai-responses": {
-        "reasoning": {"effort": "medium", "summary": "auto"},
-        "include": ["reasoning.encrypted_content"],
-    },
-    # Chat has no agreed field in which signed reasoning goes back. The host reasons unasked.
-    "openai-chat": {},
-}
+def _repeat_marker(item: Json) -> None:
+    """On Responses, some gateways take a tool result's marker for Claude from the item alone."""
+    if marker := dig(item, "output", 0, "cache_control"):
+        item["cache_control"] = marker

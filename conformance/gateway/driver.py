@@ -79,9 +79,7 @@ class Driver(Struct, kw_only=True):
         reached = {lane: call for lane, call in probed.items() if isinstance(call, Call)}
         closed = {lane: why for lane, why in probed.items() if isinstance(why, str)}
         if not reached:
-            answers = "\n".join(
-                f"{lane.name}: {why}" for lane, why in closed.items() if not lane.stream
-            )
+            answers = "\n".join(why for lane, why in closed.items() if not lane.stream)
             raise Stop(f"No call came back from the fake host. {self._directions()}\n{answers}")
 
         plays = [play for lane, call in reached.items() for play in self._plays(lane, call, cases)]
@@ -116,7 +114,7 @@ class Driver(Struct, kw_only=True):
             body = write_request(lane.format, conversation)
             _, arrival, returned = self._send(lane, host, body, session_headers(tag))
             if not (arrival and returned.reply):
-                return returned.failure("A first, tiny call") + _turned_away(host)
+                return returned.failure(f"The first call ({lane.name})") + _turned_away(host)
         assert arrival
         return arrival.call
 

@@ -96,10 +96,12 @@ class Gateway:
         self.url, self.timeout_s = _checked(url), timeout_s
         self._key, self._headers = key, headers
         self._urls: dict[str, str] = {}
-        is_local = urlsplit(self.url).hostname in LOOPBACK
+        self.is_on_loopback = urlsplit(self.url).hostname in LOOPBACK
         # Without keep-alive, a connection that the gateway has just closed is never reused.
         limits = httpx.Limits(max_keepalive_connections=0)
-        self._http = httpx.Client(timeout=timeout_s, trust_env=not is_local, limits=limits)
+        self._http = httpx.Client(
+            timeout=timeout_s, trust_env=not self.is_on_loopback, limits=limits
+        )
 
     def close(self) -> None:
         self._http.close()

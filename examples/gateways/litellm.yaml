@@ -20,7 +20,7 @@ model_list:
       api_key: dummy
 
   - model_name: bedrock
-    litellm_params:
+    litellm_params: &bedrock
       model: bedrock/global.anthropic.claude-sonnet-4-6
       aws_bedrock_runtime_endpoint: http://127.0.0.1:8787
       aws_access_key_id: dummy
@@ -29,11 +29,15 @@ model_list:
       # On this route a top-level marker is dropped, so mark the last message in its place.
       cache_control_injection_points:
         - {location: message, index: -1}
+  - model_name: bedrock
+    litellm_params: {<<: *bedrock, aws_region_name: us-west-2}
 
   # Claude at a host that speaks OpenAI's formats. See litellm_settings below.
   - model_name: compatible
     litellm_params:
       model: openai/claude-sonnet-4-6
+      # Otherwise a Responses request goes out as it is, but with no cache_control.
+      use_chat_completions_api: true
       api_base: http://127.0.0.1:8787/v1
       api_key: dummy
 

@@ -20,6 +20,7 @@ from cacheproof.conformance.gateway.ends import APIS, Gateway, Stop
 from cacheproof.conformance.gateway.launch import with_gateway
 from cacheproof.conformance.harness.environment import DUMMY_KEY
 from cacheproof.conformance.harness.guard import Guard
+from cacheproof.conformance.harness.guard.destinations import address_of
 from cacheproof.conformance.result import TraceResult
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.host import Host
@@ -104,6 +105,8 @@ def command(
         Server(Host(rulebook, provider=provider), port) as server,
         Guard(rulebook, server.url, allow_host) as guard,
     ):
+        if gateway.is_on_loopback and address_of(gateway.url)[1] == address_of(server.url)[1]:
+            raise InputError("--port is for the fake hosts, so it cannot be the gateway's own")
         driver = Driver(
             gateway=gateway,
             server=server,

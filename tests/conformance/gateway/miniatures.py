@@ -29,6 +29,8 @@ class Passing:
     port = None
 
     def handle(self, method, url, headers, body):
+        if method != "POST":
+            return json_answer({}, 405)
         headers = {k: v for k, v in headers.items() if k not in ("host", "content-length")}
         return self.relay(httpx.URL(url).path, headers, json.loads(body))
 

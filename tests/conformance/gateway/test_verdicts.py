@@ -1,0 +1,305 @@
+"""Faithful gateways pass, and each broken one gets the code of its mistake and no other."""
+
+import itertools
+import json
+
+import pytest
+
+from cacheproof.conformance.gateway import driver
+from cacheproof.fakes.host import json_answer
+from tests.conformance.gateway import miniatures as small
+from tests.conformance.gateway.miniatures import CLAUDE, GPT, Passing, gateway, play, without
+
+SHORT = ("-s", "[!l]*", "-s", "long-lifetime")
+
+
+@pytest.fixture(autouse=True)
+def no_pause(monkeypatch):
+    monkeypatch.setattr(driver, "PAUSE_S", 0)
+
+
+def judged(miniature, *options, **others):
+    outcome = play(miniature, "--format", "json", *options, **others)
+    return outcome.exit_code, json.loads(outcome.stdout)["traces"]
+
+
+def found(traces, *severities):
+    findings = [finding for trace in traces for finding in trace["findings"]]
+    return [each for each in findings if each["severity"] in (severities or ("error", "warning"))]
+
+
+def codes(traces, *severities):
+    return {finding["code"] for finding in found(traces, *severities)}
+
+
+def failed(traces):
+    return {trace["scenario"] for trace in traces if trace["verdict"] == "fail"}
+
+
+@pytest.mark.parametrize("model", [CLAUDE, GPT, "kimi-k3", "deepseek-v4-pro"])
+def test_passing_everything_on_passes_every_case_on_every_api(model):
+    status, traces = judged(Passing(), *(() if model == CLAUDE else SHORT), model=model)
+    assert (status, found(traces)) == (0, [])
+    assert {trace["verdict"] for trace in traces} == {"pass"}
+    assert len({trace["subject"] for trace in traces}) == 6
+    assert all(trace["requests"][-1]["predicted"]["read"] > 1000 for trace in traces)
+
+
+def marking_its_own_last_block():
+    def request(body):
+        if "system" in body:
+            marker = body["system"][-1].pop("cache_control", None)
+            body["system"].append({"type": "text", "text": "Be kind.", "cache_control": marker})
+        return body
+
+    return gateway(request=request)
+
+
+class AskingAGuardrail(Passing):
+    def relay(self, path, headers, body):
+        question = [{"role": "user", "content": f"Is this safe? {body['messages'][-1]}"}]
+        answer = super().relay(path, headers, body)
+        if "tools" in body:
+            super().relay(path, headers, {"model": GPT, "max_tokens": 9, "messages": question})
+        return answer
+
+
+class SendingTwice(Passing):
+    def relay(self, path, headers, body):
+        first = super().relay(path, headers, body)
+        super().relay(path, headers, body)
+        return first
+
+
+FAITHFUL = {
+    "sorts keys": (small.sorting_keys, "messages", CLAUDE),
+    "translates": (small.Translating, "chat", CLAUDE),
+    "adds fixed text": (lambda: small.prefixing(lambda: "Be kind."), "messages", CLAUDE),
+    "moves a marker onto its own text": (marking_its_own_last_block, "messages", CLAUDE),
+    "pins sessions to keys": (small.pinning_keys, "messages", CLAUDE),
+    "has an alias for Claude": (lambda: small.aliasing(CLAUDE), "chat", "gpt-fast"),
+    "has an alias for GPT": (lambda: small.aliasing(GPT), "chat", "fast"),
+    "drops markers that GPT ignores": (lambda: small.dropping("cache_control"), "messages", GPT),
+    "asks a guardrail": (AskingAGuardrail, "messages", CLAUDE),
+    "mirrors requests": (SendingTwice, "messages", CLAUDE),
+}
+
+
+@pytest.mark.parametrize(("make", "api", "model"), FAITHFUL.values(), ids=FAITHFUL)
+def test_a_faithful_gateway_passes(make, api, model):
+    status, traces = judged(make(), "--api", api, *SHORT, model=model)
+    assert (status, found(traces)) == (0, [])
+    assert {trace["verdict"] for trace in traces} == {"pass"}
+
+
+@pytest.mark.parametrize(
+    ("make", "cases"),
+    [
+        (lambda: small.dropping_at_top("cache_control"), {"top-level-marker"}),
+        (lambda: small.dropping_within("tools", "cache_control"), {"tool-marker"}),
+        (lambda: small.dropping_within("system", "cache_control"), {"system-marker"}),
+        (
+            lambda: small.dropping_within("messages", "cache_control"),
+            {"document-marker", "text-marker", "result-marker"},
+        ),
+    ],
+)
+def test_a_dropped_marker_fails_its_own_case_with_a_price(make, cases):
+    status, traces = judged(make(), "--api", "messages", "-s", "*-marker")
+    assert (status, codes(traces), failed(traces)) == (1, {"breakpoint-dropped"}, cases)
+    for finding in found(traces):
+        assert finding["usd_lost"] == finding["saves_usd"] > 0
+        assert "cache_control" in finding["before"]
+        assert finding["after"].startswith("no breakpoint at ")
+        assert "gateway" in finding["cause"]
+
+
+def test_the_price_is_the_difference_to_a_faithful_gateway():
+    options = ("--api", "messages", "-s", "top-level-marker")
+    _, [whole, _] = judged(Passing(), *options)
+    _, [broken, _] = judged(small.dropping("cache_control"), *options)
+    usages = [request["predicted"] for request in whole["requests"]]
+    read, write = (sum(usage[name] for usage in usages) for name in ("read", "write"))
+    [finding] = broken["findings"]
+    assert finding["tokens_lost"] == pytest.approx(read, abs=2)
+    assert finding["usd_lost"] == pytest.approx((0.9 * read - 0.25 * write) * 3e-6, rel=0.01)
+
+
+def test_a_marker_behind_more_of_the_clients_text_has_not_arrived():
+    def merging(body):
+        first, *rest = body["messages"]
+        if rest and rest[0]["role"] == "user":
+            first["content"][0]["text"] += rest.pop(0)["content"][0]["text"]
+        return body | {"messages": [first, *rest]}
+
+    _, traces = judged(gateway(request=merging), "--api", "messages", "-s", "document-marker")
+    assert codes(traces) == {"breakpoint-dropped"}
+
+
+def test_a_fault_of_streams_alone_fails_only_those():
+    miniature = gateway(request=lambda b: without(b, "cache_control") if b.get("stream") else b)
+    _, traces = judged(miniature, "--api", "chat", "-s", "tool-loop")
+    assert [(t["subject"], t["verdict"]) for t in traces] == [
+        ("chat", "pass"),
+        ("chat streamed", "fail"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("api", "model"), [("messages", CLAUDE), ("responses", GPT), ("chat", "kimi-k3")]
+)
+def test_a_dropped_lifetime_is_priced_and_is_not_called_an_expiry(api, model):
+    status, traces = judged(small.dropping("ttl"), "--api", api, "-s", "*-lifetime", model=model)
+    assert (status, codes(traces)) == (1, {"ttl-dropped"})
+    assert all(finding["tokens_lost"] > 0 for finding in found(traces))
+
+
+def shuffling_tools():
+    turns = itertools.cycle([1, -1])
+    return gateway(request=lambda body: body | {"tools": body.get("tools", [])[:: next(turns)]})
+
+
+def varying_the_key():
+    numbers = itertools.count()
+    return gateway(request=lambda body: body | {"prompt_cache_key": f"key-{next(numbers)}"})
+
+
+def keeping_a_window():
+    def request(body):
+        first, *rest = body["messages"]
+        return body | {"messages": [first, *rest[-30:]]}
+
+    return gateway(request=request)
+
+
+BROKEN = [
+    ("cache-key-dropped", lambda: small.dropping("prompt_cache_key"), "chat", GPT, "tool-loop"),
+    (
+        "breakpoint-dropped",
+        lambda: small.dropping("prompt_cache_breakpoint"),
+        "responses",
+        GPT,
+        "document-marker",
+    ),
+    ("cache-key-dropped", lambda: small.dropping("prompt_cache_key"), "chat", "own", "tool-loop"),
+    ("usage-altered", small.hiding_reads, "messages", CLAUDE, "tool-loop"),
+    ("account-changed", small.rotating_keys, "messages", CLAUDE, "tool-loop"),
+    ("cache-key-changed", varying_the_key, "responses", GPT, "tool-loop"),
+    ("tools-reordered", shuffling_tools, "chat", "deepseek-v4-pro", "tool-loop"),
+    ("history-windowed", keeping_a_window, "messages", CLAUDE, "long-conversation"),
+]
+
+
+@pytest.mark.parametrize(("code", "make", "api", "model", "case"), BROKEN)
+def test_a_broken_gateway_is_blamed(code, make, api, model, case):
+    status, traces = judged(make(), "--api", api, "-s", case, model=model)
+    assert (status, codes(traces, "error")) == (1, {code})
+    assert {trace["verdict"] for trace in traces} == {"fail"}
+    assert all(finding["cause"].startswith("The gateway") for finding in found(traces))
+
+
+def test_a_clock_that_counts_whole_seconds_is_caught(monkeypatch):
+    monkeypatch.undo()
+    _, traces = judged(small.telling_the_time(), "--api", "messages", "-s", "text-marker")
+    assert codes(traces) == {"system-changed"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "api"),
+    [
+        (b"cache_creation_input_tokens", b"other", "messages"),
+        (b"cache_write_tokens", b"other", "chat"),
+        (b'"prompt_tokens":', b'"prompt_tokens":1', "chat"),
+        (b'"usage"', b'"other"', "responses"),
+    ],
+)
+def test_usage_has_to_add_up(old, new, api):
+    miniature = gateway(reply=lambda content: content.replace(old, new))
+    status, traces = judged(miniature, "--api", api, "-s", "tool-loop", model=GPT)
+    assert (status, codes(traces)) == (1, {"usage-altered"})
+
+
+def test_writes_that_a_translation_cannot_count_are_a_note():
+    status, traces = judged(small.Translating(), "--api", "chat", "-s", "text-marker")
+    assert (status, codes(traces, "note")) == (0, {"usage-altered"})
+
+
+@pytest.mark.parametrize(
+    ("code", "make", "api", "model", "case"),
+    [
+        ("signature-changed", lambda: small.dropping("signature"), "messages", CLAUDE, "reasoning"),
+        (
+            "cache-key-dropped",
+            lambda: small.dropping("prompt_cache_options"),
+            "chat",
+            GPT,
+            "cache-options",
+        ),
+        (
+            "cache-key-dropped",
+            lambda: gateway(headers=lambda headers: {}),
+            "chat",
+            "grok-4.5",
+            "affinity-header",
+        ),
+    ],
+)
+def test_a_loss_of_unproven_cost_is_a_warning(code, make, api, model, case):
+    options = ("--api", api, "-s", case, "--fail-on", "warning")
+    status, traces = judged(make(), *options, model=model)
+    assert (status, codes(traces, "warning"), codes(traces, "error")) == (1, {code}, set())
+
+
+def test_a_request_that_the_gateway_spoils_is_refused():
+    options = ("--api", "messages", "-s", "long-lifetime")
+    status, traces = judged(small.dropping_within("tools", "ttl"), *options)
+    assert (status, codes(traces)) == (1, {"ttl-dropped", "request-refused"})
+
+
+def test_an_api_that_is_not_offered_is_not_run():
+    status, traces = judged(small.ChatOnly(), "-s", "tool-loop")
+    passed = [trace["subject"] for trace in traces if trace["verdict"] == "pass"]
+    assert (status, passed) == (0, ["chat", "chat streamed"])
+    assert sum("status 404" in (trace["not_run"] or "") for trace in traces) == 4
+    assert judged(small.ChatOnly(), "--api", "messages")[0] == 2
+
+
+def erring(status, base=Passing):
+    """It answers a request that has a top-level marker with an error."""
+
+    class Erring(base):
+        def relay(self, path, headers, body):
+            if "cache_control" in body:
+                return json_answer({"error": {"message": "no"}}, status)
+            return super().relay(path, headers, body)
+
+    return Erring()
+
+
+@pytest.mark.parametrize(("error", "status"), [(400, 0), (429, 2), (500, 2)])
+def test_a_refused_case_is_not_run_and_one_that_breaks_off_denies_a_pass(error, status):
+    got, traces = judged(erring(error), "--api", "messages", "-s", "t*-marker")
+    assert got == status
+    assert [t["verdict"] for t in traces if t["scenario"] == "top-level-marker"] == [
+        "inconclusive"
+    ] * 2
+
+
+def test_a_case_that_breaks_off_does_not_hide_a_failure():
+    miniature = erring(500)
+    miniature.request = lambda body: without(body, "cache_control")
+    assert judged(miniature, "--api", "messages", "-s", "t*-marker")[0] == 1
+
+
+def test_a_gateway_that_loses_the_tools_gets_no_pass():
+    options = ("--api", "chat", "-s", "tool-loop")
+    status, traces = judged(small.dropping("tools"), *options, model="deepseek-v4-pro")
+    assert status == 2
+    assert "tools" in traces[0]["problem"]
+
+
+def test_the_gate_can_accept_a_known_break(tmp_path):
+    config = tmp_path / "gate.toml"
+    config.write_text('[[accept]]\ncode = "breakpoint-dropped"\nreason = "We mark blocks."')
+    options = ("--api", "messages", "-s", "top-level-marker", "--config", str(config))
+    assert judged(small.dropping_at_top("cache_control"), *options)[0] == 0
