@@ -103,17 +103,19 @@ def _breakpoints(trip: Trip, client: Client) -> Iterator[Change]:
         span = _span(block, sent.blocks[position:], call.prompt)
         kept = [each for each in entries if each in span]
         if not kept:
-            found = span.start <= len(call.prompt.blocks)
-            where = call.prompt.blocks[span.start - 1].path if found else None
-            arrived = f"no breakpoint at {where}" if where else "not even the marked block"
-            place = span.start if found else 0
-            yield Change(
-                "breakpoint-dropped", subject, mark.path, _shown(mark), arrived, position=place
-            )
+            yield _dropped(mark, subject, span.start, call.prompt)
         elif mark.ttl and all(_is_shorter(entries[each], client, call) for each in kept):
             arrived = _shown(replace(call.prompt.marks().get(kept[0], mark), ttl=entries[kept[0]]))
             subject = f"the lifetime of {subject}"
             yield Change("ttl-dropped", subject, f"{mark.path}.ttl", _shown(mark), arrived)
+
+
+def _dropped(mark: Breakpoint, subject: str, position: int, arrived: Prompt) -> Change:
+    change = Change("breakpoint-dropped", subject, mark.path, _shown(mark))
+    if position > len(arrived.blocks):
+        return replace(change, arrived="not even the marked block")
+    path = arrived.blocks[position - 1].path
+    return replace(change, arrived=f"no breakpoint at {path}", position=position)
 
 
 def _span(marked: Block, following: list[Block], arrived: Prompt) -> range:

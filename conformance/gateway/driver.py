@@ -74,12 +74,16 @@ class Driver(Struct, kw_only=True):
 
     def play(self, apis: Sequence[str], cases: Sequence[Case]) -> list[TraceResult]:
         """A trace for each case that applies to each lane. Raises `Stop`."""
-        lanes = [Lane(api, stream) for api in apis for stream in (False, True)]
-        probed = {lane: self._probe(lane) for lane in lanes}
-        reached = {lane: call for lane, call in probed.items() if isinstance(call, Call)}
-        closed = {lane: why for lane, why in probed.items() if isinstance(why, str)}
+        reached: dict[Lane, Call] = {}
+        closed: dict[Lane, TraceResult] = {}
+        for lane in (Lane(api, stream) for api in apis for stream in (False, True)):
+            probe = self._probe(lane, is_offered=Lane(lane.api, False) in reached)
+            if isinstance(probe, Call):
+                reached[lane] = probe
+            else:
+                closed[lane] = probe
         if not reached:
-            answers = "\n".join(why for lane, why in closed.items() if not lane.stream)
+            answers = "\n".join(str(t.not_run) for lane, t in closed.items() if not lane.stream)
             raise Stop(f"No call came back from the fake host. {self._directions()}\n{answers}")
 
         plays = [play for lane, call in reached.items() for play in self._plays(lane, call, cases)]
@@ -96,14 +100,12 @@ class Driver(Struct, kw_only=True):
                 self._advance(play)
             traces.append(self._result(play))
         names = dict.fromkeys(play.case.name for play in plays)
-        for lane, why in closed.items():
-            traces += [_placed(TraceResult(source="", not_run=why), lane, name) for name in names]
-        return traces
+        return traces + [_placed(why, lane, name) for lane, why in closed.items() for name in names]
 
-    def _probe(self, lane: Lane) -> Call | str:
-        """Tiny calls. The last as it reached the host, or why the lane cannot be played."""
-        host = WatchedHost(self.rulebook, self.provider)
-        for _ in range(_PROBES):
+    def _probe(self, lane: Lane, is_offered: bool) -> Call | TraceResult:
+        """Tiny calls. One as it reached the host, or else the outcome of all the lane's cases."""
+        host, calls = WatchedHost(self.rulebook, self.provider), list[Call]()
+        while len(calls) < _PROBES:
             tag = new_tag()
             conversation = Conversation(
                 model=self.model,
@@ -113,10 +115,16 @@ class Driver(Struct, kw_only=True):
             )
             body = write_request(lane.format, conversation)
             _, arrival, returned = self._send(lane, host, body, session_headers(tag))
-            if not (arrival and returned.reply):
-                return returned.failure(f"The first call ({lane.name})") + _turned_away(host)
-        assert arrival
-        return arrival.call
+            if arrival and returned.reply:
+                calls.append(arrival.call)
+                continue
+            why = returned.failure(f"A tiny call ({lane.name})") + _turned_away(host)
+            if calls:
+                raise Stop(f"Only some calls succeed. {self._directions()}\n{why}")
+            if is_offered and returned.answered:  # The gateway streams, but spoils the stream.
+                return TraceResult(source="", problem=why)
+            return TraceResult(source="", not_run=why)
+        return calls[0]
 
     def _plays(self, lane: Lane, probe: Call, cases: Sequence[Case]) -> list[_Play]:
         """The probe tells which provider and model stand behind the gateway's name for them."""

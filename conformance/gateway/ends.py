@@ -144,8 +144,8 @@ class Gateway:
         reader = ReplyReader(Route(format), content_type)
         reader.feed(response.content)
         facts, status = reader.response(), response.status_code
-        error = dig(facts.error, "message") or facts.error or response.text
-        public = masked_error(error, status, url, headers) or ""
+        said = dig(facts.error, "message") or facts.error or response.text
+        public = masked_error(said, status, url, headers) or ""
         return Returned(
             status,
             reply=reader.reply() if response.is_success else None,

@@ -26,18 +26,21 @@ model_list:
       aws_access_key_id: dummy
       aws_secret_access_key: dummy
       aws_region_name: us-east-1
-      # On this route a top-level marker is dropped, so mark the last message in its place.
-      cache_control_injection_points:
-        - {location: message, index: -1}
   - model_name: bedrock
     litellm_params: {<<: *bedrock, aws_region_name: us-west-2}
 
-  # Claude at a host that speaks OpenAI's formats. See litellm_settings below.
+  # From Messages to Bedrock, a top-level marker is dropped. This marks the last message in its
+  # place, always for an hour. It is for Messages clients only: on Chat the two markers conflict.
+  - model_name: bedrock-marked
+    litellm_params:
+      <<: *bedrock
+      cache_control_injection_points:
+        - {location: message, index: -1, control: {type: ephemeral, ttl: 1h}}
+
+  # Claude at a host that speaks OpenAI's formats, for Messages and Chat clients.
   - model_name: compatible
     litellm_params:
       model: openai/claude-sonnet-4-6
-      # Otherwise a Responses request goes out as it is, but with no cache_control.
-      use_chat_completions_api: true
       api_base: http://127.0.0.1:8787/v1
       api_key: dummy
 

@@ -44,7 +44,6 @@ class Route(Struct, forbid_unknown_fields=True):
     model: str
     apis: list[str] = msgspec.field(default_factory=lambda: list(APIS))
     headers: dict[str, str] = {}
-    path: str = ""
     setting: str = ""
     """What sets it apart from the other route to the same place."""
 
@@ -133,8 +132,7 @@ def _play(product: Product, routes: Sequence[Route], server: Server) -> list[Row
     rows = []
     for route in routes:
         click.echo(f"{product.name} to {route.to} {route.setting}", err=True)
-        url = product.url + route.path
-        with closing(Gateway(url, product.key, route.headers, _TIMEOUT_S)) as gateway:
+        with closing(Gateway(product.url, product.key, route.headers, _TIMEOUT_S)) as gateway:
             driver = Driver(gateway=gateway, server=server, model=route.model, rulebook=Rulebook())
             rows += rows_of(route, driver.play(route.apis, load_cases()))
     return rows

@@ -291,6 +291,20 @@ def test_a_case_that_breaks_off_does_not_hide_a_failure():
     assert judged(miniature, "--api", "messages", "-s", "t*-marker")[0] == 1
 
 
+def test_a_spoilt_stream_denies_a_pass():
+    miniature = gateway(reply=lambda content: content.partition(b"event: message_delta")[0])
+    status, traces = judged(miniature, "--api", "messages", "-s", "text-marker")
+    assert (status, [trace["verdict"] for trace in traces]) == (2, ["pass", "inconclusive"])
+
+
+def test_an_api_that_fails_only_at_times_is_not_taken_for_one_that_is_not_offered():
+    numbers = itertools.count()
+    miniature = gateway(request=lambda body: {} if next(numbers) == 5 else body)
+    status, [trace] = judged(miniature, "--api", "messages")
+    assert status == 2
+    assert trace["problem"].startswith("Only some calls succeed.")
+
+
 def test_a_gateway_that_loses_the_tools_gets_no_pass():
     options = ("--api", "chat", "-s", "tool-loop")
     status, traces = judged(small.dropping("tools"), *options, model="deepseek-v4-pro")
