@@ -30,12 +30,13 @@ model_list:
     litellm_params: {<<: *bedrock, aws_region_name: us-west-2}
 
   # From Messages to Bedrock, a top-level marker is dropped. This marks the last message in its
-  # place, always for an hour. It is for Messages clients only: on Chat the two markers conflict.
+  # place, though only for five minutes. Keep Chat clients off it: there the top-level marker
+  # arrives too, and if it asks for an hour, the request is refused.
   - model_name: bedrock-marked
     litellm_params:
       <<: *bedrock
       cache_control_injection_points:
-        - {location: message, index: -1, control: {type: ephemeral, ttl: 1h}}
+        - {location: message, index: -1}
 
   # Claude at a host that speaks OpenAI's formats, for Messages and Chat clients.
   - model_name: compatible

@@ -36,6 +36,8 @@ _OPENING = """\
 What `cacheproof gateway` found in unmodified gateways on {date}. What a gateway sends and returns
 is real, but the hosts behind it are fake. A row with a setting is the row above it, played again
 with that setting. Where a failing row has none below it, no setting is known that mends it.
+Under random routing, a short case may stay on one account by chance. Portkey answers every
+streamed call with status 500 on Node 20, so its streams are not run.
 [docs/gateways.md](../../docs/gateways.md) gives the method."""
 
 
@@ -108,8 +110,11 @@ def section(product: Product, rows: Sequence[Row]) -> str:
 def _cell(traces: Sequence[TraceResult]) -> str:
     outcomes = [summary.outcome(trace) for trace in traces]
     worst = min(outcomes, key=["fail", "inconclusive", "pass", "not-run"].index)
-    some = f" ({outcomes.count(worst)} of {len(outcomes)})" if len(set(outcomes)) > 1 else ""
-    return f"{MARKS[worst]} {summary.OUTCOMES[worst]}{some}"
+    cell = f"{MARKS[worst]} {summary.OUTCOMES[worst]}"
+    if len(set(outcomes)) == 1:
+        return cell
+    not_run = f", {outcomes.count('not-run')} not run" if "not-run" in outcomes else ""
+    return f"{cell} ({outcomes.count(worst)} of {len(outcomes)}{not_run})"
 
 
 def _findings(traces: Sequence[TraceResult]) -> Iterator[str]:
