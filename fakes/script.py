@@ -17,6 +17,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from cacheproof.fakes.replies.every_turn import EveryTurn
 from cacheproof.fakes.replies.tool_log import ToolLog
 from cacheproof.fakes.replies.tools import (
     OfferedTool,
@@ -24,7 +25,6 @@ from cacheproof.fakes.replies.tools import (
     forced_tool,
     may_call,
     new_words,
-    next_in_turn,
     offered_tools,
     was_found,
 )
@@ -73,7 +73,7 @@ class Script:
         self._used = 0
         self._matched: list[Step] = []
         self._matched_used: set[int] = set()
-        self._every_turn: dict[str, Json | str | None] = {}
+        self._every_turn = EveryTurn()
         self._seen_tools = False
         self._log = ToolLog()
         self.add(*steps)
@@ -90,7 +90,7 @@ class Script:
 
     def always_call(self, name: str, arguments: Json | str | None = None) -> None:
         """Call this tool in every turn, after any that were named before it."""
-        self._every_turn[name] = arguments
+        self._every_turn.arguments[name] = arguments
 
     def next_for(self, prompt: Prompt) -> Step | None:
         """Use up and return the step that answers `prompt`. None leaves the reply to the host."""
@@ -131,14 +131,13 @@ class Script:
         return prompt.reply_options.schema is None or text is None or _is_json(text)
 
     def _turn_step(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:
-        names = [name for name in self._every_turn if name in tools and may_call(prompt, name)]
-        due = next_in_turn(prompt, names)
-        return Step(calls=[tools[due].call(self._every_turn[due])]) if due else None
+        call = self._every_turn.call_for(prompt, tools)
+        return Step(calls=[call]) if call else None
 
     def problem(self) -> str | None:
         """Why the run can have no verdict."""
         calls = (call for step in self._unused() for call in step.calls if not call.search)
-        return self._log.problem([*self._every_turn, *(call.name for call in calls)])
+        return self._log.problem([*self._every_turn.arguments, *(call.name for call in calls)])
 
     def remarks(self) -> list[str]:
         unused = f"Scripted replies that no request took: {self.remaining:,}."

@@ -1,7 +1,7 @@
 """The tools that a request offers, the calls that fit them, and the results that it brings."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -72,18 +72,6 @@ def may_call(prompt: Prompt, name: str) -> bool:
     """The request's tool choice allows it."""
     options = prompt.reply_options
     return not options.forbids_tools and name in (options.required_tools or [name])
-
-
-def next_in_turn(prompt: Prompt, names: Sequence[str]) -> str | None:
-    """Which of the tools, each to be called once in every turn, is due now."""
-    called = [place for place, name in enumerate(names) if follows_call(prompt, name)]
-    if called and called[-1] + 1 < len(names):
-        return names[called[-1] + 1]
-    # Agents add reminders to a result, so words there open no turn. But an agent that requires
-    # a call ends its turns with the last tool, and words then do open the next.
-    if called and prompt.reply_options.required_tools is None:
-        return None
-    return names[0] if names and new_words(prompt) else None
 
 
 def was_found(prompt: Prompt, name: str) -> bool:

@@ -18,7 +18,7 @@ _OPENING = """\
 # Real agents
 
 What `cacheproof conform` finds in unmodified agents. The requests are real, but the hosts are fake,
-so every token count and cost is predicted. Costs are those of the scenario's few short turns, and
+so every token count and cost is predicted. Costs are those of the scenario's few turns, and
 grow with the history. A framework's column describes the small agent in `examples/frameworks/`,
 not all that can be built with it. [docs/agents.md](../../docs/agents.md) gives the method."""
 
@@ -58,12 +58,13 @@ def _section(subject: str, traces: Sequence[TraceResult]) -> Iterator[str]:
             code(finding.path or ""),
             f"{finding.tokens_lost:,}",
             "unknown" if finding.usd_lost is None else dollars(finding.usd_lost),
+            "" if finding.saves_usd is None else dollars(finding.saves_usd),
         ]
         for trace in traces
         for finding in summary.ranked(trace.findings)
     ]
-    heading = ["Scenario", "Severity", "Finding", "At", "Tokens lost", "Predicted cost"]
-    yield table(heading, rows, numbers=2) if rows else "No findings."
+    heading = ["Scenario", "Severity", "Finding", "At", "Tokens lost", "Cost", "The fix saves"]
+    yield table(heading, rows, numbers=3) if rows else "No findings."
     undecided = [
         f"- {code(trace.scenario or '')}, {summary.OUTCOMES[summary.outcome(trace)]}:"
         f" {prose(summary.gist(trace))}"

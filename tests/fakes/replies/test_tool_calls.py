@@ -50,11 +50,39 @@ def test_each_turn_gets_one_call_and_its_result_gets_text(format):
     assert (host.script.problem(), host.script.unseen()) == (None, [])
 
 
-@pytest.mark.parametrize("format", MODELS)
-def test_a_reminder_after_a_result_opens_no_turn(format):
+@pytest.mark.parametrize("format", ["anthropic-messages", "gemini", "bedrock-converse"])
+def test_a_reminder_in_the_message_of_a_result_opens_no_turn(format):
     host = calling("read")
     call = ask(host, format)
     assert ask(host, format, then(talk(format), call, "Remember your list.")).calls == []
+
+
+def with_message(conversation, text):
+    return replace(conversation, messages=(*conversation.messages, Message("user", (Text(text),))))
+
+
+@pytest.mark.parametrize("format", MODELS)
+def test_a_closing_line_on_every_request_opens_no_turn(format):
+    host = calling("read")
+    call = ask(host, format, with_message(talk(format), "It is 12:00."))
+    assert ask(host, format, with_message(then(talk(format), call), "It is 12:01.")).calls == []
+
+
+def test_a_reminder_after_every_result_makes_no_endless_loop():
+    host, conversation, replies = calling("read"), talk("openai-chat"), []
+    for _ in range(3):
+        replies.append(ask(host, "openai-chat", conversation))
+        conversation = with_message(then(conversation, replies[-1]), "Remember your list.")
+    assert replies[-1].calls == []
+
+
+@pytest.mark.parametrize("format", MODELS)
+def test_a_tool_that_ends_the_turn_is_called_for_each_question_and_its_retry(format):
+    host, conversation = calling("read"), talk(format)
+    for number in range(3):
+        reply, retried = (ask(host, format, conversation) for _ in range(2))
+        assert names(reply) == names(retried) == ["read"]
+        conversation = with_message(then(conversation, reply), f"And parcel {number}?")
 
 
 def test_a_retry_and_a_second_conversation_get_the_call_too():

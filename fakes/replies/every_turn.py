@@ -1,0 +1,51 @@
+"""The tools to call in every turn, as `--call` names them."""
+
+from collections.abc import Mapping
+
+from cacheproof.fakes.replies.tools import OfferedTool, follows_call, may_call, new_input, new_words
+from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.formats.messages import ToolCall
+from cacheproof.wire.prompt.model import Block, Prompt
+
+
+class EveryTurn:
+    def __init__(self) -> None:
+        self.arguments: dict[str, Json | str | None] = {}
+        """By tool, in the order of the calls. None stands for the plainest that fit."""
+        self._opening_blocks = 0
+        """How many blocks of words the latest turn opened with."""
+        self._first_seen: dict[int, int] = {}
+        """For words that followed a result, the length of the history in which they first did."""
+
+    def call_for(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> ToolCall | None:
+        names = [name for name in self.arguments if name in tools and may_call(prompt, name)]
+        called = [place for place, name in enumerate(names) if follows_call(prompt, name)]
+        words = new_words(prompt)
+        if called and called[-1] + 1 < len(names):
+            due = names[called[-1] + 1]
+        elif names and words and (not called or self._opens_turn(prompt, words)):
+            due, self._opening_blocks = names[0], len(words)
+        else:
+            return None
+        return tools[due].call(self.arguments[due])
+
+    def _opens_turn(self, prompt: Prompt, words: list[Block]) -> bool:
+        """Words after the last tool's result are a reminder, unless that tool ends a turn.
+
+        One for structured output does. Then the words come as a question does: in a message of
+        their own, in as many blocks as the last question, and for the first time.
+        """
+        if prompt.reply_options.required_tools is not None:
+            return True
+        with_results = {_message(block) for block in new_input(prompt) if block.kind == "result"}
+        length = len(prompt.history)
+        return (
+            _message(words[-1]) not in with_results
+            and len(words) >= self._opening_blocks
+            and self._first_seen.setdefault(words[-1].content_hash, length) == length
+        )
+
+
+def _message(block: Block) -> str:
+    """`messages[3` for `messages[3].content[0]`."""
+    return block.path.partition("]")[0]
