@@ -37,8 +37,9 @@ def check_expectations(
     # A declaration excuses one request of its step: the first that has the code.
     excused: dict[tuple[str, int], int] = {}
     for index, code in sorted((i, f.code) for f in trace.findings for i in f.requests):
-        if (code, moves[index].step) in declared:
-            excused.setdefault((code, moves[index].step), index)
+        key = (code, moves[index].step)
+        if key in declared:
+            excused.setdefault(key, index)
     breaks_at = defaultdict[int, dict[str, Break]](dict)
     for (code, step), index in excused.items():
         breaks_at[index][code] = declared[code, step]
@@ -56,8 +57,11 @@ def check_expectations(
 
 
 def _uncached_control(subject: Subject, trace: TraceResult, moves: Sequence[Move]) -> list[Finding]:
-    """Everything is lost on purpose, so all that can be wrong is a read."""
-    findings = [replace(finding, accepted=_CACHING_OFF) for finding in trace.findings]
+    """Everything is lost on purpose, so all that can be wrong is a read or a refusal."""
+    findings = [
+        finding if finding.code == "request-refused" else replace(finding, accepted=_CACHING_OFF)
+        for finding in trace.findings
+    ]
     # Another model or provider, which a scenario may switch to, may need no breakpoint.
     start = (subject.endpoint.provider, subject.endpoint.model)
     unswitched = (m for m in moves if (m.call.rules.provider, m.call.prompt.model) == start)

@@ -72,6 +72,11 @@ def test_a_control_that_reads_from_the_cache_fails(caught):
     assert caught("tool-loop", "claude off", variant) == ["accepted-break-missing"]
 
 
+def test_a_control_that_the_host_refuses_fails(caught):
+    variant = Variant(sends=lambda request, _: replace(request, marker=BreakpointOptions("2h")))
+    assert caught("tool-loop", "claude off", variant) == ["request-refused"]
+
+
 def test_each_reason_has_its_own_finding_and_cost(played_to):
     (scenario,) = load_scenarios(["compaction-fallbacks"])
     played = played_to("pass", scenario, BY_NAME["claude smart"])

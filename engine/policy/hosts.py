@@ -6,19 +6,23 @@ from cacheproof.engine.policy.resolver import Resolution
 from cacheproof.wire.routes import Format
 
 _MARK_BLOCKS = ("anthropic-messages", "openai-chat", "bedrock-converse")
-_TAKE_A_KEY = ("openai", "azure", "chatgpt", "openrouter", "kimi", "grok")
+_KIMI = ("kimi", "moonshot", "moonshotai")
+_GROK = ("grok", "xai")
+_TAKE_A_KEY = ("openai", "azure", "chatgpt", "openrouter", *_KIMI, *_GROK)
 _KEY_HEADERS = {
     ("chatgpt", "openai-responses"): "session-id",
     ("grok", "openai-chat"): "x-grok-conv-id",
+    ("xai", "openai-chat"): "x-grok-conv-id",
 }
 _ROUTE_BY_PROMPT = ("openai", "azure", "openrouter")
 
 
 def needs_breakpoints(model: Resolution, format: Format) -> Literal["blocks", "request"] | None:
     """Where a breakpoint must stand for anything to be cached. None if none is needed."""
-    if model.provider == "kimi" and format == "anthropic-messages":
+    if model.provider in _KIMI and format == "anthropic-messages":
         return "request"
-    if model.family.name == "claude" and format in _MARK_BLOCKS:
+    # OpenRouter translates the breakpoints of Responses, which other gateways are not known to do.
+    if model.family.name == "claude" and (format in _MARK_BLOCKS or model.provider == "openrouter"):
         return "blocks"
     return None
 

@@ -101,10 +101,7 @@ class Mutation:
             return
         body, format = self.draft.parsed(), self.draft.route.format
         made = ["tool-order"] if repairs.order_tools(body, memory) else []
-        needs = hosts.needs_breakpoints(self.resolution, format)
-        if needs == "blocks" and repairs.mark_blocks(body, self.draft, self.context, memory):
-            made.append("breakpoints")
-        if needs == "request" and repairs.mark_request(body):
+        if self._mark(body, memory):
             made.append("breakpoints")
         if made:
             self.draft = self.draft.rewritten(body)
@@ -135,6 +132,15 @@ class Mutation:
             return request
         kept = {k: v for k, v in request.headers.items() if k.lower() not in self.headers}
         return replace(request, headers=kept | self.headers, body=self.draft.body)
+
+    def _mark(self, body: Json, memory: repairs.Memory) -> bool:
+        """True if a breakpoint was added."""
+        match hosts.needs_breakpoints(self.resolution, self.draft.route.format):
+            case "blocks":
+                return repairs.mark_blocks(body, self.draft, self.context, memory)
+            case "request":
+                return repairs.mark_request(body)
+        return False
 
     def _steady_key(self, memory: repairs.Memory) -> bool:
         """True if the request lacked the key that it should have."""

@@ -35,12 +35,16 @@ def render(result: Result) -> str:
 def _case(trace: TraceResult, result: Result) -> Element:
     name = visible(trace.scenario or trace.source)
     case = Element("testcase", classname=visible(trace.subject or "cacheproof"), name=name)
-    gist = visible(summary.gist(trace))
+    gist, outcome = visible(summary.gist(trace)), summary.outcome(trace)
     if summary.needs_attention(trace):
         told = SubElement(case, "failure" if trace.verdict == "fail" else "error", message=gist)
     elif trace.verdict == "inconclusive":
         SubElement(case, "skipped", message=gist)
         return case
+    elif outcome == "control":
+        told = SubElement(case, "skipped", message="control with caching off")
+    elif outcome == "limit":  # As pytest reports an expected failure.
+        told = SubElement(case, "skipped", message=f"known limit: {gist}")
     elif trace.findings or trace.remarks or verdict.unseen([trace]):
         told = SubElement(case, "system-out")
     else:

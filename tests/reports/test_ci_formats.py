@@ -78,6 +78,12 @@ def test_junit_is_green_only_if_the_run_passed(traces, expected):
     assert counts(conclude(traces)) == expected
 
 
+def test_junit_counts_neither_a_control_nor_a_known_limit_as_a_pass():
+    root = ElementTree.fromstring(junit.render(conclude(engine_cases())))
+    reasons = sorted(each.get("message").partition(":")[0] for each in root.iter("skipped"))
+    assert reasons == ["control with caching off", "known limit"]
+
+
 def test_junit_has_a_suite_for_each_subject():
     assert len(ElementTree.fromstring(junit.render(large_matrix()))) == 40
 

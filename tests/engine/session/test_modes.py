@@ -249,6 +249,22 @@ def test_routes_that_take_breakpoints_in_another_form_are_cached(route, mode):
     assert second.read > 0.9 * first.total
 
 
+@pytest.mark.parametrize(
+    ("route", "endpoint"),
+    [
+        ("claude-openrouter", {"format": "openai-responses"}),
+        ("kimi-messages", {"provider": "moonshotai"}),
+        ("grok", {"provider": "xai", "format": "openai-chat"}),
+    ],
+)
+def test_another_format_or_name_of_such_a_host_is_cached_too(route, endpoint):
+    bench = Bench(route, endpoint, prompt_cache="strict")
+    bench.host.misbehave(Faults(replicas=1 if route == "kimi-messages" else 1000))
+    bench.say(calling())
+    first, second = (receipt.reply.usage for receipt in bench.receipts)
+    assert second.read > 0.9 * first.total
+
+
 def test_a_gateway_that_refuses_breakpoints_is_asked_once_more_and_then_sent_none():
     gateway = {"provider": "openai-compatible", "base_url": "https://gateway.example/v1"}
     bench = Bench("claude-openrouter", gateway)
