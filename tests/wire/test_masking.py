@@ -30,8 +30,13 @@ def masked(value):
         {"content": f'client = Client(api_key="{SECRET}")'},
         {"content": f"Use this:\nsk-proj-{SECRET * 2}"},
         [*FILLER, {"api_key": SECRET}, *FILLER],
+        {"command": f"curl -H 'Authorization: Bearer {SECRET}' example.test"},
+        {"content": f"postgres://app:{SECRET}@db/orders"},
+        {"content": f"db:\n  password: {SECRET}\n"},
+        {"content": f"db:\n  password: '{SECRET}'\n"},
+        {"content": "ghp_" + "hunter2" * 5},
     ],
-    ids=range(13),
+    ids=range(18),
 )
 def test_a_secret_is_masked_once_and_for_all(value):
     once = masked(value)
@@ -49,8 +54,10 @@ def test_a_secret_is_masked_once_and_for_all(value):
         {"api_key": "", "other": "x"},
         {"content": 'api_key=os.environ["KEY"]; max_tokens=10000000'},
         {"content": "task-" + "a" * 40},
+        {"content": "def login(password: SecretStr): ... # Bearer authentication"},
+        {"content": "https://example.test:8080/@me"},
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_other_text_is_left_alone(value):
     assert masked(value) == value

@@ -14,8 +14,9 @@ _AFTER_NAME = rb"""(?x:
     # A field, in JSON that may itself stand in a string, as a tool call's arguments do.
     (?P<quote>\\*+"|')\s*:\s*(?P=quote)(?!masked-|(?P=quote))
     (?P<field>(?:[^"\\]|\\.)+?)(?=(?P=quote))
-    # A variable, as in a .env file.
-    | =(?:\\*+"|')?(?!masked-)(?P<variable>[\w.~+/-]{8,}+)(?![(\[])
+    # A variable, as in a .env file. In YAML, a digit sets its value apart from a word or a type.
+    | (?:=|:\ (?=(?:\\*+"|')?[\w.~+/-]{0,99}\d))
+    (?:\\*+"|')?(?!masked-)(?P<variable>[\w.~+/-]{8,}+)(?![(\[])
 )"""
 _NAME_ENDINGS = (b"key", b"token", b"secret", b"password", b"authorization")
 _NAMED = {ending: re.compile(ending + _AFTER_NAME) for ending in _NAME_ENDINGS}
@@ -24,7 +25,14 @@ _SECRET_NAME = re.compile(
     rb"|(?:access|refresh|api|auth|authorization|bearer|session)[-_]?token)$|_(?:KEY|TOKEN)$"
 )
 _LONGEST_NAME = len("authorization_token")
-_PROVIDER_KEY = re.compile(rb"sk-(?:(?<!\wsk-)|(?<=\\nsk-))[\w-]{32,}")
+# Secrets that need no name, by the word that they start with or follow.
+_SHAPES = {
+    b"sk-": re.compile(rb"(sk-(?:(?<!\wsk-)|(?<=\\nsk-))[\w-]{32,})"),
+    b"ghp_": re.compile(rb"(ghp_\w{32,})"),
+    b"github_pat_": re.compile(rb"(github_pat_\w{32,})"),
+    b"Bearer ": re.compile(rb"Bearer (?!masked-)(?=[\w.~+/-]{0,99}\d)([\w.~+/=-]{12,})"),
+    b"://": re.compile(rb"://[\w.%-]*+:(?!masked-)([\w.~%!*+=-]++)@"),
+}
 
 _BETWEEN_OBJECTS = re.compile(rb"\}, ?\{")
 _PIECE_BYTES = 4096
@@ -84,8 +92,9 @@ def _secrets_in(text: bytes) -> Iterator[tuple[int, int]]:
             name_end = found.start() + len(ending)
             if _SECRET_NAME.search(text, max(name_end - _LONGEST_NAME, 0), name_end):
                 yield found.span("field" if found["field"] else "variable")
-    for found in _PROVIDER_KEY.finditer(text, _first(b"sk-", text)):
-        yield found.span()
+    for word, pattern in _SHAPES.items():
+        for found in pattern.finditer(text, _first(word, text)):
+            yield found.span(1)
 
 
 def _first(word: bytes, text: bytes) -> int:
