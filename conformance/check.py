@@ -8,6 +8,7 @@ from cacheproof.conformance.gate_config import load_gate
 from cacheproof.conformance.judge import judge
 from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.conformance.traces import Recording, Recordings
+from cacheproof.conformance.traces.discover import merged
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.wire.cost import Prices
@@ -33,20 +34,28 @@ def judge_recordings(
     prices: Prices,
     progress: Progress = no_progress,
 ) -> list[TraceResult]:
-    """A result for each recording, judged with a cache of its own."""
+    """A result for each recording, or group of a log's files, judged with a cache of its own."""
 
-    def judged(recording: Recording) -> TraceResult:
+    def judged(files: list[Recording]) -> TraceResult:
+        first, *others = files
+        source = f"{first.source} and {len(others):,} more" if others else first.source
+
         def in_order(exchanges: Iterator[Exchange]) -> TraceResult:
-            return judge(recording.source, exchanges, rulebook, provider, prices)
+            return judge(source, exchanges, rulebook, provider, prices)
 
-        trace = recording.in_time_order(in_order, progress)
-        trace.remarks += recording.notes.remarks
-        trace.problem = "\n".join(filter(None, [recording.problem, trace.problem])) or None
-        if recording.named and not trace.requests and not trace.problem:
+        if others:
+            trace = in_order(merged(files, progress))
+            problems = [f"{each.source}: {each.problem}" for each in files if each.problem]
+        else:
+            trace = first.in_time_order(in_order, progress)
+            problems = [first.problem or ""]
+        trace.remarks += dict.fromkeys(remark for each in files for remark in each.notes.remarks)
+        trace.problem = "\n".join(filter(None, [*problems, trace.problem])) or None
+        if first.named and not trace.requests and not trace.problem:
             trace.problem = "It holds no model call."
         return trace
 
-    read = [(recording, judged(recording)) for recording in recordings]
+    read = [(files[0], judged(files)) for files in recordings.groups()]
     # Only reading a file shows whether it is a recording.
     traces = [trace for recording, trace in read if not recording.is_other_file]
     if not traces:

@@ -30,7 +30,8 @@ def command(
 ) -> None:
     """Judge traces, production logs, HAR files and cassettes.
 
-    Each of PATHS is a file, a folder, or - for standard input. Files share no cache.
+    Each of PATHS is a file, a folder, or - for standard input. Files share no cache, except
+    those of one production log in a folder.
     """
     recordings, prices = Recordings(paths), prices_with(report.gate.prices)
     with progress_bar(recordings.size, "Checking") as advance:
