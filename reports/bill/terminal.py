@@ -57,14 +57,14 @@ def _causes(bill: Bill, screen: Screen, verbose: bool) -> list[list[str]]:
     if not causes:
         return [[words.NO_CAUSES]]
     shown = words.first_causes(bill, None if verbose else MAX_CAUSES)
-    titles = [_title(number, cause, bill, screen) for number, cause in enumerate(shown, 1)]
-    in_full = len(shown) if verbose else IN_FULL
-    told = [
-        title + _details(cause, screen)
-        for title, cause in zip(titles[:in_full], shown, strict=False)
-    ]
+    told, rest = [], []
+    for number, cause in enumerate(shown, 1):
+        title = _title(number, cause, bill, screen)
+        if verbose or number <= IN_FULL:
+            told.append(title + _details(cause, screen))
+        else:
+            rest += title
     told[0].insert(0, screen.paint(f"{words.CAUSES} (savings are predicted)", "strong"))
-    rest = [line for title in titles[in_full:] for line in title]
     if rest:
         rest.append(f"--verbose shows all {len(causes):,} causes in full.")
     return [*told, rest]
@@ -93,6 +93,6 @@ def _groups(bill: Bill, screen: Screen, verbose: bool) -> list[str]:
     names = [screen.safe(row[0]) for row in rows]
     names = names if verbose else [clip_start(name, room) for name in names]
     heading, *lines = align(list(zip(names, figures, strict=True)), left=1)
-    if hidden := 0 if verbose else len(bill.groups[MAX_GROUPS:]):
+    if not verbose and (hidden := len(bill.groups[MAX_GROUPS:])):
         lines.insert(-1, f"--verbose shows {count(hidden, 'more group')}.")
     return [screen.paint(words.HOUR, "strong"), screen.paint(heading, "faint"), *lines]

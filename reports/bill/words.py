@@ -13,12 +13,13 @@ NO_CAUSES = "No cause of loss was found."
 HOUR = "Would a lifetime of one hour pay?"
 
 _NAMED = 3
+_NO_BODIES = "the log has no request bodies to replay"
 _NO_SAVING = "no fix saves anything in a replay"
 _NO_FIGURE = {"same": "no change", "not-offered": "not offered", "unknown": "unknown"}
 _NO_HOUR = {
     "same": "asking for it would cost the same",
     "not-offered": "these models have no such lifetime to ask for",
-    "unknown": "the log has no request bodies to replay",
+    "unknown": _NO_BODIES,
 }
 
 
@@ -64,8 +65,8 @@ def _basis_of_cost(bill: Bill) -> str:
 
 def _basis_of_savings(total: Group) -> str:
     spent, saved = total.priced.input_usd, total.priced.avoidable_usd
-    if total.repaired_share is None:
-        return "the log has no request bodies to replay"
+    if total.repaired_share is None and total.tokens.total:
+        return _NO_BODIES
     if not any(cause.tokens_saved is not None for cause in total.causes):
         lost = sum(cause.usd_lost or 0 for cause in total.causes)
         return f"no fix is proven, but {dollars(lost)} was lost" if lost else _NO_SAVING
@@ -195,10 +196,8 @@ def warnings(bill: Bill) -> Iterator[str]:
 
 def remarks(bill: Bill) -> Iterator[str]:
     """What the figures rest on."""
-    missing = [
-        f"{name} {rate:.1%}" for name, rate in bill.chance_miss_rates.items() if rate >= 5e-4
-    ]
-    if missing:
+    rates = bill.chance_miss_rates.items()
+    if missing := [f"{name} {rate:.1%}" for name, rate in rates if round(rate, 3)]:
         yield (
             "Savings are reduced by the share of due reads that the log shows to have been missed"
             f" by chance: {', '.join(missing)}."

@@ -43,13 +43,10 @@ def bill(
         settled = audit.add(call)
         for entry in settled:
             ledger.enter(entry, places.popleft())
-        # All before the first of them is now forgotten.
-        if (
-            settled
-            and audit.forgotten
-            and (call.seconds_since(settled[0].sent.call) or 0) < _HOUR_S
-        ):
-            notes.add_remark(_DENSE)
+        if settled and audit.forgotten:
+            remembered_s = call.seconds_since(settled[0].sent.call)
+            if remembered_s is not None and remembered_s < _HOUR_S:
+                notes.add_remark(_DENSE)
     for entry in audit.rest():
         ledger.enter(entry, places.popleft())
     return ledger.bill().with_notes(notes)
