@@ -93,12 +93,12 @@ class _Sampler:
         text = "text".ljust(shortest, "x")[: int(schema.get("maxLength", 1e9))]
         if "pattern" not in schema:
             return text
-        from rstr import Rstr  # Few schemas need it.
+        from rstr.xeger import Xeger  # Few schemas need it.
 
         try:
-            match = Rstr(_Plainest(self._spend, 1)).xeger(schema["pattern"])
+            match = Xeger(_Plainest(self._spend, 1)).xeger(schema["pattern"])
             if len(match) < shortest:
-                match = Rstr(_Plainest(self._spend, shortest)).xeger(schema["pattern"])
+                match = Xeger(_Plainest(self._spend, shortest)).xeger(schema["pattern"])
         except re.error:  # A pattern that only JavaScript knows, such as \p{L}.
             return text
         return match
