@@ -59,14 +59,19 @@ def command_for(language, source, folder):
     return [sys.executable, "example.py"]
 
 
-@pytest.mark.parametrize(
-    ("status", "language", "source", "shown"),
-    [
-        pytest.param(*example, id=f"{name_of(page)}-{number}")
-        for page in PAGES
-        for number, example in enumerate(EXAMPLE.findall(read(page)), 1)
-    ],
-)
+def examples():
+    """An example that stands on several pages runs once, and must print what each of them shows."""
+    found = {}
+    for page in PAGES:
+        for number, (status, language, source, shown) in enumerate(EXAMPLE.findall(read(page)), 1):
+            _, lines = found.setdefault(
+                (status, language, source), (f"{name_of(page)}-{number}", [])
+            )
+            lines += [line for line in shown.splitlines() if "..." not in line]
+    return [pytest.param(*example, lines, id=name) for example, (name, lines) in found.items()]
+
+
+@pytest.mark.parametrize(("status", "language", "source", "shown"), examples())
 def test_an_example_runs_and_prints_what_is_shown(tmp_path, status, language, source, shown):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -81,13 +86,12 @@ def test_an_example_runs_and_prints_what_is_shown(tmp_path, status, language, so
     output = done.stdout + done.stderr
     assert done.returncode == int(status or 0), output
     printed = wording_of(output)
-    lines = [line for line in shown.splitlines() if line.strip() != "..."]
-    assert [line for line in lines if wording_of(line) not in printed] == [], output
+    assert [line for line in shown if wording_of(line) not in printed] == [], output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_and_their_anchors_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)]+)\)", prose_of(page))
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", re.sub(r"`[^`\n]*`", "", prose_of(page)))
     assert [link for link in links if not leads_somewhere(page, link)] == []
 
 
