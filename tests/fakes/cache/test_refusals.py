@@ -142,6 +142,12 @@ def prewarm(**fields):
         (CONVERSE, converse(WORDS, CACHE_POINT), converse(CACHE_POINT, WORDS), "nothing available"),
         (
             CONVERSE,
+            converse({"document": {"format": "pdf"}}, CACHE_POINT),
+            converse({"document": {"format": "csv"}}, CACHE_POINT),
+            "no PDF",
+        ),
+        (
+            CONVERSE,
             converse({"toolResult": {"content": [WORDS]}}, CACHE_POINT),
             converse({"toolResult": {"content": [WORDS, CACHE_POINT]}}),
             "Put it after the toolResult",

@@ -87,9 +87,18 @@ def _with_cache_points(sent: list[Block]) -> list[Block]:
         elif found[-1].kind == "reasoning":
             flaw = "Cache point cannot be inserted after reasoning block."
             found[-1] = _refused(found[-1], point, flaw)
+        elif _is_text_document(found[-1]):
+            flaw = "A cache point cannot follow a document that is no PDF. Put text between them."
+            found[-1] = _refused(found[-1], point, flaw)
         else:
             found[-1] = replace(found[-1], mark=point)
     return found
+
+
+def _is_text_document(element: Block) -> bool:
+    """Undocumented. Users report the 400, as in github.com/aws/aws-sdk-java-v2/issues/6277."""
+    is_media = element.kind == "media"
+    return is_media and field_at(element.value, "document.format") not in (None, "pdf")
 
 
 def _refused(marked: Block, point: Breakpoint, flaw: str) -> Block:
