@@ -27,6 +27,7 @@ SETTINGS: list[Setting] = [
     ("thinking", "thinking.type"),
     ("thinking", "enable_thinking"),
     ("thinking", "reasoning.enabled"),
+    ("effort", "chat_template_kwargs.reasoning_effort"),
     ("user", "user_id"),
     ("thinking_budget", "reasoning.max_tokens"),
 ]
