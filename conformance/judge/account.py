@@ -27,7 +27,7 @@ _SCOPES = 8
 _SAMPLED = 8
 """One sentence in this many is remembered. All are looked up, so any longer passage is found."""
 _EDGE = 32
-"""Characters. Each end of a text counts as a sentence too, and a shorter sentence does not."""
+"""This much of each end of a text counts as a sentence too. A sentence of fewer bytes does not."""
 
 
 class Overlap(Struct, frozen=True):
@@ -122,10 +122,9 @@ class Accountant:
         else:
             senders, sizes = own.senders_of(blocks[known:], sent), call.sizes()
             others = filter(None, dict.fromkeys([*senders, source or own.latest, nearest]))
+            likely = [*senders, nearest] if longest > known else senders
             overlaps = [
-                _overlap(
-                    sent, other, sizes, other in senders or (other is nearest and longest > known)
-                )
+                _overlap(sent, other, sizes, other in likely or _may_quote(sent, other))
                 for other in others
             ]
         in_scope = [each for each in overlaps if each.source is not nearest or nearest is source]
@@ -156,6 +155,11 @@ class Accountant:
         return self._indexes[place]
 
 
+def _may_quote(sent: Sent, other: Sent) -> bool:
+    """A side call may hold a conversation as one text. What that appended is not in the index."""
+    return sent.head != other.head and bool(other.last_reply) and not sent.last_reply
+
+
 def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> Overlap:
     """Unless the index shows that the two have passages in common, none is searched for."""
     old, new = source.prompt.blocks, sent.prompt.blocks
@@ -166,11 +170,11 @@ def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> Over
     both = {block.content_hash for block in old} & {block.content_hash for block in new}
     shared = size_of([block for block in new if block.content_hash in both])
     if has_passages:
-        shared += len(text.shared_text(*text.unmatched(old, new)).encode())
+        shared += text.size(text.shared_text(*text.unmatched(old, new)))
     start = 0
     if old[0].role == new[0].role and old[0].content_hash != new[0].content_hash:
         first = text_of(new[0].value)
-        start = len(first[: shared_length(text_of(old[0].value), first)].encode())
+        start = text.size(first[: shared_length(text_of(old[0].value), first)])
     tokens_a_byte = (sizes.up_to(prefix + len(new)) - intact) / max(size_of(new), 1)
     behind = int(max(shared - start if has_passages else shared, 0) * tokens_a_byte)
     return Overlap(source, prefix, intact + int(start * tokens_a_byte), behind)

@@ -15,9 +15,12 @@ from cacheproof.wire.prompt.blocks import block
 from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt, Section
 
+_PADDING_MARGIN = 1.02
+"""Token counts are rounded down, so padding to the exact minimum could fall just short of it."""
+
 
 class Template(Struct, frozen=True):
-    """What a group of requests shares: the first one's tools and key, and the text of them all."""
+    """What a group of requests shares: the first one's tools and settings, and common text."""
 
     first: ModelRequest
     blocks: list[Block]
@@ -42,7 +45,7 @@ def template_of(source: Sent, sent: Sent, padded: bool) -> Template:
     template = Template(source.call, sent.prompt.system + sent.prompt.history).narrowed(source)
     rules = sent.call.rules
     short = rules.minimum * rules.text_chars - size_of(source.prompt.tools + template.blocks)
-    return replace(template, padding=max(int(short * 1.02), 0)) if padded else template
+    return replace(template, padding=max(int(short * _PADDING_MARGIN), 0)) if padded else template
 
 
 def shared_first(sent: Sent, template: Template) -> ModelRequest:
@@ -57,11 +60,9 @@ def shared_first(sent: Sent, template: Template) -> ModelRequest:
             whole = text_of(each.value)
             rest = text.own_text(words, whole) if words else whole
             history += [each] if len(whole) - len(rest) < text.SHORTEST_RUN else _message(rest)
-    settings = {name: value for name, value in prompt.settings.items() if name != "cache_key"}
-    settings |= {name: value for name, value in first.settings.items() if name == "cache_key"}
     system = template.blocks + _message(" " * template.padding)
-    prompt = replace(prompt, tools=first.tools, system=system, history=history, settings=settings)
-    return replace(sent.call, prompt=prompt)
+    prompt = replace(prompt, tools=first.tools, settings=first.settings)
+    return replace(sent.call, prompt=replace(prompt, system=system, history=history))
 
 
 def appended(

@@ -70,7 +70,9 @@ class Replay:
         for sent, own in losses.items():
             link, overlap = self._window.links.get(sent), self._window.accounts[sent].overlap
             if earlier := link.parent if link else overlap and overlap.source:
-                prepared[earlier] += [x for x in own if x.repair in ("append", "unmark", "resend")]
+                prepared[earlier] += [x for x in own if x.repair in ("append", "resend")]
+                same_job = self._window.census.previous_of_habit(sent) or earlier
+                prepared[same_job] += [x for x in own if x.repair == "unmark"]
             if overlap and not link:
                 self._group(sent, overlap.source, tuple(x for x in own if x.repair == "share"))
         playable = (sent for sent in losses if sent.has_body and sent.call.predicted.total)
@@ -118,10 +120,8 @@ class Replay:
         opening = blocks[0].cache_hash if blocks else 0
         if causes:
             before = replace(call.usage, output=0) if "resend" in kinds else call.predicted
-            self._proofs[sent], self._openings[opening] = (
-                Proof(before, usage, request, causes),
-                sent,
-            )
+            self._proofs[sent] = Proof(before, usage, request, causes)
+            self._openings[opening] = sent
             return self._proofs[sent]
         if usage.read > call.predicted.read and (writer := self._openings.get(opening)):
             # It is not kept, because this request's thread has nothing to repair.

@@ -33,12 +33,21 @@ class Sent:
         """A hash of the tools and the system text."""
         return hash(tuple(block.cache_hash for block in self.prompt.tools + self.prompt.system))
 
+    @property
+    def system(self) -> int:
+        """A hash of the system text alone."""
+        return hash(tuple(block.content_hash for block in self.prompt.system))
+
+    @cached_property
+    def settings(self) -> str:
+        """Those that the provider renders into the prompt, such as the effort."""
+        sent, rules = self.prompt.settings, self.call.rules
+        return text_of({name: sent[name].value for name in rules.settings if name in sent})
+
     @cached_property
     def setup(self) -> int:
         """A hash of the scope and the settings: all that the cache goes by, but for the blocks."""
-        settings, rules = self.prompt.settings, self.call.rules
-        rendered = {name: settings[name].value for name in rules.settings if name in settings}
-        return hash((self.call.scope, text_of(rendered)))
+        return hash((self.call.scope, self.settings))
 
     @cached_property
     def tool_names(self) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """What two texts have in common, in any language. Nothing here reads their words."""
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
@@ -16,6 +17,10 @@ SHORT_SPAN = 200
 _PROBE = 32
 _PROBES = 32
 """The characters in a sample of one text that is looked for in another, and the most samples."""
+_LONG_PROBE = 256
+"""Code and records repeat their short phrases, so a sample of this length is preferred."""
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_LAYOUT = (string.whitespace + string.punctuation).encode()
 _SENTENCE = re.compile(r".*?(?:\n|\. |。|$)")
 
 
@@ -53,9 +58,21 @@ def _unescaped(text: str) -> str:
     return text.replace("\\n", "\n").replace('\\"', '"') if "\\" in text else text
 
 
-def sentences(text: str) -> list[str]:
+def size(text: str) -> int:
+    """In bytes, which follow the count of tokens in any script, as characters do not."""
+    return len(text.encode())
+
+
+def letters(text: str) -> bytes:
+    r"""What is left of a text however it is quoted: `{"caf\u00e9":\n 1}` gives `café1`."""
+    plain = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "", text)
+    return plain.encode(errors="ignore").translate(None, _LAYOUT)
+
+
+def sentences(text: str) -> list[bytes]:
     """Pieces whose ends depend on their content only, so that an insertion moves no other."""
-    return _unescaped(text).replace(". ", "\n").replace("。", "\n").split("\n")
+    lines = _unescaped(text).replace(". ", "\n").replace("。", "\n").replace("},", "\n")
+    return lines.encode().split(b"\n")
 
 
 def shared_runs(old: str, new: str) -> list[Run]:
@@ -72,6 +89,7 @@ def shared_runs(old: str, new: str) -> list[Run]:
     while at + _PROBE <= new_end:
         found = old.find(new[at : at + _PROBE], start, old_end)
         if found >= 0:
+            found = max(found, old.find(new[at : min(at + _LONG_PROBE, new_end)], found, old_end))
             back = _shared_end(old[start:found], new[covered:at])
             ahead = shared_length(old[found:old_end], new[at:new_end])
             if back + ahead >= SHORTEST_RUN:

@@ -1,12 +1,12 @@
 """The requests that the judge remembers, each with its account and its place in a thread."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
 
 from cacheproof.conformance.judge.account import Account
+from cacheproof.conformance.judge.census import Census
 from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.result import LinkBasis
 
@@ -45,14 +45,11 @@ class Window:
         self._branches: dict[Sent, _Branch] = {}
         self._conversing: dict[int, Sent] = {}
         """By head, the latest request that another went on from."""
-        self._sources: set[Sent] = set()
-        self._keys: Counter[str] = Counter()
+        self.census = Census()
 
     def add(self, sent: Sent, account: Account, link: Link | None) -> None:
         self.accounts[sent] = account
-        self._keys[_key_of(sent)] += 1
-        if account.overlap:
-            self._sources.add(account.overlap.source)
+        self.census.add(sent, account)
         if link:
             self.links[sent] = link
         if link is None or not link.goes_on or sent.call.refusal:
@@ -74,9 +71,10 @@ class Window:
         for sent in [sent for sent in self.accounts if sent.number < before]:
             for table in (self.accounts, self.links, self._successors, self._branches):
                 table.pop(sent, None)
-        self._keys = Counter(map(_key_of, self.accounts))
         self._conversing = {k: s for k, s in self._conversing.items() if s.number >= before}
-        self._sources = {sent for sent in self._sources if sent.number >= before}
+        self.census = Census()
+        for sent, account in self.accounts.items():
+            self.census.add(sent, account)
 
     def parent(self, sent: Sent) -> Sent | None:
         """The step before it in its thread."""
@@ -117,19 +115,6 @@ class Window:
     def is_one_off(self, sent: Sent) -> bool:
         """No conversation has its tools and system text."""
         return not self.parent(sent) and sent.head not in self._conversing
-
-    def is_source(self, sent: Sent) -> bool:
-        """A later request has more in common with it than with any other."""
-        return sent in self._sources
-
-    def repeats_key(self, sent: Sent) -> bool:
-        """Another request has its cache key."""
-        return self._keys[_key_of(sent)] > 1
-
-
-def _key_of(sent: Sent) -> str:
-    key = sent.prompt.settings.get("cache_key")
-    return str(key.value) if key else ""
 
 
 def _only_appends(sent: Sent, parent: Sent) -> bool:

@@ -8,8 +8,9 @@ _CLOCK = re.compile(
     r"|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?|(?<!\w)1\d{9}(?:\d{3}|\.\d+)?(?!\d)"
     rf"|\b{_MONTH} \d\d?(?:,? \d{{4}})?\b|\b\d\d? {_MONTH}(?: \d{{4}})?\b"
     r"|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:day|sday|nesday|rsday|urday)?\b"
+    r"|\d{4}年\d\d?月\d\d?日"
 )
-_ID = re.compile(r"\b(?=[\w-]*\d)[\w-]{8,}\b")
+_ID = re.compile(r"\b(?=[\w-]*\d)[\w-]{8,}\b", re.ASCII)
 _UNITS = ((2 * 86_400, 86_400, "days"), (2 * 3600, 3600, "h"), (120, 60, "min"), (0, 1, "s"))
 """From how many seconds on a unit is used, the seconds in it, and its name."""
 

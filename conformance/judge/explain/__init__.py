@@ -11,11 +11,13 @@ from cacheproof.conformance.judge.explain.usage_only import losses_by_usage
 from cacheproof.conformance.judge.links import compaction, steps
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
 from cacheproof.conformance.judge.sent import Sent, size_of
-from cacheproof.conformance.judge.window import Window
+from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.wire.prompt.diff import difference_in, first_difference
 from cacheproof.wire.prompt.model import Section
 
 _AS_MESSAGES = "Send each step as a message or a block of its own, behind all that was sent before."
+_IN_CALL_ORDER = "Send parallel tool results in the order of their calls, the first time too."
+_IF_NO_SUMMARY = "If a new conversation follows it instead, give each conversation an id."
 _OF_REASONING = ("reasoning-dropped", "signature-changed")
 _OF_TEXT = ("system-changed", "history-edited")
 _NO_FAULT = ("volatile-tail", "first-image", "reasoning-stripped", "signature-changed")
@@ -53,7 +55,7 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
         yield from losses_by_usage(link.parent, sent, window)
         return
     elif link.relation == "summarises":
-        yield _of_summary_call(link.parent, sent)
+        yield _of_summary_call(link, sent)
     elif link.relation == "hands-off" or window.forks(sent):
         yield from _of_fork(link.parent, sent, window)
     elif link.relation == "restarts" or compaction.is_rare_cut(sent, window):
@@ -67,6 +69,8 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
 
 def _of_next_step(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
     earlier, call = parent.call, sent.call
+    if _is_one_small_addition(parent, sent, window):
+        return
     changes = _changes(parent, sent, window)
     yield from changes
     if call.refusal or call.rules.entries == "none":
@@ -89,6 +93,14 @@ def _of_next_step(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
         loss := edits.affinity_change(earlier, call, missed)
     ):
         yield loss
+
+
+def _is_one_small_addition(parent: Sent, sent: Sent, window: Window) -> bool:
+    """A question behind the last breakpoint is asked again with a hint added: no history grows."""
+    unmarked = parent.call.lookup.marked_to < len(parent.prompt.blocks)
+    alone = not window.parent(parent) and not window.next(sent)
+    small = window.accounts[sent].tokens.paid_again < WORTH_CACHING
+    return window.links[sent].relation == "grows" and unmarked and alone and small
 
 
 def _changes(parent: Sent, sent: Sent, window: Window) -> list[Loss]:
@@ -132,6 +144,9 @@ def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]
         if "media" in call.prompt.settings and "media" not in earlier.prompt.settings:
             yield Loss("first-image", call.prompt.settings["media"].path)
         return
+    if edits.results_moved(difference, call):
+        yield replace(loss_at("history-edited", difference), fix=_IN_CALL_ORDER)
+        return
     code = edits.history_code(difference, earlier, call)
     if code == "history-edited":
         code = tail_code(difference, parent, sent, window) or code
@@ -142,7 +157,8 @@ def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]
         yield replace(loss_at(code, difference), tokens=0)
 
 
-def _of_summary_call(parent: Sent, sent: Sent) -> Loss:
+def _of_summary_call(link: Link, sent: Sent) -> Loss:
+    parent = link.parent
     earlier, call, tools = parent.call, sent.call, parent.prompt.tools
     loss = edits.scope_change(earlier, call)
     if not loss and tools and not sent.prompt.tools:
@@ -150,7 +166,8 @@ def _of_summary_call(parent: Sent, sent: Sent) -> Loss:
     elif not loss:
         difference = first_difference(parent.prompt, sent.prompt)
         loss = loss_at("", difference) if difference else Loss("")
-    return replace(loss, code="compaction-unshared", severity=None, detail="", repair="append")
+    detail = _IF_NO_SUMMARY if link.basis == "guessed" else ""
+    return replace(loss, code="compaction-unshared", severity=None, detail=detail, repair="append")
 
 
 def _of_fork(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:

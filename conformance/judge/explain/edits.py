@@ -148,13 +148,24 @@ def history_code(difference: Difference, earlier: Call, call: Call) -> str:
     return "history-pruned" if shrank and old.kind in ("result", "media") else "history-edited"
 
 
+def results_moved(difference: Difference, call: Call) -> bool:
+    """Parallel tool results have come back in another order."""
+    old, new = difference.rest[0], difference.new
+    swapped = new is not None and old.kind == new.kind == "result"
+    return swapped and difference.change != "regrouped" and old.content_hash in _hashes(call)
+
+
+def _hashes(call: Call) -> set[int]:
+    return {block.content_hash for block in call.prompt.history}
+
+
 def _key_order(difference: Difference) -> str | None:
     return "key-order-changed" if difference.change in ("keys-reordered", "respaced") else None
 
 
 def _lost_whole_messages(rest: list[Block], call: Call, from_the_start: bool) -> bool:
     """The first message or a reply is gone, and the end of the history is still there."""
-    kept = {block.content_hash for block in call.prompt.history}
+    kept = _hashes(call)
     gone = list(takewhile(lambda block: block.content_hash not in kept, rest))
     lost_reply = any(is_reply(block) and block.kind != "reasoning" for block in gone)
     whole_first = from_the_start and any(map(is_reply, rest[len(gone) :][:1]))

@@ -7,13 +7,16 @@ from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss
 from cacheproof.conformance.judge.sent import Sent, size_of
 from cacheproof.conformance.judge.window import Window
 from cacheproof.fakes.cache.call import Call
+from cacheproof.wire.prompt.model import Section
 
 LARGEST_MINIMUM = 4096
 """A prompt above this is cacheable whatever an assumed minimum turns out to be."""
 NEARLY_ALL = 0.9
 """Token counts are estimates, so this share of a prefix counts as the whole."""
 LOOKAHEAD = 20
-"""Requests through which a breakpoint that does not move is followed."""
+"""Requests through which a breakpoint that does not move is followed, to keep the time linear."""
+_MOSTLY_REASONING = 4
+"""A reply this many times longer than what came back of it is beyond any error of our estimate."""
 _PART_NAMES = {
     "body": "the request's body",
     "system": "the system prompt",
@@ -39,9 +42,12 @@ def unread_entry(earlier: Call, call: Call) -> Loss | None:
     if found.read_to >= left.kept_to or left.kept_tokens <= call.predicted.read:
         return None
     if found.marked_to < left.kept_to and rules.entries != "prefix":
-        return Loss(
-            "breakpoint-missing", detail="The previous request had one there.", repair="append"
-        )
+        # A call for a summary may mark one step earlier, so as not to write what it will drop.
+        in_history = found.marked_to > call.prompt.start_of(Section.HISTORY)
+        if in_history and left.kept_tokens - call.predicted.read < WORTH_CACHING:
+            return None
+        detail = "The previous request had one there."
+        return Loss("breakpoint-missing", detail=detail, repair="append")
     if found.at >= left.expires:
         return expired(earlier, call)
     if found.fault.miss or found.fault.replica != left.fault.replica or left.fault.write_delay_s:
@@ -200,5 +206,5 @@ def _reasoning_left_out(earlier: Call, call: Call) -> bool:
     sent_back = size_of(reply) / call.rules.text_chars
     return (
         all(block.kind != "reasoning" for block in reply)
-        and earlier.reported.output > 4 * sent_back
+        and earlier.reported.output > _MOSTLY_REASONING * sent_back
     )

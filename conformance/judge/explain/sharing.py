@@ -9,7 +9,7 @@ from cacheproof.conformance.judge.account import Overlap, last_entry
 from cacheproof.conformance.judge.explain import edits, misses
 from cacheproof.conformance.judge.links.steps import same_template
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
-from cacheproof.conformance.judge.sent import Sent, is_reply
+from cacheproof.conformance.judge.sent import Sent, is_reply, size_of
 from cacheproof.conformance.judge.window import Window
 from cacheproof.wire.prompt.diff import Difference, first_difference
 from cacheproof.wire.prompt.model import Section
@@ -19,6 +19,9 @@ SMALLEST_OPENING = 128
 _SHARED_FIRST = "Put the text that all requests share first, and what varies behind it."
 _MARK_SHARED = "Put a cache breakpoint where the shared text ends, and none on text that varies."
 _ONE_KEY = "Send one key for all requests that share this prompt."
+_ONE_SETTING = "Send one value with all requests that share this text. Ask for the rest in words."
+_ONE_LIST = "Send one list of tools with all these requests, and name the right one in a message."
+_FIXES = {"system-changed": _SHARED_FIRST, "tools-added": _ONE_LIST, "tools-removed": _ONE_LIST}
 _GIVEN_ANYWAY = ("affinity-changed", "breakpoint-too-early")
 """The replay knows no replicas, and a breakpoint without effect is a mistake at any price."""
 
@@ -27,15 +30,15 @@ def sharing_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Los
     source, call = overlap.source, sent.call
     losses = []
     if _same_job(sent, overlap, window) and not misses.was_read_anyway(call, overlap.tokens):
-        losses = [*_key_losses(sent, overlap, window), *_text_losses(sent, overlap, window)]
+        finders = (_key_losses, _setting_losses, _text_losses)
+        losses = [loss for find in finders for loss in find(sent, overlap, window)]
     for loss in losses:
         yield replace(loss, repair="share", if_it_saves=loss.code not in _GIVEN_ANYWAY)
     if losses:
         return
     if window.is_one_off(sent) and window.accounts[sent].tokens.expired >= WORTH_CACHING:
         yield misses.expired(source.call, call)
-    in_vain = all(_writes_in_vain(each, overlap, window) for each in (source, sent))
-    if in_vain and _is_one_of_several(sent, source, window):
+    if _writes_in_vain(sent, overlap, window) and _did_so_before(sent, overlap, window):
         path = sent.prompt.blocks[call.lookup.kept_to - 1].path
         yield Loss("write-unread", path, repair="unmark", if_it_saves=True, tokens=0)
 
@@ -54,14 +57,16 @@ def _same_job(sent: Sent, overlap: Overlap, window: Window) -> bool:
     same_tools, alike = source.tool_names == sent.tool_names, same_template(source, sent)
     if same_tools and alike:
         return True
+    if sent.prompt.system and source.system == sent.system and window.census.varies_tools(sent):
+        return True
     one_offs = window.is_one_off(sent) and window.is_one_off(source)
     return (same_tools or alike) and one_offs and _is_one_of_several(sent, source, window)
 
 
 def _is_one_of_several(sent: Sent, source: Sent, window: Window) -> bool:
-    """Two calls may be alike by chance, as a question and its title are. Three are a habit."""
+    """It is the second or the third of three requests, each most like the one before."""
     account = window.accounts.get(source)
-    return window.is_source(sent) or bool(account and account.overlap)
+    return window.census.is_source(sent) or bool(account and account.overlap)
 
 
 def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
@@ -70,7 +75,7 @@ def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
     was, now = (each.prompt.settings.get("cache_key") for each in pair)
     if not was or not now or overlap.tokens < max(rules.minimum, WORTH_CACHING):
         return
-    if any(window.repeats_key(each) or not window.is_one_off(each) for each in pair):
+    if any(window.census.repeats_key(each) or not window.is_one_off(each) for each in pair):
         return
     code = "cache-key-changed" if rules.key_partitions else "affinity-changed"
     # Requests that name their conversations may be the first turns of as many.
@@ -78,6 +83,15 @@ def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
     yield replace(
         edits.between(code, was, now), fix=_ONE_KEY, severity="warning" if declared else None
     )
+
+
+def _setting_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
+    """Such as an output schema, or a forced tool, for each step on one long document."""
+    lost = overlap.intact - sent.call.predicted.read
+    if lost < WORTH_CACHING or not window.census.varies_settings(sent):
+        return []
+    changes = edits.setting_changes(overlap.source.call, sent.call)
+    return [replace(x, fix=_ONE_SETTING) for x in changes if x.code != "cache-key-changed"]
 
 
 def _text_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
@@ -88,14 +102,15 @@ def _text_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
     if lost < SMALLEST_OPENING:
         return []
     difference = first_difference(source.prompt, sent.prompt)
-    if lost < WORTH_CACHING and not _is_filled_in(difference, lost, overlap):
+    if lost < WORTH_CACHING and not _is_filled_in(sent, difference, lost, overlap):
         return []
     in_head = difference is not None and difference.section != Section.HISTORY
     marked_behind = call.lookup.marked_to > overlap.blocks
     if difference and in_head and (marked_behind or 2 * behind >= lost):
-        fix = None if difference.section == Section.TOOLS else _SHARED_FIRST
         first = edits.head_losses(difference, call)[:1]
-        return [replace(loss, fix=fix) for loss in first] + _unmarked(sent, source)
+        return [replace(loss, fix=_FIXES.get(loss.code)) for loss in first] + _unmarked(
+            sent, source
+        )
     if difference and 2 * behind >= lost:
         return [loss_at("shared-text-late", difference), *_unmarked(sent, source)]
     return [_breakpoint_loss(sent, overlap, difference, window)]
@@ -113,10 +128,13 @@ def _readable(sent: Sent, overlap: Overlap) -> int:
     return max(entry if reached else 0, call.predicted.read)
 
 
-def _is_filled_in(difference: Difference | None, lost: int, overlap: Overlap) -> bool:
+def _is_filled_in(sent: Sent, difference: Difference | None, lost: int, overlap: Overlap) -> bool:
     """One opening, most of which is lost to a short value or to the order of its tools."""
     if difference is None or difference.section == Section.HISTORY:
         return False
+    opening = size_of(sent.prompt.tools + sent.prompt.system) / sent.call.rules.text_chars
+    if opening < SMALLEST_OPENING:
+        return False  # As with several extractors on one short text.
     own = text.own_text(difference.was or "", difference.now or "")
     return len(own) <= text.SHORT_SPAN and lost >= overlap.tokens / 2
 
@@ -140,9 +158,18 @@ def _breakpoint_loss(
 
 
 def _writes_in_vain(sent: Sent, overlap: Overlap, window: Window) -> bool:
-    """It pays to write text of its own, at a marker, and nothing goes on from there."""
+    """It pays to write text of its own, at a marker, and nothing reads that."""
     call = sent.call
     asked = call.rules.entries == "markers" or call.lookup.kept_to in sent.prompt.marks()
     unshared = min(call.predicted.write, call.lookup.kept_tokens - overlap.intact)
-    guessed = "markers" in call.unrecorded
-    return asked and not guessed and unshared >= WORTH_CACHING and window.is_one_off(sent)
+    if not asked or unshared < WORTH_CACHING or "markers" in call.unrecorded:
+        return False
+    return window.is_one_off(sent) and not window.census.was_read(sent)
+
+
+def _did_so_before(sent: Sent, overlap: Overlap, window: Window) -> bool:
+    """The same job wrote in vain before. Another job's one write may well be read in production."""
+    earlier, source = window.census.previous_of_habit(sent), overlap.source
+    if not earlier and same_template(source, sent) and _is_one_of_several(sent, source, window):
+        earlier = source
+    return earlier is not None and _writes_in_vain(earlier, overlap, window)

@@ -39,13 +39,14 @@ def tail_code(difference: Difference, parent: Sent, sent: Sent, window: Window) 
 
 
 def _only_closes(difference: Difference, sent: Sent, window: Window) -> bool:
-    """Little is sent again behind the edit, and that little does not follow a changed value."""
+    """Little is sent again behind the edit, and the edit is not in front of the user's own text."""
     was = text.joined(difference.rest)
     now = text.joined(sent.prompt.history[difference.place :])
     start, *behind = text.shared_runs(was, now)
-    resent = sum(run.length for run in behind)
+    resent = sum(text.size(now[run.new : run.new + run.length]) for run in behind)
     if difference.new and difference.new.content_hash == difference.rest[0].content_hash:
-        resent += start.length  # The same text is framed differently, so none of it is read.
+        # The same text is framed differently, so none of it is read.
+        resent += text.size(now[: start.length])
     if resent >= WORTH_CACHING * sent.call.rules.text_chars or _changes_again(
         difference, sent, window
     ):
@@ -53,8 +54,11 @@ def _only_closes(difference: Difference, sent: Sent, window: Window) -> bool:
     if difference.change != "edited" or not difference.was or not difference.now:
         return True
     span, *others = text.spans(difference.was, difference.now)
-    text_follows = others or len(difference.was) - span.offset - len(span.old) >= text.SHORTEST_RUN
-    return not (span.old and span.new and text_follows)
+    following = len(difference.was) - span.offset - len(span.old)
+    if not span.old or not (others or following >= text.SHORTEST_RUN):
+        return True
+    # To drop retrieved text from before a shorter question is cheaper than to keep it.
+    return not span.new and len(span.old) >= following
 
 
 def _changes_again(difference: Difference, sent: Sent, window: Window) -> bool:

@@ -4,7 +4,6 @@ A thread drops its replies and opens with new text in their place. A call that q
 dropped, just before and with a prompt of its own, was the call for the summary.
 """
 
-import re
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
@@ -19,11 +18,15 @@ from cacheproof.wire.prompt.diff import difference_in
 from cacheproof.wire.prompt.model import Block, Section
 
 SHRINKS_TO = 0.6
-"""A cut is large if it leaves no more than this share of the history."""
+"""A cut is large if it leaves no more than this share. Halving is common, and turns are uneven."""
 QUIET_STEPS = 3
-"""A cut is rare if no other lies within this many steps."""
-_QUOTABLE = re.compile(r"""[^\\"'\n]{12,48}""")
-"""A passage that reads the same however a transcript escapes it."""
+"""A cut is rare if no other lies within this many steps. More often is a window that jumps."""
+_SHORTEST_QUOTE, _LONGEST_QUOTE = 10, 80
+"""Characters of a message's start. Fewer occur by chance, and a transcript may cut off more."""
+_FEWEST_CUT = 3
+"""Blocks. One image or one result may be most of a short history, so a cut takes several."""
+_FEWEST_QUOTED = 2
+"""Blocks. A title call quotes the first message too, and a guard the last."""
 _SAMPLED = 6
 """Blocks at each end of a history that a summary call is searched for."""
 
@@ -46,10 +49,11 @@ def restart_link(sent: Sent, tip: Sent, starts: Sequence[Sent], window: Window) 
 
 
 def _is_detour(before: Sent, step: Sent, after: Sent) -> bool:
-    """Only this step has a prompt of its own: no tools, or another system text altogether."""
+    """Only this step has a prompt of its own: no tools, or another system text."""
     if before.tool_names and after.tool_names and not step.tool_names:
         return True
-    return before.head == after.head != step.head and not same_template(before, step)
+    changed_back = before.head == after.head != step.head
+    return changed_back and (same_id(before, after) or not same_template(before, step))
 
 
 def _opening(old: Sent, new: Sent) -> list[Block]:
@@ -91,7 +95,7 @@ def _evidence(old: Sent, new: Sent, opening: list[Block], window: Window) -> Lin
     may_have_asked = old.prompt.history[-1].kind == "text" and old.history[-1] not in new.history
     if not may_have_asked or (link and link.relation == "restarts"):
         return None
-    if _quotes(text.joined(opening), call.reply_text):
+    if _quotes(text.letters(text.joined(opening)), call.reply_text):
         return "reply"
     if new.replies >= old.replies:
         return None
@@ -102,7 +106,16 @@ def _evidence(old: Sent, new: Sent, opening: list[Block], window: Window) -> Lin
             in new.prompt.system + new.prompt.history[: new.prompt.history.index(first_reply)]
         )
         return "reply" if summary_first else None
-    return "declared" if same_id(old, new) else None
+    return "declared" if same_id(old, new) and not _is_transcript(opening, old) else None
+
+
+def _is_transcript(opening: list[Block], old: Sent) -> bool:
+    """It holds the history and is hardly shorter, so it asks for a summary and is not yet one."""
+    history = old.prompt.history
+    if size_of(opening) <= SHRINKS_TO * size_of(history):
+        return False
+    words = text.letters(text.joined(opening))
+    return any(_quotes(words, history[place].value) for place in old.last_reply)
 
 
 def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window) -> list[Sent]:
@@ -112,30 +125,32 @@ def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window)
     found: list[Sent] = []
     for start in takewhile(lambda start: start.number > old.number, reversed(starts)):
         calls = [start, *window.successors(start)]
-        own_prompt = start.tool_names != old.tool_names or not same_agent(old, start)
         # By their ids, the call belongs to the old conversation and the request to another.
         moved_on = same_id(old, start) and ids_differ(old, new) and kept.isdisjoint(old.history)
-        if not own_prompt or moved_on or window.tip(start) not in calls:
+        if moved_on or window.tip(start) not in calls:
             continue
-        words = text.joined(start.prompt.system + start.prompt.history)
+        words = text.letters(text.joined(start.prompt.system + start.prompt.history))
         quoted = {block.content_hash for block in sample if _quotes(words, block.value)}
-        reads = len(quoted) >= 2 or (start.call.hints.compaction and not ids_differ(old, start))
-        if reads and not _is_routine(start, old, starts, window):
+        if quoted and start.tool_names == old.tool_names and same_agent(old, start):
+            quoted -= set(start.history)  # The agent's conversations may all open alike.
+        reads = len(quoted) >= _FEWEST_QUOTED
+        announced = start.call.hints.compaction and not ids_differ(old, start)
+        if (reads or announced) and not _is_routine(start, old, starts, window):
             found = calls + found
     return found
 
 
 def _is_routine(call: Sent, end: Sent, starts: Sequence[Sent], window: Window) -> bool:
     """The same prompt was used earlier in the thread and nothing was compacted, as by a router."""
-    during = range(window.root(end).number, end.number)
+    during = range(window.root(end).number + 1, end.number)
     earlier = (start for start in starts if start.head == call.head and start.number in during)
     links = map(window.links.get, earlier)
     return any(link is None or link.relation != "summarises" for link in links)
 
 
-def _quotes(words: str, value: Any) -> bool:
-    passage = _QUOTABLE.search(_longest_string(value))
-    return passage is not None and passage[0] in words
+def _quotes(words: bytes, value: Any) -> bool:
+    start = text.letters(_longest_string(value)[:_LONGEST_QUOTE])
+    return len(start) >= _SHORTEST_QUOTE and start in words
 
 
 def _longest_string(value: Any) -> str:
@@ -169,8 +184,7 @@ def _is_large_cut(old: Sent, new: Sent) -> bool:
     ]
     is_new_step = new.last_reply and new.history[new.last_reply.start] not in old.history
     before_the_step = now[: new.last_reply.start] if is_new_step else now
-    # One image or one result may be most of a short history. A cut takes several blocks.
-    if len(gone) < 3 or size_of(before_the_step) > SHRINKS_TO * size_of(was):
+    if len(gone) < _FEWEST_CUT or size_of(before_the_step) > SHRINKS_TO * size_of(was):
         return False
     keeps_the_end = any(block in kept for block in old.history[gone[0] :])
     return keeps_the_end or not is_reply(now[min(gone[0], len(now) - 1)])

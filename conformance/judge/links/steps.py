@@ -9,7 +9,7 @@ from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block
 
 SHORTEST_PASSAGE = 20
-"""Characters. A text that gains fewer has not grown by a step."""
+"""Characters. Less is a heading or a filled-in value, and no step or line of instructions."""
 
 
 def same_agent(old: Sent, new: Sent) -> bool:
@@ -27,9 +27,11 @@ def same_agent(old: Sent, new: Sent) -> bool:
 def same_template(old: Sent, new: Sent) -> bool:
     """Their system texts are alike, or have the same instructions around much retrieved text."""
     was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
-    if was == now or shared_length(was, now) >= text.SHORTEST_RUN or text.alike(was, now):
+    start = was[: shared_length(was, now)]
+    same_first_line = "\n" in start[SHORTEST_PASSAGE:]
+    if was == now or same_first_line or len(start) >= text.SHORTEST_RUN or text.alike(was, now):
         return True
-    return len(text.shared_text(was, now)) >= WORTH_CACHING * new.call.rules.text_chars
+    return text.size(text.shared_text(was, now)) >= WORTH_CACHING * new.call.rules.text_chars
 
 
 def _was_transferred(old: Sent, new: Sent) -> bool:
@@ -103,8 +105,11 @@ def grew(old: Sent, new: Sent) -> bool:
         return False
     pairs = zip(old.prompt.history, new.prompt.history, strict=True)
     changed = [(was, now) for was, now in pairs if was.content_hash != now.content_hash]
-    if len(changed) == 1 and _gained(text_of(changed[0][0].value), text_of(changed[0][1].value)):
-        return True
+    if len(changed) == 1:
+        was, now = (text_of(block.value) for block in changed[0])
+        # Neighbouring chunks of a document overlap too, but by less than half.
+        if _gained(was, now) and text.alike(was, now):
+            return True
     return grew_in_system(old, new)
 
 

@@ -102,6 +102,29 @@ def tools_in_another_order_for_each_question(fixed):
         yield messages([user(own(n))], marked=False, system=[text(RULES, **MARK)], tools=tools)
 
 
+@habit("setting-changed")
+def a_schema_for_each_step_on_one_document(fixed):
+    for n in range(4):
+        schema = {"type": "json_schema", "json_schema": {"name": "all" if fixed else f"step{n}"}}
+        yield sent(CHAT, chat([user(RULES, own(n))], "Extract.", response_format=schema))
+
+
+@habit("tools-added")
+def a_tool_list_for_each_customer(fixed):
+    for n in range(3):
+        for step in (1, 2):
+            yield messages(turns(step, n), system=RULES, tools=TOOLS[: 3 if fixed else n + 1])
+
+
+@habit("history-edited")
+def a_stamp_on_the_latest_message_only(fixed):
+    for step in range(1, 5):
+        history = plain(turns(step))
+        for place in range(0, len(history), 2) if fixed else [len(history) - 1]:
+            history[place]["content"] = f"[Turn {place}] {history[place]['content']}"
+        yield sent(CHAT, chat(history, RULES))
+
+
 @habit("breakpoint-missing")
 def questions_without_a_marker(fixed):
     return [question([text(RULES, **MARK if fixed else {})], own(n)) for n in range(4)]

@@ -1,11 +1,13 @@
 """Compactions and the calls for their summaries, told from edits with no labels."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
 from cacheproof.conformance.judge import Judge
 from tests.conformance.judge.habits import turns
-from tests.conformance.judge.helpers import MAIN, named, side_call, threads, transcript
+from tests.conformance.judge.helpers import MAIN, loud, named, side_call, threads, transcript
 from tests.traffic import (
     ANTHROPIC,
     CHAT,
@@ -13,6 +15,7 @@ from tests.traffic import (
     SYSTEM,
     TOOLS,
     assistant,
+    call,
     calls,
     chat,
     found,
@@ -20,6 +23,7 @@ from tests.traffic import (
     messages,
     prose,
     responses,
+    result,
     talk,
     tool,
     tool_loop,
@@ -149,8 +153,8 @@ def test_a_restart_that_holds_a_fake_hosts_reply_is_a_compaction():
     *before, asked, after = calls(ANTHROPIC, *MAIN, asking, messages([user(f"Bisher: {summary}")]))
     for reply, codes in ((summary, ["compaction"]), ("Etwas ganz anderes.", [])):
         judge = Judge("test")
-        for call in (*before, replace(asked, reply_text=reply), after):
-            judge.observe(call)
+        for each in (*before, replace(asked, reply_text=reply), after):
+            judge.observe(each)
         assert [finding.code for finding in judge.trace().findings] == codes
 
 
@@ -185,3 +189,49 @@ def test_a_last_step_with_shuffled_tools_is_no_summary_call():
     last = messages([*tool_loop(3), assistant("Done."), user("More.")], tools=TOOLS[::-1])
     bodies = [*MAIN, last, messages(tool_loop(0, "next"))]
     assert [code for code, _, _ in found(ANTHROPIC, *bodies)] == ["tools-reordered"]
+
+
+@pytest.mark.parametrize("conversation", [None, "c"])
+def test_a_transcript_under_the_agents_own_prompt_is_an_unshared_summary_call(conversation):
+    asking = messages([user(json.dumps(turns(3)))])
+    bodies = [
+        *(messages(turns(n)) for n in (1, 2, 3)),
+        asking,
+        messages([user("So far.")]),
+    ]
+    findings = found(ANTHROPIC, *named(conversation, ANTHROPIC, *bodies))
+    assert [each[:2] for each in findings] == [("compaction-unshared", [3]), ("compaction", [4])]
+
+
+@pytest.mark.parametrize(("kept", "is_summary"), [(79, False), (80, True)])
+def test_a_transcript_may_escape_and_shorten_the_messages(kept, is_summary):
+    said = ["".join(chr(0x4E00 + 500 * n + k) for k in range(400)) for n in range(5)]
+    history = [(assistant if n % 2 else user)(words) for n, words in enumerate(said)]
+    asking = side_call("Sum up.", [user(json.dumps([words[:kept] for words in said]))])
+    bodies = [*(messages(history[:n]) for n in (1, 3, 5)), asking, messages([user("So far.")])]
+    assert bool(found(ANTHROPIC, *bodies)) == is_summary
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "is_summary"), [(10, 2, True), (9, 2, False), (10, 1, False)]
+)
+def test_a_summary_call_quotes_two_messages_that_are_no_chance(size, count, is_summary):
+    said = [letter * size for letter in "qxz"]
+    history = [user(said[0]), assistant(said[1]), user(said[2])]
+    asking = side_call("Sum up.", [user(" and ".join(said[:count]))])
+    bodies = [messages(history[:1]), messages(history), asking, messages([user("So far.")])]
+    assert bool(found(ANTHROPIC, *bodies)) == is_summary
+
+
+def test_a_summary_call_has_paid_again_for_the_history_that_it_quotes():
+    asking = side_call("Sum up.", transcript(3))
+    (finding,) = loud(judged(ANTHROPIC, *MAIN, asking, messages([user("So far.")])))
+    assert finding.tokens_lost > 500
+
+
+def test_a_summary_that_names_the_last_file_read_is_still_a_summary():
+    reading = call("docs/architecture.md")
+    history = [*turns(3), assistant(reading), user(result("docs/architecture.md"), "Sum up.")]
+    bodies = [messages(turns(3)), messages(history), messages([user("Read docs/architecture.md.")])]
+    findings = found(ANTHROPIC, *named("c", ANTHROPIC, *bodies))
+    assert [each[:2] for each in findings] == [("compaction", [2])]

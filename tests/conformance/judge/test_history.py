@@ -23,6 +23,7 @@ from tests.traffic import (
     prose,
     responses,
     result,
+    sentences,
     talk,
     text,
     tool_loop,
@@ -245,3 +246,36 @@ def test_a_speakers_name_and_the_order_of_an_output_schema_are_prompt():
 def test_a_prefill_gives_way_to_the_reply():
     first = chat([*talk(1), {"role": "assistant", "content": "Answer:"}])
     assert [finding.severity for finding in judged(CHAT, first, chat(talk(2))).findings] == ["note"]
+
+
+@pytest.mark.parametrize("order", ["ba", "cba", "bca"])
+def test_parallel_results_in_another_order_were_not_pruned(order):
+    def history(names):
+        calls = assistant(*map(call, sorted(names)))
+        return [user("Go."), calls, user(*(result(name * (ord(name) - 96)) for name in names))]
+
+    after = [*history(order), assistant("Done."), user("Thanks.")]
+    (finding,) = judged(ANTHROPIC, messages(history(sorted(order))), messages(after)).findings
+    assert (finding.code, "order of their calls" in finding.fix) == ("history-edited", True)
+
+
+@pytest.mark.parametrize(("size", "code"), [(400, "history-edited"), (600, "volatile-tail")])
+def test_text_before_the_latest_question_may_be_dropped_if_it_is_the_longer(size, code):
+    asked = sentences("question", 500)
+    first = chat([user(f"<{sentences('retrieved', size)}>{asked}")])
+    second = chat([user(asked), assistant("Yes."), user("Why?")])
+    assert [each for each, _, _ in found(CHAT, first, second)] == [code]
+
+
+@pytest.mark.parametrize(("length", "codes"), [(19, []), (20, ["system-changed"])])
+def test_system_texts_with_the_same_first_line_are_one_agents(length, codes):
+    systems = [f"{'Answer from the text below.'[:length]}\n{sentences(n, 5000)}" for n in (1, 2)]
+    findings = found(CHAT, chat(talk(1), systems[0]), chat(talk(2), systems[1]))
+    assert [code for code, _, _ in findings] == codes
+
+
+def test_an_effort_in_the_arguments_of_a_chat_template():
+    high = {"chat_template_kwargs": {"reasoning_effort": "high"}}
+    assert found(CHAT, chat(talk(1), model="gpt-5.5"), chat(talk(2), model="gpt-5.5", **high)) == [
+        ("effort-changed", [1], "chat_template_kwargs.reasoning_effort")
+    ]

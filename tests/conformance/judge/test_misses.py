@@ -23,6 +23,7 @@ from tests.traffic import (
     prose,
     result,
     sent,
+    sentences,
     talk,
     text,
     tool_loop,
@@ -174,3 +175,12 @@ def test_a_prompt_in_chinese_is_not_mistaken_for_a_small_one():
         for talk in ([user("你好")], [user("你好"), assistant("好"), user("继续")])
     ]
     assert found(ANTHROPIC, *bodies) == [("breakpoint-missing", [1], None)]
+
+
+@pytest.mark.parametrize(("size", "codes"), [(3000, []), (6000, ["breakpoint-missing"])])
+def test_a_breakpoint_may_step_back_over_a_short_turn(size, codes):
+    history = [*tool_loop(1), assistant("Yes."), user(sentences("turn", size))]
+    aside = messages([*history, assistant("Done."), user("Sum up.")], marked=False)
+    aside["messages"][2]["content"][0] |= MARK
+    findings = found(ANTHROPIC, messages(tool_loop(1)), messages(history), aside)
+    assert [code for code, _, _ in findings] == codes

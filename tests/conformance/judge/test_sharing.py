@@ -107,3 +107,55 @@ def test_a_job_that_runs_less_often_than_its_entry_lives(wait_s, pays):
     (finding,) = trace.findings
     assert (finding.code, finding.saves_usd > 0) == ("cache-expired", pays)
     assert ("Ask for" in finding.fix) == pays
+
+
+def test_a_write_that_a_later_request_reads_is_not_in_vain():
+    documents = [text(own(n, 9000), **MARK) for n in range(3)]
+    bodies = [question("Answer.", each, own(n, 80)) for each in documents for n in range(2)]
+    assert codes(ANTHROPIC, *bodies) == []
+
+
+def test_each_job_may_write_its_own_prompt_once():
+    bodies = [question([text(own(n, 9000), **MARK)], own("text")) for n in range(3)]
+    assert codes(ANTHROPIC, *bodies) == []
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, []), (3, ["write-unread"])])
+def test_unread_writes_are_found_between_other_requests(count, expected):
+    bodies = []
+    for n in range(count):
+        bodies += [question(None, text(own(n, 9000), **MARK)), messages(turns(n + 1))]
+    assert codes(ANTHROPIC, *bodies) == expected
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, []), (3, ["tool-choice-changed"])])
+def test_one_document_may_be_sent_with_two_settings(count, expected):
+    def forcing(name):
+        body = messages([user(text(RULES, **MARK), own(name))], marked=False)
+        return body | {"tool_choice": {"type": "tool", "name": name}}
+
+    assert codes(ANTHROPIC, *map(forcing, ["read", "search", "write"][:count])) == expected
+
+
+def test_extractors_may_come_from_one_short_template():
+    systems = [f"List the {field} of the text as JSON." for field in ("names", "dates", "sums")]
+    bodies = [chat([user(own("text", 1500))], each, "deepseek-v4-pro") for each in systems]
+    assert codes(DEEPSEEK, *bodies) == []
+
+
+def test_chunks_of_a_document_may_overlap():
+    document = own("document", 12_000)
+    chunks = [document[start : start + 3000] for start in (0, 2500, 5000, 7500)]
+    assert codes(ANTHROPIC, *(question([text(RULES, **MARK)], each) for each in chunks)) == []
+
+
+@pytest.mark.parametrize(("count", "expected"), [(2, []), (3, ["history-edited"])])
+def test_a_question_may_be_asked_once_more_with_a_hint(count, expected):
+    bodies = [question([text(RULES, **MARK)], own("job", 300 * n + 300)) for n in range(count)]
+    assert codes(ANTHROPIC, *bodies) == expected
+
+
+def test_short_chinese_sentences_lead_to_the_request_that_had_them():
+    examples = [f"第{n}号规定司机必须在{n * 7}分钟内确认送货单。" for n in range(300)]
+    bodies = [chat([user(own(n))], "".join(examples[n:] + examples[:n])) for n in (0, 90, 180)]
+    assert codes(CHAT, *bodies) == ["system-changed"]

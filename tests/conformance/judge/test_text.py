@@ -1,5 +1,7 @@
 """What two texts have in common."""
 
+import json
+
 import pytest
 
 from cacheproof.conformance.judge import text
@@ -39,3 +41,18 @@ def test_texts_are_alike_if_they_share_half(shared, alike):
 )
 def test_a_changed_value_is_labelled_by_the_word_that_opens_its_sentence(old, new, labels):
     assert [label for label, _, _ in text.changed_values(old, new)] == labels
+
+
+def test_shared_code_is_found_behind_other_code_with_the_same_phrases():
+    def code(numbers):
+        body = "(order):\n    if order is None:\n        return None\n    return order.total\n"
+        return "".join(f"def handle_{n}{body}" for n in numbers)
+
+    shared = code(range(500, 560))
+    old, new = (f"{n}{code(range(n, n + 200))}{shared}{n}" for n in (1000, 2000))
+    assert shared in text.shared_text(old, new)
+
+
+@pytest.mark.parametrize("quote", [str, repr, json.dumps, lambda x: json.dumps(json.dumps(x))])
+def test_a_text_has_the_same_letters_however_it_is_quoted(quote):
+    assert text.letters(quote('Café "中文"\n\t1')) == "Café中文1".encode()

@@ -1,0 +1,63 @@
+"""What recurs among the remembered requests, whatever their threads."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+
+from cacheproof.conformance.judge.account import Account
+from cacheproof.conformance.judge.sent import Sent
+
+HABIT = 3
+"""Two calls may be alike by chance, as a question and its title are. Three are a habit."""
+
+
+class Census:
+    def __init__(self) -> None:
+        self._keys: Counter[str] = Counter()
+        self._by_head: defaultdict[int, list[Sent]] = defaultdict(list)
+        self._settings_by_head: defaultdict[int, set[str]] = defaultdict(set)
+        self._tools_by_system: defaultdict[int, set[frozenset[str]]] = defaultdict(set)
+        self._sources: set[Sent] = set()
+        self._read: set[int] = set()
+        """The last block of each entry that was read."""
+
+    def add(self, sent: Sent, account: Account) -> None:
+        self._keys[_key_of(sent)] += 1
+        if sent.head not in self._by_head:
+            self._tools_by_system[sent.system].add(sent.tool_names)
+        self._by_head[sent.head].append(sent)
+        self._settings_by_head[sent.head].add(sent.settings)
+        if account.overlap:
+            self._sources.add(account.overlap.source)
+        if read_to := sent.call.lookup.read_to:
+            self._read.add(sent.prompt.blocks[read_to - 1].content_hash)
+
+    def repeats_key(self, sent: Sent) -> bool:
+        """Another request has its cache key."""
+        return self._keys[_key_of(sent)] > 1
+
+    def is_source(self, sent: Sent) -> bool:
+        """A later request has more in common with it than with any other."""
+        return sent in self._sources
+
+    def was_read(self, sent: Sent) -> bool:
+        """Some request read the longest entry that it left."""
+        return sent.prompt.blocks[sent.call.lookup.kept_to - 1].content_hash in self._read
+
+    def varies_settings(self, sent: Sent) -> bool:
+        """Its tools and system text are sent with one setting after another."""
+        return len(self._settings_by_head[sent.head]) >= HABIT
+
+    def varies_tools(self, sent: Sent) -> bool:
+        """Its system text is sent with one set of tools after another."""
+        return len(self._tools_by_system[sent.system]) >= HABIT
+
+    def previous_of_habit(self, sent: Sent) -> Sent | None:
+        """The request before it with its tools and system text, if those are a habit."""
+        alike = self._by_head[sent.head]
+        place = bisect_left(alike, sent.number, key=lambda each: each.number)
+        return alike[place - 1] if place and len(alike) >= HABIT else None
+
+
+def _key_of(sent: Sent) -> str:
+    key = sent.prompt.settings.get("cache_key")
+    return str(key.value) if key else ""
