@@ -97,9 +97,12 @@ def test_share(prompt_cache):
 
 @pytest.mark.prompt_cache(fail_on="warning")
 def test_severity(prompt_cache):
-    converse(STEADY[:1])
-    prompt_cache.advance(hours=30)
-    converse(STEADY)
+    def with_a_long_wait():
+        yield STEADY[0]
+        prompt_cache.advance(hours=30)
+        yield STEADY[1]
+
+    converse(with_a_long_wait())
 
 @pytest.mark.prompt_cache(min_cache_share=0.9)
 def test_misspelt(prompt_cache): ...
