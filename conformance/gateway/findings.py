@@ -73,7 +73,7 @@ def _of_the_gateway(finding: Finding) -> Finding:
     if finding.severity == "note":
         return finding
     cause = f"The gateway is the cause: the client made no such mistake. {finding.cause}"
-    return replace(finding, cause=cause, fix=f"In the gateway: {finding.fix}")
+    return replace(finding, cause=cause, fix=f"Mend it in the gateway. {finding.fix}")
 
 
 def _finding(cause: _Cause, trips: Sequence[Trip], saving: Saving) -> Finding:

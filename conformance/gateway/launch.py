@@ -60,7 +60,7 @@ def with_gateway(
             return working.result()
         except TimeoutError:
             late = f"Nothing listened at {gateway.url} within {gateway.timeout_s:g} s."
-            raise Stop(f"{late}\n{tail}") from None
+            raise Stop(f"{late} Raise --timeout if it is slow to start.\n{tail}") from None
 
 
 def _wait_until_ready(gateway: Gateway, ended: Event) -> None:

@@ -38,7 +38,7 @@ is real, but the hosts behind it are fake. A row with a setting is the row above
 with that setting. Where a failing row has none below it, no setting is known that mends it.
 Under random routing, a short case may stay on one account by chance. Portkey answers every
 streamed call with status 500 on Node 20, so its streams are not run.
-[docs/gateways.md](../../docs/gateways.md) gives the method."""
+[docs/reference/gateway.md](../../docs/reference/gateway.md) gives the method."""
 
 
 class Route(Struct, forbid_unknown_fields=True):

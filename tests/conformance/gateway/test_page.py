@@ -31,6 +31,6 @@ def test_the_page_is_of_the_pinned_versions_and_has_every_setting():
         assert all(route.setting in page for start in product.start for route in start.route)
 
 
-def test_the_guide_lists_every_case():
-    guide = (ROOT / "docs/gateways.md").read_text("utf-8")
+def test_the_manual_lists_every_case():
+    guide = (ROOT / "docs/reference/gateway.md").read_text("utf-8")
     assert [case.name for case in load_cases() if f"`{case.name}`" not in guide] == []
