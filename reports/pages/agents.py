@@ -20,7 +20,7 @@ _OPENING = """\
 What `cacheproof conform` finds in unmodified agents. The requests are real, but the hosts are fake,
 so every token count and cost is predicted. Costs are those of the scenario's few turns, and
 grow with the history. A framework's column describes the small agent in `examples/frameworks/`,
-not all that can be built with it. [docs/agents.md](../../docs/agents.md) gives the method."""
+not all that can be built with it. [The manual](../../docs/reference/agents.md) gives the method."""
 
 
 def page(traces: Sequence[TraceResult]) -> str:

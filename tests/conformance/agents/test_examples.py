@@ -70,7 +70,7 @@ def test_the_matrix_has_version_breaks_cost_and_what_was_not_run(tmp_path):
 
 @pytest.mark.parametrize(("page", "folder"), [("frameworks", "fixes"), ("javascript", "vitest")])
 def test_the_code_that_the_manual_prints_is_code_that_nox_runs(page, folder):
-    text = (EXAMPLES.parent / f"docs/{page}.md").read_text("utf-8")
+    text = (EXAMPLES.parent / f"docs/guides/{page}.md").read_text("utf-8")
     files = [path for path in (EXAMPLES / folder).iterdir() if path.is_file()]
     sources = ["".join(path.read_text("utf-8").split()) for path in files]
     snippets = re.findall(r"```(?:python|js)\n(.*?)```", text, re.DOTALL)
