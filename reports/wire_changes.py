@@ -12,8 +12,8 @@ from cacheproof.conformance.threads import ThreadedCall
 from cacheproof.reports.layout.escape import visible
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block, Prompt
+from cacheproof.wire.sequences import shared_length
 
 
 def wire_changes(calls: Sequence[ThreadedCall]) -> str:

@@ -6,7 +6,8 @@ sentences lead to the earlier requests that had them, and the text is measured a
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from itertools import accumulate, islice
+from collections.abc import Sequence
+from itertools import islice
 
 from msgspec import Struct
 
@@ -17,8 +18,8 @@ from cacheproof.fakes.cache.breakpoints import positions_of
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block
+from cacheproof.wire.sequences import shared_length
 
 RUNNING_S = 2
 """How long a request is taken to have run, where its log does not say."""
@@ -56,44 +57,60 @@ class Account(Struct, frozen=True):
     """The size of the blocks that had not been sent before."""
 
 
+class Claim(Struct):
+    """The prefixes and blocks that one request was the last to send."""
+
+    sent: Sent
+    lost: list[int] = []
+    """Those of its own that later requests have sent since."""
+
+
 class Index:
     """The latest request to one model and account that sent each prefix, block and sentence."""
 
     def __init__(self) -> None:
-        self.prefixes: dict[int, Sent] = {}
-        self.blocks: dict[int, Sent] = {}
+        self.claims: dict[int, Claim] = {}
+        """By the hash of a prefix or of a block's content."""
         self.sentences: dict[int, Sent] = {}
         self.latest: Sent | None = None
 
-    def longest(self, keys: list[int]) -> tuple[int, Sent | None]:
+    def longest(self, prefixes: Sequence[int]) -> tuple[int, Sent | None]:
         """How many blocks of a prompt were sent before as a prefix, and by whom."""
-        length = bisect_left(keys, True, key=lambda key: key not in self.prefixes)
-        return length, self.prefixes[keys[length - 1]] if length else None
+        length = bisect_left(prefixes, True, 1, key=lambda key: key not in self.claims) - 1
+        return length, self.claims[prefixes[length]].sent if length else None
+
+    def add(self, sent: Sent, repeated: int) -> None:
+        """It takes over the claim of a request that has just its first `repeated` blocks."""
+        outline = sent.prompt.outline
+        claim = self.claims[outline.prefixes[repeated]] if repeated else Claim(sent)
+        keys = [*claim.lost, *outline.prefixes[repeated + 1 :], *outline.contents[repeated:]]
+        claim.sent, claim.lost, self.latest = sent, [], sent
+        for key in keys:
+            if (earlier := self.claims.get(key, claim)) is not claim:
+                earlier.lost.append(key)
+            self.claims[key] = claim
 
     def senders_of(self, blocks: list[Block], sent: Sent) -> list[Sent]:
         """The two requests that sent the most of these blocks. Their sentences are remembered."""
-        votes: Counter[Sent] = Counter()
+        votes: defaultdict[Sent, int] = defaultdict(int)
         fresh: list[int] = []
         for block in blocks:
-            if sender := self.blocks.get(block.content_hash):
-                votes[sender] += block.size
+            if claim := self.claims.get(block.content_hash):
+                votes[claim.sent] += block.size
                 continue
             words = text_of(block.value)
             long = [hash(each) for each in text.sentences(words) if len(each) >= _EDGE]
             edges = [hash(words[:_EDGE]), hash(words[-_EDGE:])]
-            for sender, hits in Counter(
-                filter(None, map(self.sentences.get, long + edges))
-            ).items():
+            senders = list(filter(None, map(self.sentences.get, long + edges)))
+            for sender, hits in Counter(senders).items() if senders else ():
                 votes[sender] += block.size * min(hits * _SAMPLED, len(long) + 2) // (len(long) + 2)
             fresh += long[::_SAMPLED] + edges
         self.sentences.update(dict.fromkeys(fresh, sent))
-        return [sender for sender, _ in votes.most_common(2)]
+        return sorted(votes, key=lambda sender: -votes[sender])[:2]
 
     def forget(self, before: int) -> None:
-        self.prefixes, self.blocks, self.sentences = (
-            {key: sent for key, sent in table.items() if sent.number >= before}
-            for table in (self.prefixes, self.blocks, self.sentences)
-        )
+        self.claims = {k: claim for k, claim in self.claims.items() if claim.sent.number >= before}
+        self.sentences = {k: sent for k, sent in self.sentences.items() if sent.number >= before}
 
 
 class Accountant:
@@ -106,15 +123,15 @@ class Accountant:
         if not blocks:
             return Account(_classes(sent, None, None))
         own = self._index_of(call)
-        hashes = [block.cache_hash for block in blocks]
-        keys = list(accumulate(hashes, lambda before, block: hash((before, block))))
-        known, source = own.longest(keys)
+        prefixes = sent.prompt.outline.prefixes
+        known, source = own.longest(prefixes)
         longest, nearest = known, source
         for index in islice(reversed(self._indexes.values()), 1, _SCOPES):
-            if (found := index.longest(keys))[0] > longest:
+            if (found := index.longest(prefixes))[0] > longest:
                 longest, nearest = found
 
-        if source and source.history and longest == known == len(source.prompt.blocks):
+        repeated = known if source and known == len(source.prompt.blocks) else 0
+        if source and source.history and longest == repeated:
             # It only appends to an earlier request, so nothing in it follows a difference.
             was_read = known == call.lookup.read_to
             intact = call.lookup.found_tokens if was_read else call.sizes().up_to(known)
@@ -129,14 +146,12 @@ class Accountant:
             ]
         in_scope = [each for each in overlaps if each.source is not nearest or nearest is source]
         account = Account(
-            tokens=_classes(sent, *_best(overlaps)),
-            overlap=_best(in_scope)[1],
+            tokens=_classes(sent, _longest(overlaps), _fullest(overlaps)),
+            overlap=_fullest(in_scope),
             similar=tuple(each.source for each in overlaps),
-            new_bytes=size_of([b for b in blocks[known:] if b.content_hash not in own.blocks]),
+            new_bytes=size_of([b for b in blocks[known:] if b.content_hash not in own.claims]),
         )
-        own.prefixes.update(dict.fromkeys(keys, sent))
-        own.blocks.update(dict.fromkeys([block.content_hash for block in blocks], sent))
-        own.latest = sent
+        own.add(sent, repeated)
         return account
 
     def forget(self, before: int) -> None:
@@ -162,30 +177,31 @@ def _may_quote(sent: Sent, other: Sent) -> bool:
 
 def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> Overlap:
     """Unless the index shows that the two have passages in common, none is searched for."""
-    old, new = source.prompt.blocks, sent.prompt.blocks
-    prefix = shared_length([b.cache_hash for b in old], [b.cache_hash for b in new])
-    old, new, intact = old[prefix:], new[prefix:], sizes.up_to(prefix)
+    was, now = source.prompt.outline, sent.prompt.outline
+    prefix = shared_length(was.prefixes, now.prefixes) - 1
+    old, new, intact = was.blocks[prefix:], now.blocks[prefix:], sizes.up_to(prefix)
     if not old or not new:
         return Overlap(source, prefix, intact, 0)
-    both = {block.content_hash for block in old} & {block.content_hash for block in new}
-    shared = size_of([block for block in new if block.content_hash in both])
+    had = set(was.contents[prefix:])
+    shared = size_of([block for block in new if block.content_hash in had])
     if has_passages:
         shared += text.size(text.shared_text(*text.unmatched(old, new)))
     start = 0
     if old[0].role == new[0].role and old[0].content_hash != new[0].content_hash:
         first = text_of(new[0].value)
         start = text.size(first[: shared_length(text_of(old[0].value), first)])
-    tokens_a_byte = (sizes.up_to(prefix + len(new)) - intact) / max(size_of(new), 1)
+    rest = now.sizes[-1] - now.sizes[prefix]
+    tokens_a_byte = (sizes.up_to(len(now.blocks)) - intact) / max(rest, 1)
     behind = int(max(shared - start if has_passages else shared, 0) * tokens_a_byte)
     return Overlap(source, prefix, intact + int(start * tokens_a_byte), behind)
 
 
-def _best(overlaps: list[Overlap]) -> tuple[Overlap | None, Overlap | None]:
-    """The one with the longest intact prefix, and the one with the most in common."""
-    return (
-        max(overlaps, key=lambda each: (each.intact, each.source.number), default=None),
-        max(overlaps, key=lambda each: (each.tokens, each.source.number), default=None),
-    )
+def _longest(overlaps: list[Overlap]) -> Overlap | None:
+    return max(overlaps, key=lambda each: (each.intact, each.source.number), default=None)
+
+
+def _fullest(overlaps: list[Overlap]) -> Overlap | None:
+    return max(overlaps, key=lambda each: (each.tokens, each.source.number), default=None)
 
 
 def _classes(sent: Sent, longest: Overlap | None, fullest: Overlap | None) -> TokenClasses:

@@ -12,8 +12,8 @@ from cacheproof.fakes.cache.breakpoints import last_markable, marked_at
 from cacheproof.fakes.cache.call import Call, ModelRequest
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.blocks import block
-from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt, Section
+from cacheproof.wire.sequences import shared_length
 
 _PADDING_MARGIN = 1.02
 """Token counts are rounded down, so padding to the exact minimum could fall just short of it."""

@@ -14,7 +14,7 @@ from cacheproof.conformance.judge.window import Window
 from cacheproof.fakes.cache.call import Call, ModelRequest
 from cacheproof.fakes.cache.store import Cache
 from cacheproof.fakes.cache.tokens import Sizes
-from cacheproof.wire.prompt.diff import shared_length
+from cacheproof.wire.sequences import shared_length
 from cacheproof.wire.usage import Usage
 
 Losses = dict[Sent, list[Loss]]

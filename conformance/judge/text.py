@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block
+from cacheproof.wire.sequences import shared_length
 
 SHORTEST_RUN = 64
 """Characters. Unrelated texts share shorter passages by chance."""

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from cacheproof.engine.policy.env_block import trailing_env
 from cacheproof.engine.policy.keys import short_hash
 from cacheproof.wire.codecs.json import dumps
-from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.tooldefs import tools_in
+from cacheproof.wire.sequences import shared_length
 
 _LONGEST_BASELINE = 100_000  # characters kept per session
 

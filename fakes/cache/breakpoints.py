@@ -35,7 +35,9 @@ def marked_at(prompt: Prompt, positions: set[int], rules: Rules, ttl: str | None
     if not rules.marker_fields:
         return prompt
     field = rules.marker_fields[0]
-    blocks = [replace(block, mark=None) if block.mark else block for block in prompt.blocks]
+    blocks = list(prompt.blocks)
+    for position in prompt.marks():
+        blocks[position - 1] = replace(blocks[position - 1], mark=None)
     for position in positions - {0}:
         blocks[position - 1] = replace(blocks[position - 1], mark=Breakpoint(field, field, ttl))
     system, history = prompt.start_of(Section.SYSTEM), prompt.start_of(Section.HISTORY)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from cacheproof.fakes.cache.call import ModelRequest
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.formats.fields import dig
-from cacheproof.wire.prompt.model import Block, Breakpoint, Located, Prompt
+from cacheproof.wire.prompt.model import Block, Breakpoint, Located, Prompt, Section
 
 _OPTIONS = "prompt_cache_options"
 _REASONING_OFF = ("none", "disabled", "between_tools")
@@ -17,13 +17,11 @@ def as_rendered(request: ModelRequest) -> Prompt:
     system = prompt.system
     if rules.strips_attribution and system and _is_attribution(system[0]):
         system = system[1:]
-    prompt = replace(
-        prompt,
-        tools=_tools(request),
-        system=system,
-        history=_history(request),
-        settings=_settings(prompt, rules),
-    )
+    rendered = replace(prompt, tools=_tools(request), system=system, history=_history(request))
+    prompt = rendered if rendered != prompt else prompt
+    settings = _settings(prompt, rules)
+    if settings != prompt.settings:
+        prompt = replace(prompt, settings=settings)
     takes_options = _OPTIONS in rules.marker_fields and prompt.fields.get(_OPTIONS)
     return _with_options(prompt) if takes_options else prompt
 
@@ -74,8 +72,9 @@ def _settings(prompt: Prompt, rules: Rules) -> dict[str, Located]:
     for name, default in (("effort", rules.default_effort), ("thinking", rules.default_thinking)):
         if name in settings and settings[name].value == default:
             del settings[name]
-    for block in prompt.history:
-        if block.turns_on and block.turns_on in rules.settings:
+    head = prompt.start_of(Section.HISTORY)
+    for position, block in prompt.outline.flagged.items():
+        if position > head and block.turns_on and block.turns_on in rules.settings:
             settings.setdefault(block.turns_on, Located(block.path, True))
     return settings
 

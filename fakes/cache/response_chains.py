@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.prompt.blocks import block
-from cacheproof.wire.prompt.model import Block, Prompt
+from cacheproof.wire.prompt.model import Block, Prompt, Section
 
 REMEMBERED = 4096
 """Replies that a request can still name."""
@@ -36,6 +36,8 @@ class Chains:
         self._unnamed: deque[Answered] = deque(maxlen=_UNNAMED)
         self._before_replies: set[int] = set()
         """Hashes of the histories whose reply a chain has stood in for."""
+        self._histories: dict[int, int] = {}
+        """The same hashes by those of their whole prompts, for the next step to go on from."""
 
     def remember(self, call: Call, output_tokens: int) -> None:
         answered = Answered(call, output_tokens)
@@ -76,13 +78,21 @@ class Chains:
         held = earlier.call.prompt
         history = held.history
         if not held.reply_options.prewarm:
-            if len(self._before_replies) > 100 * REMEMBERED:
-                self._before_replies.clear()
-            self._before_replies.add(_without_replies(history))
+            self._stand_in_after(held)
             size = int(earlier.output_tokens * earlier.call.rules.text_chars)
             history = [*history, replace(_REPLY, size=size)]
         whole = prompt.after(held, history)
         return whole if history else self.recognise(whole)
+
+    def _stand_in_after(self, held: Prompt) -> None:
+        if len(self._histories) > 100 * REMEMBERED:
+            self._before_replies, self._histories = set(), {}
+        prefixes, known = held.outline.prefixes, len(held.blocks)
+        while known > held.start_of(Section.HISTORY) and prefixes[known] not in self._histories:
+            known -= 1
+        history = _without_replies(held.blocks[known:], self._histories.get(prefixes[known], 0))
+        self._histories[prefixes[-1]] = history
+        self._before_replies.add(history)
 
     def recognise(self, prompt: Prompt) -> Prompt:
         """A client that resumes sends a chain's replies in full. They are the same replies."""

@@ -8,7 +8,6 @@ A host with breakpoints does so at those only, and any other host after every bl
 """
 
 import math
-from itertools import accumulate
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,8 +17,8 @@ from cacheproof.fakes.cache.call import NO_FAULT, InjectedFault, Lookup, ModelRe
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block, Section
+from cacheproof.wire.sequences import shared_length
 from cacheproof.wire.usage import Usage
 
 CAPACITY = 250_000
@@ -32,14 +31,47 @@ _REPLY_SLACK = 1.2
 """The room for a reply is an estimate, so one that is this much larger still fits."""
 
 
-class CacheEntry(Struct, gc=False):
-    tokens: int
+class Lease(Struct, gc=False):
+    """How long entries last. Those that follow each other and expire together share one.
+
+    A request that repeats them all can then find and renew them in one step.
+    """
+
     lifetime_s: float
     expires: float
     readable: float
+    end: int = 0
+    end_key: int = 0
+    """The position and the key of the last of them."""
+
+
+class CacheEntry(Struct, gc=False):
+    tokens: int
+    lease: Lease
     reply_tokens: int = 0
     followers: tuple[tuple[int, Block], ...] = ()
     """The latest blocks that came next, and their keys, for a match that ends inside one."""
+
+
+class Keys:
+    """The key of a request's entry at each position. That of position 0 is the scope's."""
+
+    def __init__(self, request: ModelRequest, replica: int) -> None:
+        prompt, rules = request.prompt, request.rules
+        self._prefixes = prompt.outline.prefixes
+        self._scope = hash((request.scope, replica, rules.entries == "prefix"))
+        self._settings = [
+            (prompt.start_of(Section[rules.settings[name].upper()]), name, text_of(setting.value))
+            for name, setting in sorted(prompt.settings.items())
+            if name in rules.settings
+        ]
+
+    def at(self, position: int) -> int:
+        key = hash((self._scope, self._prefixes[position]))
+        for start, name, value in self._settings:
+            if start < position:
+                key = hash((key, start, name, value))
+        return key
 
 
 class Cache:
@@ -54,7 +86,11 @@ class Cache:
 
     def copy(self) -> "Cache":
         twin = Cache()
-        twin._entries = {key: replace(entry) for key, entry in self._entries.items()}
+        leases = {id(entry.lease): replace(entry.lease) for entry in self._entries.values()}
+        twin._entries = {
+            key: replace(entry, lease=leases[id(entry.lease)])
+            for key, entry in self._entries.items()
+        }
         twin._origin, twin._now = self._origin, self._now
         return twin
 
@@ -70,7 +106,7 @@ class Cache:
             self._now = request.ts - self._origin
         self._make_room()
         use = self._everywhere if request.rules.entries == "prefix" else self._at_breakpoints
-        return use(request, _digests(request, fault.replica), sizes, fault)
+        return use(request, Keys(request, fault.replica), sizes, fault)
 
     def add_reply(self, tokens: int) -> None:
         """The reply to the request that last used the cache has been generated."""
@@ -78,24 +114,24 @@ class Cache:
             self._last_end.reply_tokens = tokens
 
     def _at_breakpoints(
-        self, request: ModelRequest, digests: tuple[int, ...], sizes: Sizes, fault: InjectedFault
+        self, request: ModelRequest, keys: Keys, sizes: Sizes, fault: InjectedFault
     ) -> tuple[Usage, Lookup]:
         rules = request.rules
         positions = positions_of(request.prompt, rules)
-        found = {} if fault.miss else self._look_up_at(positions.lookups, digests)
+        found = {} if fault.miss else self._look_up_at(positions.lookups, keys)
         read_to = max(found, default=0)
         if found:
             sizes.anchor(read_to, found[read_to].tokens)
         written = {
             position: self._keep(
-                hash(digests[: position + 1]), tokens, rules.lifetime_of(ttl), fault
+                keys.at(position), tokens, self._lease(rules.lifetime_of(ttl), fault)
             )
             for position, ttl in positions.writes.items()
             if (tokens := sizes.up_to(position)) >= rules.minimum
         }
         kept = found | written
         for entry in kept.values():
-            self._renew(entry, rules)
+            self._renew(entry.lease, rules)
 
         kept_to = max(kept, default=0)
         long = [n for n in written if rules.lifetime_of(positions.writes[n]) > rules.lifetime_s]
@@ -106,33 +142,43 @@ class Cache:
             kept_to=kept_to,
             kept_tokens=kept_tokens,
             at=self._now,
-            expires=kept[kept_to].expires if kept else math.inf,
+            expires=kept[kept_to].lease.expires if kept else math.inf,
             marked_to=max(positions.writes, default=0),
             fault=fault,
         )
 
-    def _look_up_at(self, positions: set[int], digests: tuple[int, ...]) -> dict[int, CacheEntry]:
+    def _look_up_at(self, positions: set[int], keys: Keys) -> dict[int, CacheEntry]:
         """The longest entry at one of the positions, under its position."""
         for position in sorted(positions, reverse=True):
-            if entry := self._live(hash(digests[: position + 1])):
+            if entry := self._live(keys.at(position)):
                 return {position: entry}
         return {}
 
     def _everywhere(
-        self, request: ModelRequest, digests: tuple[int, ...], sizes: Sizes, fault: InjectedFault
+        self, request: ModelRequest, keys: Keys, sizes: Sizes, fault: InjectedFault
     ) -> tuple[Usage, Lookup]:
         rules, prompt, blocks = request.rules, request.prompt, request.prompt.blocks
         lifetime_s = rules.lifetime_of(prompt.mark.ttl if prompt.mark else prompt.ttl)
-        keys = list(accumulate(digests, lambda before, digest: hash((before, digest))))
-        read_to, last = self._look_up_along(keys, lifetime_s, rules)
+        scope = self._keep(keys.at(0), 0, self._lease(lifetime_s, NO_FAULT))
+        scope.lease.expires = max(scope.lease.expires, self._now + lifetime_s)
+        read_to = self._look_up_along(keys, len(blocks), rules)
+        last = self._entries[keys.at(read_to)]
         sizes.anchor(read_to, last.tokens)
         shared = sizes.up_to(read_to) + self._beyond(last, request, read_to, sizes)
 
         writes = bool(prompt.mark) or not rules.needs_marker_to_write
         kept_to = len(blocks) if writes else read_to
+        lease = self._lease(lifetime_s, fault)
+        if read_to and last.lease == replace(lease, end=read_to, end_key=keys.at(read_to)):
+            lease = last.lease
         for position in range(read_to + 1, kept_to + 1):
-            self._add_follower(last, keys[position], blocks[position - 1])
-            last = self._keep(keys[position], sizes.up_to(position), lifetime_s, fault)
+            key = keys.at(position)
+            self._add_follower(last, key, blocks[position - 1])
+            last = self._keep(key, sizes.up_to(position), lease)
+            if last.lease is lease:
+                lease.end, lease.end_key = position, key
+            else:
+                lease = self._lease(lifetime_s, fault)
         self._last_end = last if writes else None
 
         read = 0 if fault.miss else _readable(shared, rules, sizes.total - shared)
@@ -145,22 +191,32 @@ class Cache:
             kept_to=kept_to,
             kept_tokens=kept_tokens,
             at=self._now,
-            expires=last.expires,
+            expires=last.lease.expires,
             marked_to=len(blocks) if writes else 0,
             fault=fault,
         )
 
-    def _look_up_along(
-        self, keys: list[int], lifetime_s: float, rules: Rules
-    ) -> tuple[int, CacheEntry]:
-        """How many blocks are cached, and the last one's entry. The first key is the scope's."""
-        last = self._keep(keys[0], 0, lifetime_s, NO_FAULT)
-        last.expires = max(last.expires, self._now + lifetime_s)
+    def _look_up_along(self, keys: Keys, length: int, rules: Rules) -> int:
+        """How many of a prompt's blocks are cached. Their entries are renewed."""
         found = 0
-        while found + 1 < len(keys) and (entry := self._live(keys[found + 1])):
-            self._renew(entry, rules)
-            last, found = entry, found + 1
-        return found, last
+        while found < length and (entry := self._live(keys.at(found + 1))):
+            lease = entry.lease
+            on_the_way = lease.end <= length and keys.at(lease.end) == lease.end_key
+            if not (on_the_way and lease.end_key in self._entries):
+                lease = self._split(lease, keys, range(found + 1, length + 1))
+            self._renew(lease, rules)
+            found = lease.end
+        return found
+
+    def _split(self, lease: Lease, keys: Keys, positions: range) -> Lease:
+        """A lease of their own for those of its entries that a prompt repeats."""
+        front = replace(lease)
+        for position in positions:
+            entry = self._entries.get(key := keys.at(position))
+            if entry is None or entry.lease is not lease:
+                break
+            entry.lease, front.end, front.end_key = front, position, key
+        return front
 
     def _beyond(self, entry: CacheEntry, request: ModelRequest, position: int, sizes: Sizes) -> int:
         """Tokens shared after the last whole block: the start of the next, or the reply."""
@@ -186,19 +242,22 @@ class Cache:
 
     def _live(self, key: int) -> CacheEntry | None:
         entry = self._entries.get(key)
-        return entry if entry and entry.readable <= self._now < entry.expires else None
+        return entry if entry and entry.lease.readable <= self._now < entry.lease.expires else None
 
-    def _renew(self, entry: CacheEntry, rules: Rules) -> None:
+    def _renew(self, lease: Lease, rules: Rules) -> None:
         if rules.renews:
-            entry.expires = self._now + entry.lifetime_s
+            lease.expires = self._now + lease.lifetime_s
 
-    def _keep(self, key: int, tokens: int, lifetime_s: float, fault: InjectedFault) -> CacheEntry:
+    def _lease(self, lifetime_s: float, fault: InjectedFault) -> Lease:
+        # Traces give whole seconds and are not always in order, so no delay means none at all.
+        readable = self._now + fault.write_delay_s if fault.write_delay_s else -math.inf
+        return Lease(lifetime_s, self._now + lifetime_s, readable)
+
+    def _keep(self, key: int, tokens: int, lease: Lease) -> CacheEntry:
         """An entry that is still there keeps the lifetime that it was written with."""
-        entry, now = self._entries.get(key), self._now
-        if entry is None or entry.expires <= now:
-            # Traces give whole seconds and are not always in order, so no delay means none at all.
-            readable = now + fault.write_delay_s if fault.write_delay_s else -math.inf
-            entry = self._entries[key] = CacheEntry(tokens, lifetime_s, now + lifetime_s, readable)
+        entry = self._entries.get(key)
+        if entry is None or entry.lease.expires <= self._now:
+            entry = self._entries[key] = CacheEntry(tokens, lease)
         return entry
 
     def _add_follower(self, entry: CacheEntry, key: int, block: Block) -> None:
@@ -207,9 +266,9 @@ class Cache:
 
     def _make_room(self) -> None:
         if len(self._entries) > min(self._sweep_at, CAPACITY):
-            live = [item for item in self._entries.items() if item[1].expires > self._now]
+            live = [item for item in self._entries.items() if item[1].lease.expires > self._now]
             if len(live) > CAPACITY * 3 // 4:
-                live = sorted(live, key=lambda item: item[1].expires)[len(live) // 2 :]
+                live = sorted(live, key=lambda item: item[1].lease.expires)[len(live) // 2 :]
             self._entries = dict(live)
             self._sweep_at = max(2 * len(live), _SWEEP_FROM)
         if self._follower_chars > _FOLLOWER_CHARS:
@@ -224,15 +283,3 @@ def _readable(shared: int, rules: Rules, added: int) -> int:
     waived = rules.tail_read_after is not None and added >= rules.tail_read_after
     tokens = max(shared - (0 if waived else rules.unread_tail), 0)
     return tokens - tokens % rules.step if shared >= rules.minimum else 0
-
-
-def _digests(request: ModelRequest, replica: int) -> tuple[int, ...]:
-    """The scope, then each block. A setting is mixed into the first block that it affects."""
-    prompt, rules = request.prompt, request.rules
-    digests = [block.cache_hash for block in prompt.blocks]
-    for name, setting in prompt.settings.items():
-        if name in rules.settings:
-            start = prompt.start_of(Section[rules.settings[name].upper()])
-            if start < len(digests):
-                digests[start] ^= hash((name, text_of(setting.value)))
-    return (hash((request.scope, replica)), *digests)

@@ -1,7 +1,5 @@
 """Token counts without a tokenizer: an estimate by family, corrected by reported sizes."""
 
-from itertools import accumulate
-
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.prompt.model import Prompt, Section
 from cacheproof.wire.usage import Usage
@@ -17,7 +15,7 @@ class Sizes:
     def __init__(self, prompt: Prompt, rules: Rules, reported: Usage | None = None) -> None:
         self._rules, self._tools = rules, len(prompt.tools)
         self._head = prompt.start_of(Section.HISTORY)
-        self._chars = list(accumulate([block.size for block in prompt.blocks], initial=0))
+        self._chars = prompt.outline.sizes
         self._whole = self._estimate(len(self._chars) - 1)
         self._anchor = (0, 0, 0)
         self.total = (reported.total if reported else 0) or self._whole + REPLY_PRIMER

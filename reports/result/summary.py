@@ -9,7 +9,7 @@ from msgspec import Struct
 from cacheproof.conformance.result import Finding, TraceResult, Verdict
 from cacheproof.reports.layout.figures import count
 from cacheproof.reports.result.costs import counts, finding_rank, trace_rank
-from cacheproof.wire.prompt.diff import shared_length
+from cacheproof.wire.sequences import shared_length
 
 Outcome = Literal["pass", "control", "limit", "accepted", "fail", "inconclusive", "not-run"]
 

@@ -13,7 +13,7 @@ from cacheproof.conformance.judge.links.compaction import restart_link
 from cacheproof.conformance.judge.links.steps import grew, same_agent, same_id, step_basis
 from cacheproof.conformance.judge.sent import Sent, is_reply
 from cacheproof.conformance.judge.window import Link, Window
-from cacheproof.wire.prompt.diff import shared_length
+from cacheproof.wire.sequences import shared_length
 
 _KEPT = 4
 """Requests remembered under one key, and blocks looked up at each end of a history."""

@@ -5,8 +5,8 @@ from cacheproof.conformance.judge.loss import WORTH_CACHING
 from cacheproof.conformance.judge.sent import Sent, is_reply, reply_before
 from cacheproof.conformance.result import LinkBasis
 from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.prompt.diff import shared_length
 from cacheproof.wire.prompt.model import Block
+from cacheproof.wire.sequences import shared_length
 
 SHORTEST_PASSAGE = 20
 """Characters. Less is a heading or a filled-in value, and no step or line of instructions."""

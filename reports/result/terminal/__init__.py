@@ -11,7 +11,7 @@ from cacheproof.reports.layout.figures import count
 from cacheproof.reports.result import costs, findings, summary, verdict
 from cacheproof.reports.result.findings import ListedFinding
 from cacheproof.reports.result.terminal import overview, request_table
-from cacheproof.wire.prompt.diff import shared_length
+from cacheproof.wire.sequences import shared_length
 
 MAX_TRACES = 8
 MAX_CAUSES = 8

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from cacheproof.wire.errors import InputError, MalformedRequest
 from cacheproof.wire.prompt.decode import Decoder
-from cacheproof.wire.prompt.diff import first_difference, shared_length
+from cacheproof.wire.prompt.diff import first_difference
 from cacheproof.wire.routes import route_of
+from cacheproof.wire.sequences import shared_length
 from tests.traffic import (
     ANTHROPIC,
     CHAT,

@@ -1,7 +1,6 @@
 """The first place where one prompt stops repeating another."""
 
 import re
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -10,6 +9,7 @@ from msgspec import Struct
 from cacheproof.wire.codecs import json
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.model import Block, Prompt, Section
+from cacheproof.wire.sequences import shared_length
 
 Change = Literal[
     "added", "removed", "moved", "edited", "keys-reordered", "respaced", "signature", "regrouped"
@@ -50,22 +50,6 @@ def excerpt(text: str | None, offset: int | None = None) -> str | None:
     start = max(0, (offset or 0) - _CONTEXT)
     end = start + _EXCERPT
     return ("..." if start else "") + text[start:end] + ("..." if end < len(text) else "")
-
-
-def shared_length(old: Sequence[Any], new: Sequence[Any]) -> int:
-    """The length of the common prefix. Halving compares slices, which is done in C."""
-    same, most = 0, min(len(old), len(new))
-    if not most or old[0] != new[0]:
-        return 0
-    if old[:most] == new[:most]:
-        return most
-    while same < most:
-        middle = (same + most + 1) // 2
-        if old[same:middle] == new[same:middle]:
-            same = middle
-        else:
-            most = middle - 1
-    return same
 
 
 def first_difference(old: Prompt, new: Prompt) -> Difference | None:

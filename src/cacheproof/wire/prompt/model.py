@@ -5,13 +5,15 @@ prompts share a prefix for as long as their blocks' cache hashes agree.
 """
 
 from enum import IntEnum
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.prompt.outline import Outline, Outliner
 
 Kind = Literal["tool", "text", "media", "reasoning", "call", "result", "other"]
 Role = Literal["system", "user", "assistant"]
@@ -111,7 +113,9 @@ class ReplyOptions(Struct, frozen=True, kw_only=True):
     """Reasoning whose prefix has changed is to be dropped, not refused."""
 
 
-class Prompt(Struct, kw_only=True):
+class Prompt(Struct, kw_only=True, dict=True):
+    """Its lists never change: `replace` makes a prompt with other blocks."""
+
     model: str
     tools: list[Block] = []
     system: list[Block] = []
@@ -135,14 +139,19 @@ class Prompt(Struct, kw_only=True):
     reply_options: ReplyOptions = ReplyOptions()
     fields: Json = {}
     """The request's other top-level fields, as sent."""
+    outliner: Outliner = field(default_factory=Outliner)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return self.outliner.outline(self.tools + self.system + self.history)
 
     @property
     def blocks(self) -> list[Block]:
-        return self.tools + self.system + self.history
+        return self.outline.blocks
 
     def marks(self) -> dict[int, Breakpoint]:
         """By the number of blocks up to and including the marked one."""
-        return {n: block.mark for n, block in enumerate(self.blocks, 1) if block.mark}
+        return {n: block.mark for n, block in self.outline.flagged.items() if block.mark}
 
     def start_of(self, section: Section) -> int:
         return (0, len(self.tools), len(self.tools) + len(self.system))[section]
@@ -150,6 +159,8 @@ class Prompt(Struct, kw_only=True):
     def settle(self) -> "Prompt":
         """Move the tools and system text that open the history to their own sections."""
         lead = list(takewhile(lambda block: block.role == "system", self.history))
+        if not lead:
+            return self
         tools = list(takewhile(lambda block: block.kind == "tool", lead))
         return replace(
             self,
@@ -167,9 +178,10 @@ class Prompt(Struct, kw_only=True):
 
     def after(self, held: "Prompt", history: list[Block]) -> "Prompt":
         """This prompt, continuing one that the host holds, with its history now `history`."""
+        whole = replace(self, history=history + self.history, outliner=held.outliner)
         if self.inherits_head:
-            tools, system = self.tools or held.tools, self.system or held.system
-            return replace(self, tools=tools, system=system, history=history + self.history)
+            return replace(whole, tools=self.tools or held.tools, system=self.system or held.system)
         # Responses carries `input` forward, but neither `tools` nor `instructions`.
-        opening = [block for block in held.tools + held.system if block.path.startswith("input")]
-        return replace(self, history=opening + history + self.history).settle()
+        if opening := [b for b in held.tools + held.system if b.path.startswith("input")]:
+            whole = replace(whole, history=opening + whole.history)
+        return whole.settle()

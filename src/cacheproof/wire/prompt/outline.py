@@ -1,0 +1,58 @@
+"""Running totals over a prompt's blocks, worked out once and only for the blocks that are new.
+
+A request in a chain is short, but stands for its whole conversation. Nothing that is done for each
+request may therefore walk over all the blocks.
+"""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from cacheproof.wire.sequences import shared_length
+
+if TYPE_CHECKING:
+    from cacheproof.wire.prompt.model import Block
+
+
+class Outline(Struct, frozen=True):
+    """A position counts the blocks before it, so the first total is that of no blocks."""
+
+    blocks: "list[Block]"
+    sizes: "array[int]"
+    """The bytes before each position."""
+    prefixes: "array[int]"
+    """A hash of the cache hashes before each position."""
+    contents: tuple[int, ...]
+    """Each block's content hash."""
+    flagged: "dict[int, Block]"
+    """The few blocks that have a marker or turn a setting on, by the position of their ends."""
+
+
+_EMPTY = Outline([], array("q", [0]), array("q", [0]), (), {})
+
+
+@dataclass(slots=True)
+class Outliner:
+    """Prompts that are made from one another share one, which remembers the latest outline."""
+
+    _latest: Outline = field(default=_EMPTY, compare=False, repr=False)
+
+    def outline(self, blocks: "list[Block]") -> Outline:
+        old = self._latest
+        kept = shared_length(old.blocks, blocks)
+        if kept == len(old.blocks) == len(blocks):
+            return old
+        sizes, prefixes = old.sizes[: kept + 1], old.prefixes[: kept + 1]
+        flagged = {position: block for position, block in old.flagged.items() if position <= kept}
+        size, prefix, added = sizes[-1], prefixes[-1], blocks[kept:]
+        for position, block in enumerate(added, kept + 1):
+            size, prefix = size + block.size, hash((prefix, block.cache_hash))
+            sizes.append(size)
+            prefixes.append(prefix)
+            if block.mark or block.turns_on:
+                flagged[position] = block
+        contents = old.contents[:kept] + tuple([block.content_hash for block in added])
+        self._latest = Outline(blocks, sizes, prefixes, contents, flagged)
+        return self._latest
