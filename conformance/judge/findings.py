@@ -21,6 +21,7 @@ _ALL_SMALL = "No prompt was large enough to cache, so only the prefixes were che
 _NO_BODY = "Some requests were logged without a body, and are judged by their usage alone."
 _NOT_YET = "In this run the fix saves nothing yet, but it may in a longer conversation."
 _SHARED = "Other causes hit the same tokens, so its saving needs their fixes too."
+_HOUR_KEEPS_MORE = "The saving also counts what an hour keeps for new conversations to read."
 _NO_GAIN = "None needed: in the replay, changing it saves nothing."
 _NO_GAIN_BY_HOUR = "Keep the lifetime: in the replay, an hour costs more than it saves."
 
@@ -90,6 +91,8 @@ def finding_of(place: Place, saving: Saving | None) -> Finding:
             fix = _NO_GAIN_BY_HOUR
         elif loss.repair == "append":
             sentences.append(_NOT_YET)
+    elif saving and loss.repair == "hour" and saving.tokens > place.tokens:
+        sentences.append(_HOUR_KEEPS_MORE)
     elif saving and saving.shared:
         sentences.append(_SHARED)
     return Finding(

@@ -153,6 +153,8 @@ def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]
     only_grew = difference.change == "edited" and difference.offset == len(difference.was or "")
     if code != "volatile-tail":
         yield loss_at(code, difference)
+        if hidden := edits.loss_behind(difference, earlier, call):
+            yield hidden
     elif not only_grew:
         yield replace(loss_at(code, difference), tokens=0)
 

@@ -148,6 +148,20 @@ def history_code(difference: Difference, earlier: Call, call: Call) -> str:
     return "history-pruned" if shrank and old.kind in ("result", "media") else "history-edited"
 
 
+def loss_behind(difference: Difference, earlier: Call, call: Call) -> Loss | None:
+    """The cause that an edited block hides, as a clock in the first message hides a window."""
+    if difference.change != "edited" or difference.new is None:
+        return None
+    history = earlier.prompt.history.copy()
+    history[difference.place] = difference.new
+    mended = replace(earlier, prompt=replace(earlier.prompt, history=history))
+    if hidden := history_change(mended, call)[1]:
+        code = history_code(hidden, mended, call)
+        if code not in ("history-edited", history_code(difference, earlier, call)):
+            return loss_at(code, hidden)
+    return None
+
+
 def results_moved(difference: Difference, call: Call) -> bool:
     """Parallel tool results have come back in another order."""
     old, new = difference.rest[0], difference.new

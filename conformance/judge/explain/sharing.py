@@ -27,6 +27,13 @@ _GIVEN_ANYWAY = ("affinity-changed", "breakpoint-too-early")
 
 
 def sharing_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
+    """Why it did not read what it has in common with `overlap.source`. With `*` for a breakpoint:
+
+    "You help Ann. RULES"*, question    system-changed
+    "DOCUMENT RULES"*                   shared-text-late
+    RULES, question*                    breakpoint-volatile
+    RULES*, DOCUMENT*                   write-unread
+    """
     source, call = overlap.source, sent.call
     losses = []
     if _same_job(sent, overlap, window) and not misses.was_read_anyway(call, overlap.tokens):
@@ -44,7 +51,7 @@ def sharing_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Los
 
 
 def _same_job(sent: Sent, overlap: Overlap, window: Window) -> bool:
-    """As opposed to another agent's cold start, or a branch from the middle of a conversation."""
+    """The two do one job. Another agent's cold start does not, nor a branch of a conversation."""
     source = overlap.source
     shared_history = source.prompt.blocks[source.prompt.start_of(Section.HISTORY) : overlap.blocks]
     opening = len(window.root(source).history)
@@ -129,7 +136,7 @@ def _readable(sent: Sent, overlap: Overlap) -> int:
 
 
 def _is_filled_in(sent: Sent, difference: Difference | None, lost: int, overlap: Overlap) -> bool:
-    """One opening, most of which is lost to a short value or to the order of its tools."""
+    """Most of the head is lost to a short value, such as a name, or to the order of its tools."""
     if difference is None or difference.section == Section.HISTORY:
         return False
     opening = size_of(sent.prompt.tools + sent.prompt.system) / sent.call.rules.text_chars

@@ -10,7 +10,15 @@ from cacheproof.wire.prompt.model import Section
 
 
 def tail_code(difference: Difference, parent: Sent, sent: Sent, window: Window) -> str | None:
-    """`volatile-tail` if the edit is free, and `breakpoint-volatile` if it wastes a breakpoint."""
+    """`volatile-tail` if the edit is free, and `breakpoint-volatile` if it wastes a breakpoint.
+
+    With `*` for a breakpoint, and a status line that the next request does not repeat:
+
+        question*, "Step 3 of 40"     volatile-tail
+        question, "Step 3 of 40"*     breakpoint-volatile
+
+    None means an ordinary edit of the history.
+    """
     earlier, rest, position = parent.call, difference.rest, difference.position
     history_start, marked_to = parent.prompt.start_of(Section.HISTORY), earlier.lookup.marked_to
     in_last_turn = not any(map(is_reply, rest))

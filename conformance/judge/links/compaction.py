@@ -1,7 +1,11 @@
 """Recognising a compaction by its shape or by a hint, whatever its words.
 
 A thread drops its replies and opens with new text in their place. A call that quoted what was
-dropped, just before and with a prompt of its own, was the call for the summary.
+dropped, just before and with a prompt of its own, was the call for the summary:
+
+    agent:    task, reply 1, result 1, reply 2, result 2    the end of the thread
+    summary:  "Sum up: task, reply 1, result 1, ..."        its summary call
+    agent:    summary, reply 2, result 2                    the restart, which opens with `summary`
 """
 
 from collections.abc import Sequence
@@ -99,13 +103,10 @@ def _evidence(old: Sent, new: Sent, opening: list[Block], window: Window) -> Lin
         return "reply"
     if new.replies >= old.replies:
         return None
-    first_reply = next(filter(is_reply, new.prompt.history), None)
-    if first_reply and first_reply.content_hash in old.history:
-        summary_first = (
-            opening[0]
-            in new.prompt.system + new.prompt.history[: new.prompt.history.index(first_reply)]
-        )
-        return "reply" if summary_first else None
+    history, known = new.prompt.history, set(old.history)
+    kept = [n for n, block in enumerate(history) if is_reply(block) and block.content_hash in known]
+    if kept:
+        return "reply" if opening[0] in new.prompt.system + history[: kept[0]] else None
     return "declared" if same_id(old, new) and not _is_transcript(opening, old) else None
 
 
@@ -169,7 +170,7 @@ def is_rare_cut(sent: Sent, window: Window) -> bool:
     after: Sent | None = sent
     for _ in range(QUIET_STEPS):
         before_that, after_that = before and window.parent(before), after and window.next(after)
-        if _drops_replies(before_that, before) or _drops_replies(after, after_that):
+        if _changes_past(before_that, before) or _changes_past(after, after_that):
             return False
         before, after = before_that, after_that
     return True
@@ -190,8 +191,8 @@ def _is_large_cut(old: Sent, new: Sent) -> bool:
     return keeps_the_end or not is_reply(now[min(gone[0], len(now) - 1)])
 
 
-def _drops_replies(old: Sent | None, new: Sent | None) -> bool:
-    """Also if it only edits what stands before one."""
+def _changes_past(old: Sent | None, new: Sent | None) -> bool:
+    """`new` does not repeat `old` unchanged up to the end of its last reply."""
     if old is None or new is None:
         return False
     answered = old.last_reply.stop
@@ -199,4 +200,5 @@ def _drops_replies(old: Sent | None, new: Sent | None) -> bool:
 
 
 def summary_in_place(old: Sent, new: Sent) -> bool:
+    """New text stands where the dropped replies were, so it is more than a cut."""
     return bool(_opening(old, new))

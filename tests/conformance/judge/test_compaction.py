@@ -96,7 +96,7 @@ def test_a_summary_that_is_rewritten_at_every_step_is_an_edit():
         return chat([user(f"Summary of {turns} turns."), *talk(turns)[-4:]])
 
     codes = [code for code, _, _ in found(CHAT, chat(talk(4)), body(5), body(6))]
-    assert codes == ["history-edited"]
+    assert codes == ["history-edited", "history-windowed"]
 
 
 def test_a_finished_sub_agent_is_not_the_thread_that_a_compaction_restarts():
@@ -234,4 +234,12 @@ def test_a_summary_that_names_the_last_file_read_is_still_a_summary():
     history = [*turns(3), assistant(reading), user(result("docs/architecture.md"), "Sum up.")]
     bodies = [messages(turns(3)), messages(history), messages([user("Read docs/architecture.md.")])]
     findings = found(ANTHROPIC, *named("c", ANTHROPIC, *bodies))
+    assert [each[:2] for each in findings] == [("compaction", [2])]
+
+
+def test_a_summary_may_be_acknowledged_before_the_step_that_is_kept():
+    *history, last = tool_loop(2)
+    asking = messages([*history, user(*last["content"], "Sum up.")])
+    restart = messages([user("So far."), assistant("Noted."), user("Go on."), *tool_loop(2)[-2:]])
+    findings = found(ANTHROPIC, messages(tool_loop(2)), asking, restart)
     assert [each[:2] for each in findings] == [("compaction", [2])]

@@ -105,3 +105,12 @@ def test_a_recorded_400_is_a_finding_only_if_it_is_about_the_cache(error, codes)
     refused = sent(ANTHROPIC, messages(tool_loop(1)), status=400)
     refused = replace(refused, response=Response(error={"message": error}))
     assert [code for code, _, _ in found(ANTHROPIC, messages(tool_loop(0)), refused)] == codes
+
+
+def test_an_hour_that_saves_more_than_the_finding_lost_says_why():
+    histories = [turns(1), turns(2), turns(1, "other"), turns(2, "other")]
+    times = [0, 600, 1200, 1210]
+    steps = (sent(ANTHROPIC, messages(h), at=at) for h, at in zip(histories, times, strict=True))
+    (finding,) = judged(ANTHROPIC, *steps).findings
+    assert finding.tokens_saved > finding.tokens_lost
+    assert "new conversations" in finding.cause

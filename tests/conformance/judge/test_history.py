@@ -279,3 +279,12 @@ def test_an_effort_in_the_arguments_of_a_chat_template():
     assert found(CHAT, chat(talk(1), model="gpt-5.5"), chat(talk(2), model="gpt-5.5", **high)) == [
         ("effort-changed", [1], "chat_template_kwargs.reasoning_effort")
     ]
+
+
+def test_a_clock_in_the_first_message_does_not_hide_a_window():
+    def history(turn):
+        opening = user(f"It is 10:0{turn}. {prose('task')}")
+        return [opening, *talk(turn)[-6:]]
+
+    findings = found(CHAT, chat(history(4)), chat(history(5)))
+    assert [code for code, _, _ in findings] == ["history-edited", "history-windowed"]
