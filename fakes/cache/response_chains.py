@@ -3,7 +3,6 @@
 from collections import deque
 from itertools import groupby
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.fakes.cache.call import Call
@@ -20,13 +19,28 @@ _REPLY = block("reply", "other", "assistant", "<the model's reply>")
 """Traces do not keep replies, so this stands for each in a chain."""
 
 
-class Answered(Struct, frozen=True):
-    call: Call
-    output_tokens: int
+class Answered:
+    """A call. Once it is continued, its history is kept only as the start of the next one's."""
+
+    def __init__(self, call: Call, output_tokens: int) -> None:
+        self._call, self._length = call, len(call.prompt.history)
+        self._successor: Answered | None = None
+        self.output_tokens = output_tokens
+        self.uncached_tokens = call.predicted.total - call.predicted.read
 
     @property
-    def uncached_tokens(self) -> int:
-        return self.call.predicted.total - self.call.predicted.read
+    def call(self) -> Call:
+        last = self
+        while last._successor:
+            last = last._successor
+        if last is self:
+            return self._call
+        return _with_history(self._call, last._call.prompt.history[: self._length])
+
+    def hand_over(self, successor: "Answered") -> None:
+        history = self._call.prompt.history
+        if not self._successor and successor.call.prompt.history[: len(history)] == history:
+            self._call, self._successor = _with_history(self._call, []), successor
 
 
 class Chains:
@@ -41,6 +55,8 @@ class Chains:
 
     def remember(self, call: Call, output_tokens: int) -> None:
         answered = Answered(call, output_tokens)
+        if earlier := self.recall(call.prompt.continues):
+            earlier.hand_over(answered)
         if call.reply_id is None:
             self._unnamed.append(answered)
         for name in filter(None, (call.reply_id, call.prompt.conversation)):
@@ -76,13 +92,13 @@ class Chains:
     def follow(self, earlier: Answered, prompt: Prompt) -> Prompt:
         """The whole prompt of a request that continues `earlier`."""
         held = earlier.call.prompt
-        history = held.history
+        reply = []
         if not held.reply_options.prewarm:
             self._stand_in_after(held)
             size = int(earlier.output_tokens * earlier.call.rules.text_chars)
-            history = [*history, replace(_REPLY, size=size)]
-        whole = prompt.after(held, history)
-        return whole if history else self.recognise(whole)
+            reply = [replace(_REPLY, size=size)]
+        whole = prompt.after(held, reply)
+        return whole if held.history or reply else self.recognise(whole)
 
     def _stand_in_after(self, held: Prompt) -> None:
         if len(self._histories) > 100 * REMEMBERED:
@@ -108,6 +124,10 @@ class Chains:
                 run = [replace(_REPLY, path=run[0].path, size=sum(b.size for b in run))]
             history += run
         return replace(prompt, history=history)
+
+
+def _with_history(call: Call, history: list[Block]) -> Call:
+    return replace(call, prompt=replace(call.prompt, history=history))
 
 
 def _without_replies(history: list[Block], running: int = 0) -> int:

@@ -215,7 +215,7 @@ class Simulation:
         if stored.prompt.model != prompt.model:
             refusal = Refusal(400, "The model differs from that of the CachedContent.")
             return replace(request, refusal=refusal)
-        return replace(request, prompt=prompt.after(stored.prompt, stored.prompt.history))
+        return replace(request, prompt=prompt.after(stored.prompt, []))
 
 
 def _is_stored_elsewhere(request: ModelRequest) -> bool:

@@ -1,5 +1,6 @@
 """`cacheproof check`: judge recorded traffic."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from cacheproof.reports.layout.escape import visible
 from cacheproof.wire.rates import prices_with
 
 _LONG_INPUT = 50_000_000
+OBJECTS_PER_COLLECTION = 50_000
+"""At the default of 700, a tenth of the time goes to looking for garbage among what is kept."""
 
 
 @click.command()
@@ -33,6 +36,7 @@ def command(
     Each of PATHS is a file, a folder, or - for standard input. Files share no cache, except
     those of one production log in a folder.
     """
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     recordings, prices = Recordings(paths), prices_with(report.gate.prices)
     with progress_bar(recordings.size, "Checking") as advance:
         traces = judge_recordings(recordings, rulebook, provider, prices, advance)

@@ -6,10 +6,12 @@ from typing import Any
 
 def shared_length(old: Sequence[Any], new: Sequence[Any]) -> int:
     """The length of the common prefix. Halving compares slices, which is done in C."""
-    same, most = 0, min(len(old), len(new))
+    if len(new) < len(old):
+        old, new = new, old
+    same, most = 0, len(old)
     if not most or old[0] != new[0]:
         return 0
-    if old[:most] == new[:most]:
+    if old == new[:most]:
         return most
     while same < most:
         middle = (same + most + 1) // 2

@@ -18,7 +18,6 @@ from cacheproof.wire import limits
 from cacheproof.wire.codecs import json
 from cacheproof.wire.codecs.json import Json, Sliced
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.masking import without_secrets
 from cacheproof.wire.prompt.blocks import canonical
 from cacheproof.wire.prompt.model import Block, Located, SettingName
@@ -112,7 +111,11 @@ def _masked(value: Any) -> Any:
 
 def field_at(fields: Any, path: str) -> Any:
     """What stands at a dotted path, or None."""
-    return dig(fields, *path.split("."))
+    for name in path.split("."):
+        if not isinstance(fields, dict):
+            return None
+        fields = fields.get(name)
+    return fields
 
 
 def typed(fields: Any, path: str, kind: type[T]) -> T | None:

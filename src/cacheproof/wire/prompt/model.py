@@ -176,12 +176,13 @@ class Prompt(Struct, kw_only=True, dict=True):
                 return place
         return 0
 
-    def after(self, held: "Prompt", history: list[Block]) -> "Prompt":
-        """This prompt, continuing one that the host holds, with its history now `history`."""
-        whole = replace(self, history=history + self.history, outliner=held.outliner)
+    def after(self, held: "Prompt", reply: list[Block]) -> "Prompt":
+        """This prompt, continuing one that the host holds and has given `reply` to."""
+        history = [*held.history, *reply, *self.history]
+        whole = replace(self, history=history, outliner=held.outliner)
         if self.inherits_head:
             return replace(whole, tools=self.tools or held.tools, system=self.system or held.system)
         # Responses carries `input` forward, but neither `tools` nor `instructions`.
         if opening := [b for b in held.tools + held.system if b.path.startswith("input")]:
-            whole = replace(whole, history=opening + whole.history)
+            whole = replace(whole, history=opening + history)
         return whole.settle()
