@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from cacheproof.conformance.bursts import in_bursts
 from cacheproof.conformance.judge.audit import Audit
 from cacheproof.conformance.judge.batches import batch_items
 from cacheproof.conformance.judge.findings import Causes, Ledger
@@ -29,18 +30,23 @@ def judge(
     prices: Prices = price_of,
 ) -> TraceResult:
     """Judge recorded exchanges, with a cache of their own. A malformed one denies it a verdict."""
-    simulation, the_judge = (
-        Simulation(rulebook or Rulebook(), provider),
-        Judge(source, None, prices),
-    )
-    problems = []
-    for position, exchange in enumerate(exchanges):
-        index = position if exchange.index is None else exchange.index
-        try:
-            the_judge.replay(simulation, exchange, index)
-        except MalformedRequest as error:
-            cause = "the request's body was not kept" if exchange.body == NO_BODY else error
-            problems.append(f"{exchange.place or f'exchange {index}'}: {cause}")
+    simulation = Simulation(rulebook or Rulebook(), provider)
+    the_judge, problems = Judge(source, None, prices), []
+
+    def calls() -> Iterator[Call]:
+        for position, exchange in enumerate(in_bursts(exchanges)):
+            index, call = position if exchange.index is None else exchange.index, None
+            try:
+                for call in calls_in(exchange, index, simulation):
+                    yield call
+                if call is None:
+                    the_judge.pass_over()
+            except MalformedRequest as error:
+                cause = "the request's body was not kept" if exchange.body == NO_BODY else error
+                problems.append(f"{exchange.place or f'exchange {index}'}: {cause}")
+
+    for call in in_bursts(calls()):
+        the_judge.observe(call)
     problem = problems[0] if problems else None
     if problems[1:]:
         problem = f"{problem} (the first of {len(problems):,} requests that cannot be read)"

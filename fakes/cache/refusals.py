@@ -137,6 +137,8 @@ class Bindings:
         self._prefixes: dict[int, int] = {}
 
     def refusal_of(self, prompt: Prompt) -> Refusal | None:
+        if not prompt.outline.first_reasoning:
+            return None
         if len(self._prefixes) > _BINDINGS:
             self._prefixes.clear()
         # Reasoning that is kept behind the provider's own summary stays valid.

@@ -51,6 +51,8 @@ def _is_web_tool(tool: Block) -> bool:
 
 def _history(request: ModelRequest) -> list[Block]:
     history = request.prompt.history
+    if not request.prompt.outline.first_reasoning:
+        return history
     if request.rules.reasoning_needs_tools and not request.prompt.tools:
         kept_from = len(history)
     elif request.strips_reasoning:

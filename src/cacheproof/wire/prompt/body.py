@@ -21,6 +21,7 @@ from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.masking import without_secrets
 from cacheproof.wire.prompt.blocks import canonical
 from cacheproof.wire.prompt.model import Block, Located, SettingName
+from cacheproof.wire.prompt.outline import Outliner
 
 T = TypeVar("T")
 Reader = Callable[[Any, str], list[Block]]
@@ -40,11 +41,12 @@ class Memory:
     def __init__(self) -> None:
         self._seen: dict[tuple[Reader, str], dict[int, list[Block]]] = {}
         self._values: dict[int, Any] = {}
+        self._outliners: dict[int, Outliner] = {}
         self._bytes = 0
 
     def blocks(self, field: str, elements: list[Raw], read: Reader) -> list[Block]:
         if self._bytes > _MEMORY_BYTES:
-            self._seen, self._values, self._bytes = {}, {}, 0
+            self._seen, self._values, self._outliners, self._bytes = {}, {}, {}, 0
         seen = self._seen.setdefault((read, field), {})
         # Blocks know their paths, so the index seeds the hash.
         keys = list(map(xxh3_64_intdigest, elements, count()))
@@ -55,6 +57,14 @@ class Memory:
                 known = seen[keys[index]] = [self.shared(block) for block in fresh]
             blocks += known
         return blocks
+
+    def outliner(self, history: list[Block]) -> Outliner:
+        """That of the conversation which opens as this history does."""
+        opening = history[0].content_hash
+        if opening not in self._outliners:
+            self._outliners[opening] = Outliner()
+            self._bytes += _BLOCK_BYTES * len(history)
+        return self._outliners[opening]
 
     def shared(self, block: Block) -> Block:
         """Content that has only moved, or lost its marker, is kept once."""

@@ -46,6 +46,8 @@ class Decoder:
         except RecursionError:
             raise MalformedRequest("the body is nested too deeply") from None
         prompt.model = route.model or prompt.model
+        if len(prompt.history) > 1:
+            prompt.outliner = self._memory.outliner(prompt.history)
         if route.stream:
             prompt.reply_options = replace(prompt.reply_options, stream=True)
         if route.compacts:

@@ -28,9 +28,11 @@ class Outline(Struct, frozen=True):
     """Each block's content hash."""
     flagged: "dict[int, Block]"
     """The few blocks that have a marker or turn a setting on, by the position of their ends."""
+    first_reasoning: int | None
+    """The position behind the first block of reasoning."""
 
 
-_EMPTY = Outline([], array("q", [0]), array("q", [0]), (), {})
+_EMPTY = Outline([], array("q", [0]), array("q", [0]), (), {}, None)
 
 
 @dataclass(slots=True)
@@ -46,6 +48,7 @@ class Outliner:
             return old
         sizes, prefixes = old.sizes[: kept + 1], old.prefixes[: kept + 1]
         flagged = {position: block for position, block in old.flagged.items() if position <= kept}
+        reasoning = old.first_reasoning if (old.first_reasoning or 0) <= kept else None
         size, prefix, added = sizes[-1], prefixes[-1], blocks[kept:]
         for position, block in enumerate(added, kept + 1):
             size, prefix = size + block.size, hash((prefix, block.cache_hash))
@@ -53,6 +56,8 @@ class Outliner:
             prefixes.append(prefix)
             if block.mark or block.turns_on:
                 flagged[position] = block
+            if block.kind == "reasoning":
+                reasoning = reasoning or position
         contents = old.contents[:kept] + tuple([block.content_hash for block in added])
-        self._latest = Outline(blocks, sizes, prefixes, contents, flagged)
-        return self._latest
+        outline = self._latest = Outline(blocks, sizes, prefixes, contents, flagged, reasoning)
+        return outline
