@@ -1,6 +1,5 @@
 """The requests that the judge remembers, each with its account and its place in a thread."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
@@ -31,8 +30,7 @@ class Link(Struct, frozen=True):
         return self.relation in ("continues", "grows", "restarts")
 
 
-@dataclass(slots=True)
-class _Branch:
+class _Branch(Struct):
     root: Sent
     tip: Sent
 

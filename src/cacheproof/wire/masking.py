@@ -5,7 +5,7 @@ Equal prompts then stay equal, and different ones different.
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from xxhash import xxh3_64_intdigest
 
@@ -19,7 +19,6 @@ _AFTER_NAME = rb"""(?x:
     (?:\\*+"|')?(?!masked-)(?P<variable>[\w.~+/-]{8,}+)(?![(\[])
 )"""
 _NAME_ENDINGS = (b"key", b"token", b"secret", b"password", b"authorization")
-_NAMED = {ending: re.compile(ending + _AFTER_NAME) for ending in _NAME_ENDINGS}
 _SECRET_NAME = re.compile(
     rb"(?i:(?:api|access|secret|private)[-_]?key|secret|password|authorization"
     rb"|(?:access|refresh|api|auth|authorization|bearer|session)[-_]?token)$|_(?:KEY|TOKEN)$"
@@ -27,11 +26,11 @@ _SECRET_NAME = re.compile(
 _LONGEST_NAME = len("authorization_token")
 # Secrets that need no name, by the word that they start with or follow.
 _SHAPES = {
-    b"sk-": re.compile(rb"(sk-(?:(?<!\wsk-)|(?<=\\nsk-))[\w-]{32,})"),
-    b"ghp_": re.compile(rb"(ghp_\w{32,})"),
-    b"github_pat_": re.compile(rb"(github_pat_\w{32,})"),
-    b"Bearer ": re.compile(rb"Bearer (?!masked-)(?=[\w.~+/-]{0,99}\d)([\w.~+/=-]{12,})"),
-    b"://": re.compile(rb"://[\w.%-]*+:(?!masked-)([\w.~%!*+=-]++)@"),
+    b"sk-": rb"(sk-(?:(?<!\wsk-)|(?<=\\nsk-))[\w-]{32,})",
+    b"ghp_": rb"(ghp_\w{32,})",
+    b"github_pat_": rb"(github_pat_\w{32,})",
+    b"Bearer ": rb"Bearer (?!masked-)(?=[\w.~+/-]{0,99}\d)([\w.~+/=-]{12,})",
+    b"://": rb"://[\w.%-]*+:(?!masked-)([\w.~%!*+=-]++)@",
 }
 
 _BETWEEN_OBJECTS = re.compile(rb"\}, ?\{")
@@ -87,17 +86,17 @@ def _masked(text: bytes) -> bytes | None:
 
 def _secrets_in(text: bytes) -> Iterator[tuple[int, int]]:
     lowered = text.lower()
-    for ending, pattern in _NAMED.items():
-        for found in pattern.finditer(lowered, _first(ending, lowered)):
+    for ending in _NAME_ENDINGS:
+        for found in _matches(ending, ending + _AFTER_NAME, lowered):
             name_end = found.start() + len(ending)
             if _SECRET_NAME.search(text, max(name_end - _LONGEST_NAME, 0), name_end):
                 yield found.span("field" if found["field"] else "variable")
     for word, pattern in _SHAPES.items():
-        for found in pattern.finditer(text, _first(word, text)):
+        for found in _matches(word, pattern, text):
             yield found.span(1)
 
 
-def _first(word: bytes, text: bytes) -> int:
-    """Where a pattern can start looking, which `find` tells several times as fast."""
+def _matches(word: bytes, pattern: bytes, text: bytes) -> Iterable[re.Match[bytes]]:
+    """`find` tells where the pattern's word first stands several times as fast as the pattern."""
     at = text.find(word)
-    return at if at >= 0 else len(text)
+    return re.compile(pattern).finditer(text, at) if at >= 0 else ()

@@ -5,7 +5,6 @@ request may therefore walk over all the blocks.
 """
 
 from array import array
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -35,11 +34,14 @@ class Outline(Struct, frozen=True):
 _EMPTY = Outline([], array("q", [0]), array("q", [0]), (), {}, None)
 
 
-@dataclass(slots=True)
 class Outliner:
     """Prompts that are made from one another share one, which remembers the latest outline."""
 
-    _latest: Outline = field(default=_EMPTY, compare=False, repr=False)
+    _latest = _EMPTY
+
+    def __eq__(self, other: object) -> bool:
+        """What it remembers does not make two prompts differ."""
+        return isinstance(other, Outliner)
 
     def outline(self, blocks: "list[Block]") -> Outline:
         old = self._latest
