@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from cacheproof.conformance.traces import order
+from cacheproof.conformance.traces import order, suffixes
 from cacheproof.conformance.traces.duplicates import each_once
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.conformance.traces.recording import STDIN, Recording
@@ -16,11 +16,6 @@ from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 
 T = TypeVar("T")
-_SUFFIX = re.compile(
-    r"\.(?:jsonl?|ndjson|ya?ml|har|csv|mitm)(?:\.\d+)?(?:\.gz|\.zst)?$|\.zz$|^\d+\.gz$",
-    re.IGNORECASE,
-)
-"""A rotated file has a number after its suffix. The last is how CloudWatch names its exports."""
 _SERIAL = re.compile(r"[-_]*(?:\b[a-f]*\d|\d|\.).*")
 """The end of a file's name, from its number, date, id or suffix on."""
 
@@ -102,7 +97,7 @@ class Recordings:
 
     def _add_file(self, path: Path) -> None:
         recording = Recording(path, named=False)
-        if _SUFFIX.search(path.name) and not recording.is_pipe:
+        if suffixes.may_be_recording(path) and not recording.is_pipe:
             self._found.setdefault(os.path.realpath(path), recording)
         else:
             self._other_files.append(path)

@@ -21,6 +21,7 @@ from cacheproof.conformance.traces.importers.logs import (
     usage_lines,
 )
 from cacheproof.conformance.traces.records import Notes, Record, json_lines, records
+from cacheproof.conformance.traces.suffixes import promises_recording
 from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
@@ -145,8 +146,9 @@ def _opening(lines: Iterator[bytes]) -> list[bytes]:
 def _refuse_stand_ins(opening: list[bytes], path: Path, named: bool) -> None:
     """Files that stand where a recording should be. To pass over them could hide a break."""
     is_empty = all(map(is_blank, opening))
-    if ".csv" in path.suffixes and not named and (is_empty or opening[0].startswith(_LFS_POINTER)):
-        raise NoRecording  # Few tables are logs.
+    is_expected = named or promises_recording(path)
+    if not is_expected and (is_empty or opening[0].startswith(_LFS_POINTER)):
+        raise NoRecording
     if is_empty:
         raise InputError("it is empty")
     if opening[0].startswith(_LFS_POINTER):

@@ -30,10 +30,22 @@ RECORDINGS = {
     "a.jsonl": jsonl(LINE),
     "b/c.har": har(),
     "b/d/e.yaml": vcr(),
+    "calls.log": jsonl(LINE),
+    "calls.log.2026-05-01": jsonl(LINE),
+    "calls.TXT": jsonl(LINE),
+    "my.stream-1-2026-05-01-10-00-00-0c0ffee0-1a2b": jsonl(LINE),
+    "stream": jsonl(LINE),
     "long.jsonl": jsonl({"body": {"text": "x" * 2_000_000}, "url": URL}),
 }
 OTHERS = {
+    "LICENSE": "Permission is granted.\n",
+    "Makefile": "log:\n\tgit log\n",
     "README.md": vcr(),
+    "a.jsonl.bak": jsonl(LINE),
+    "a.jsonl~": jsonl(LINE),
+    "app.log": 'Started.\n{"level": "info"}\n',
+    "empty.log": "",
+    "program": "\x7fELF\0\0",
     "compose.yaml": "services: {a: [unclosed",
     "comments.json": '{\n  // How much to say.\n  "log": {"level": "info"}\n}',
     "empty.csv": "",
@@ -52,6 +64,7 @@ BROKEN = {
     "cut.yaml": (vcr()[:60], "line"),
     "cut.har": (har()[:200], "line"),
     "cut.json": (har()[:200], "line"),
+    "junk.log": ("oops\n" + jsonl(LINE), "line 1"),
     "junk.jsonl": ("oops\n" + jsonl(LINE), "line 1"),
     "empty.yaml": ("", "it is empty"),
     "blank.jsonl": ("\n", "it is empty"),
@@ -150,7 +163,7 @@ def test_progress_adds_up_to_the_size(tmp_path):
     (tmp_path / "f.yaml.gz").write_bytes(gzip.compress(vcr().encode()))
     recordings, steps = Recordings([tmp_path, tmp_path / "a.jsonl"]), []
     named = [each.named for each in recordings if list(each.exchanges(steps.append))]
-    assert sorted(named) == [False] * 4 + [True]
+    assert sorted(named) == [False] * len(RECORDINGS) + [True]
     assert sum(steps) == recordings.size
 
 
@@ -171,7 +184,7 @@ def test_a_pipe_that_is_newest_first(tmp_path):
 
 @pytest.mark.parametrize(("clock", "status"), [(False, 0), (True, 1)])
 def test_a_log_that_arrives_in_pieces_is_judged_whole(tmp_path, clock, status):
-    names = ["11/calls-9.json", "12/calls.jsonl.1", "12/calls-f00d.json"]
+    names = ["11/calls-9.json", "12/calls.log.1", "12/calls-f00d"]
     rows = [jsonl(logs.bedrock(*call)) for call in logs.calls(clock)]
     fill(tmp_path, dict(zip(names, rows, strict=True)) | {"another-run.json": rows[0]})
     found, traces = check(tmp_path)
