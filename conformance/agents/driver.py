@@ -19,6 +19,7 @@ from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Scenario
 from cacheproof.conformance.scenarios.steps import Say
 from cacheproof.fakes.cache.rulebook import Rulebook
+from cacheproof.wire.cost import Prices, price_of
 from cacheproof.wire.errors import InputError
 
 _VERSION = re.compile(r"\d+(\.\d+)+[\w.+-]*")
@@ -38,6 +39,7 @@ def play(
     rulebook: Rulebook,
     timeout_s: float,
     *,
+    prices: Prices = price_of,
     save: Path | None = None,
     jobs: int | None = None,
     on_turn: Callable[[str], None] = lambda text: None,
@@ -69,7 +71,11 @@ def play(
     # Only this thread gets signals, so it holds them until the others have stopped their agents.
     with stop_signals() as signalled, ThreadPoolExecutor(workers) as pool:
         setting = Setting(
-            *load_agent(agent), rulebook, timeout_s, lambda: bool(signalled()) or aborted.is_set()
+            *load_agent(agent),
+            rulebook,
+            prices,
+            timeout_s,
+            lambda: bool(signalled()) or aborted.is_set(),
         )
         subject = _identify(setting)
         futures = [pool.submit(play_one, scenario) for scenario in scenarios]

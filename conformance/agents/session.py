@@ -28,6 +28,7 @@ from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.script import Script
 from cacheproof.fakes.server import Server
+from cacheproof.wire.cost import Prices
 from cacheproof.wire.formats.messages import ToolCall
 
 _SPARE_REQUESTS = 30
@@ -41,6 +42,7 @@ class Setting(Struct, frozen=True):
     agent: Agent
     here: Path
     rulebook: Rulebook
+    prices: Prices
     timeout_s: float
     stopped: Callable[[], bool]
     """The user has asked for the whole run to end."""
@@ -147,7 +149,8 @@ def conversation(
     setting: Setting, calendar: Calendar, source: str = "", save: Path | None = None
 ) -> Iterator[AgentSession]:
     # The clock stands still between waits, so that a slow machine lets no entry expire.
-    harness = Harness(source, rulebook=setting.rulebook, clock=Clock(stopped_at=time.time()))
+    clock = Clock(stopped_at=time.time())
+    harness = Harness(source, rulebook=setting.rulebook, prices=setting.prices, clock=clock)
     with (
         # With a digit in it, the path is left out when the wording of prompts is compared.
         TemporaryDirectory(prefix="cacheproof-0", ignore_cleanup_errors=True) as root,

@@ -20,6 +20,7 @@ from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.script import Script, Step, When
 from cacheproof.fakes.server import Server
 from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.cost import Prices, price_of
 from cacheproof.wire.formats.messages import Conversation, Message, Text, ToolCall
 from cacheproof.wire.formats.requests import write_request
 from cacheproof.wire.prompt.decode import Decoder
@@ -70,6 +71,7 @@ class Driver(Struct, kw_only=True):
     model: str
     rulebook: Rulebook
     provider: str | None = None
+    prices: Prices = price_of
     save: Path | None = None
 
     def play(self, apis: Sequence[str], cases: Sequence[Case]) -> list[TraceResult]:
@@ -190,7 +192,7 @@ class Driver(Struct, kw_only=True):
         )
 
     def _result(self, play: _Play) -> TraceResult:
-        trace = result_of("", play.trips, play.client)
+        trace = result_of(play.trips, play.client, self.prices)
         trace = _placed(trace, play.lane, play.case.name)
         if self.save and play.trips:
             name = f"{play.lane.name} {play.case.name}.jsonl".replace(" ", "-")

@@ -15,7 +15,7 @@ from cacheproof.fakes.cache.breakpoints import marked_at
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.store import Cache
 from cacheproof.fakes.cache.tokens import Sizes
-from cacheproof.wire.cost import price_of
+from cacheproof.wire.cost import Prices
 from cacheproof.wire.hints import Hints
 from cacheproof.wire.prompt.model import Breakpoint
 from cacheproof.wire.usage import Usage
@@ -30,7 +30,6 @@ _EXPLAINS = {
     "ttl-dropped": {"cache-expired"},
 }
 """The judge's codes that follow from each of ours. They would advise what the client has done."""
-_PRICING = Pricing(price_of)
 
 
 class _Cause(Struct):
@@ -38,7 +37,8 @@ class _Cause(Struct):
     requests: list[int]
 
 
-def result_of(source: str, trips: Sequence[Trip], client: Client) -> TraceResult:
+def result_of(trips: Sequence[Trip], client: Client, prices: Prices) -> TraceResult:
+    pricing = Pricing(prices)
     changes = [
         list(changes_in(trip, client, earlier))
         for trip, earlier in zip(trips, [None, *trips], strict=False)
@@ -50,10 +50,12 @@ def result_of(source: str, trips: Sequence[Trip], client: Client) -> TraceResult
             cause.requests.append(index)
 
     replayed = [cause for cause in causes.values() if cause.first.code in _EXPLAINS]
-    saving = _saving(trips, changes, client).times(1 / len(replayed)) if replayed else Saving()
-    ours = [_finding(cause, trips, saving) for cause in causes.values()]
+    saving = Saving()
+    if replayed:
+        saving = _saving(trips, changes, client, pricing).times(1 / len(replayed))
+    ours = [_finding(cause, trips, saving, pricing) for cause in causes.values()]
 
-    trace = _judged(source, trips, client)
+    trace = _judged(trips, client, prices)
     explained = {code for finding in ours for code in _EXPLAINS.get(finding.code, ())}
     others = [_of_the_gateway(each) for each in trace.findings if each.code not in explained]
     findings = ours + others
@@ -61,9 +63,9 @@ def result_of(source: str, trips: Sequence[Trip], client: Client) -> TraceResult
     return replace(trace, findings=findings, saves_usd=plus(*savings))
 
 
-def _judged(source: str, trips: Sequence[Trip], client: Client) -> TraceResult:
+def _judged(trips: Sequence[Trip], client: Client, prices: Prices) -> TraceResult:
     """What arrived is known to be one conversation, whichever headers came with it."""
-    judge, hints = Judge(source), Hints(conversation=client.session)
+    judge, hints = Judge("", prices=prices), Hints(conversation=client.session)
     for index, trip in enumerate(trips):
         judge.observe(replace(trip.arrival.call, index=index, hints=hints))
     return judge.trace()
@@ -76,7 +78,7 @@ def _of_the_gateway(finding: Finding) -> Finding:
     return replace(finding, cause=cause, fix=f"Mend it in the gateway. {finding.fix}")
 
 
-def _finding(cause: _Cause, trips: Sequence[Trip], saving: Saving) -> Finding:
+def _finding(cause: _Cause, trips: Sequence[Trip], saving: Saving, pricing: Pricing) -> Finding:
     change, hit = cause.first, [trips[index] for index in cause.requests]
     finding = Finding(
         code=change.code,
@@ -90,11 +92,11 @@ def _finding(cause: _Cause, trips: Sequence[Trip], saving: Saving) -> Finding:
         cause_id=change.subject.removeprefix("the ").replace("'s", "").replace(" ", "-"),
     )
     if change.code == "usage-altered":
-        said = f"The gateway changed {change.subject} on its way back. {_misstated(hit)}"
+        said = f"The gateway changed {change.subject} on its way back. {_misstated(hit, pricing)}"
         return replace(finding, cause=said.strip())
     said = f"The gateway did not pass on {change.subject}. {change.consequence}".strip()
     if change.code not in _EXPLAINS:
-        at_risk = _at_risk(hit) if change.consequence == UNSTEERED else ""
+        at_risk = _at_risk(hit, pricing) if change.consequence == UNSTEERED else ""
         return replace(finding, cause=f"{said} {at_risk}".strip())
     if not saving.pays:
         said += " That cost nothing in this short case, where other entries made up for it."
@@ -105,20 +107,20 @@ def _finding(cause: _Cause, trips: Sequence[Trip], saving: Saving) -> Finding:
     )
 
 
-def _at_risk(trips: Sequence[Trip]) -> str:
+def _at_risk(trips: Sequence[Trip], pricing: Pricing) -> str:
     """The fake host has one replica, so a lost key costs nothing here. This is the most it can."""
     most = Saving()
     for call in (trip.arrival.call for trip in trips):
         usage = call.predicted
         write = usage.write + usage.read if call.rules.reports_writes else 0
-        most += _PRICING.saving(call, Usage(usage.total, 0, write), call, usage)
+        most += pricing.saving(call, Usage(usage.total, 0, write), call, usage)
     price = f", or ${most.usd:.4f}" if most.usd else ""
     return f"That puts this case's reads at risk: {most.tokens:,.0f} tokens{price}."
 
 
-def _misstated(trips: Sequence[Trip]) -> str:
-    true = plus(*(_PRICING.usd(trip.arrival.call, trip.reported) for trip in trips))
-    told = plus(*(_PRICING.usd(trip.arrival.call, trip.relayed) for trip in trips))
+def _misstated(trips: Sequence[Trip], pricing: Pricing) -> str:
+    true = plus(*(pricing.usd(trip.arrival.call, trip.reported) for trip in trips))
+    told = plus(*(pricing.usd(trip.arrival.call, trip.relayed) for trip in trips))
     if true is None or told is None:
         return ""
     if any(trip.relayed.uncached < 0 for trip in trips):
@@ -126,7 +128,9 @@ def _misstated(trips: Sequence[Trip]) -> str:
     return f"By its counts these prompts cost ${told:.4f}, and by the provider's ${true:.4f}."
 
 
-def _saving(trips: Sequence[Trip], changes: list[list[Change]], client: Client) -> Saving:
+def _saving(
+    trips: Sequence[Trip], changes: list[list[Change]], client: Client, pricing: Pricing
+) -> Saving:
     """Of a replay in which the breakpoints and lifetimes arrive as they were sent."""
     cache, saving = Cache(), Saving()
     for trip, found in zip(trips, changes, strict=True):
@@ -134,7 +138,7 @@ def _saving(trips: Sequence[Trip], changes: list[list[Change]], client: Client) 
         if not call.refusal:
             whole = _restored(call, {change.position for change in found}, client)
             usage, _ = cache.use(whole, Sizes(whole.prompt, whole.rules))
-            saving += _PRICING.saving(call, call.predicted, whole, usage)
+            saving += pricing.saving(call, call.predicted, whole, usage)
     return saving
 
 

@@ -15,6 +15,7 @@ from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.faults import Faults
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.script import Script
+from cacheproof.wire.cost import Prices, price_of
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.routes import route_of
 
@@ -30,6 +31,7 @@ class Harness:
         *,
         rulebook: Rulebook | None = None,
         provider: str | None = None,
+        prices: Prices = price_of,
         clock: Clock | None = None,
         script: Script | None = None,
         faults: Faults | None = None,
@@ -40,7 +42,7 @@ class Harness:
         self.host = Host(rulebook, clock, script, faults, provider, self._observe, max_requests)
         self.called = False
         """A model call has arrived, whatever came of it."""
-        self._recorder = Recorder(source, keep)
+        self._recorder = Recorder(source, keep, prices=prices)
         self._listener = listener
         self._unrouted: dict[str, None] = {}
 

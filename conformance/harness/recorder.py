@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.judge import Judge
 from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.traces import TraceWriter
+from cacheproof.wire.cost import Prices, price_of
 from cacheproof.wire.exchange import NO_BODY, Exchange
 from cacheproof.wire.routes import route_of
 
@@ -24,8 +25,9 @@ class Recorder:
         source: str,
         keep: int | None = None,
         on_problem: Callable[[str], None] = lambda problem: None,
+        prices: Prices = price_of,
     ) -> None:
-        self.judge = Judge(source, keep)
+        self.judge = Judge(source, keep, prices)
         self.count = 0
         """Of the exchanges given to `save`, and so the index of the next."""
         self._on_problem = on_problem

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -20,6 +21,7 @@ from cacheproof.fakes.script import script_from
 from cacheproof.wire.codecs.json import parse
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
+from cacheproof.wire.rates import prices_with
 
 _TEST_URL = re.compile(r"(?P<origin>\w+://[^/]*)/_test/(?P<name>[^/?]+)(?P<rest>.*)")
 _NAME_IN_FILE = 100
@@ -36,8 +38,9 @@ class Suite:
     """It answers as a host does. Requests that name no test go to the harness `root`."""
 
     def __init__(self, make_harness: Callable[..., Harness], source: str, gate: Gate) -> None:
-        self.root = make_harness(source)
-        self._make_harness, self._gate = make_harness, gate
+        self._make_harness = partial(make_harness, prices=prices_with(gate.prices))
+        self._gate = gate
+        self.root = self._make_harness(source)
         self._tests: dict[str, _Test] = {}
         self._saves = False
         self._lock = threading.Lock()

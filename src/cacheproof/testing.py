@@ -19,6 +19,7 @@ from cacheproof.reports.result import terminal
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.formats.fields import present
+from cacheproof.wire.rates import prices_with
 from cacheproof.wire.toml import check_names
 
 _HOST_SETTINGS = ("rules", "provider", "call", "allow_host")
@@ -50,7 +51,11 @@ class PromptCache:
         rulebook = Rulebook([root / str(file) for file in _one_or_many(rules)])
         check_names([provider] if provider else [], rulebook.names, "provider")
         self._harness = Harness(
-            source, rulebook=rulebook, provider=provider, listener=self.exchanges.append
+            source,
+            rulebook=rulebook,
+            provider=provider,
+            prices=prices_with({**self._project.prices, **self._gate.prices}),
+            listener=self.exchanges.append,
         )
         self.host = self._harness.host
         # A client that was made before the test still has the user's own base URL and key.

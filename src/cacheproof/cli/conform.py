@@ -20,6 +20,7 @@ from cacheproof.conformance.scenarios import load_scenarios
 from cacheproof.engine.session.settings import Mode
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.reports import scenario_list
+from cacheproof.wire.cost import Prices
 
 _HEADING = (
     "The reference engine, against fake hosts. Each request must read the one before it from the"
@@ -102,17 +103,20 @@ def command(
     """
     if provider:
         raise click.UsageError("conform takes each provider from its URL: leave --provider out")
+    prices = report.prices
     if listing:
         click.echo(scenario_list.render(load_scenarios(wanted), screen_of(sys.stdout)), nl=False)
     elif agent is None:
         report.gate = REFERENCE_GATE  # A project's accepted breaks are about its own agent.
-        report.finish(_play_reference(wanted, families, modes, fault, repair, rulebook, save))
+        report.finish(
+            _play_reference(wanted, families, modes, fault, repair, rulebook, prices, save)
+        )
     elif families or modes or fault or repair:
         raise click.UsageError(
             "--family, --mode, --fault and --repair are for the reference engine only"
         )
     else:
-        report.finish(_play_agent(agent, wanted, rulebook, timeout, jobs, save))
+        report.finish(_play_agent(agent, wanted, rulebook, prices, timeout, jobs, save))
 
 
 def _play_reference(
@@ -122,6 +126,7 @@ def _play_reference(
     fault_name: str | None,
     repair: bool,
     rulebook: Rulebook,
+    prices: Prices,
     save: Path | None,
 ) -> list[TraceResult]:
     chosen, variant, heading = matrix.select(families, modes), FAITHFUL, [_HEADING]
@@ -143,9 +148,9 @@ def _play_reference(
     lines = (line for paragraph in heading for line in screen_of(sys.stderr).wrap(paragraph))
     click.echo("\n".join(lines) + "\n", err=True)
 
-    traces = []
+    traces, variant = [], replace(variant, repaired=repair)
     with _status_line() as show:
-        for trace in cases.play_all(pairs, rulebook, replace(variant, repaired=repair), save):
+        for trace in cases.play_all(pairs, rulebook, variant, save, prices):
             traces.append(trace)
             show(f"{len(traces):,} of {len(pairs):,} cases: {trace.scenario}")
     return traces
@@ -155,6 +160,7 @@ def _play_agent(
     agent: str,
     wanted: tuple[str, ...],
     rulebook: Rulebook,
+    prices: Prices,
     timeout_s: float,
     jobs: int | None,
     save: Path | None,
@@ -172,6 +178,7 @@ def _play_agent(
             scenarios,
             rulebook,
             timeout_s,
+            prices=prices,
             save=save,
             jobs=jobs,
             on_turn=show,

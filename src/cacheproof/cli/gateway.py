@@ -113,6 +113,7 @@ def command(
             model=model,
             rulebook=rulebook,
             provider=provider,
+            prices=report.prices,
             save=save,
         )
         play = partial(driver.play, list(dict.fromkeys(apis or APIS)), cases)

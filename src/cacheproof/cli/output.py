@@ -20,7 +20,9 @@ from cacheproof.conformance.result import Result, Severity, TraceResult, Verdict
 from cacheproof.reports.layout.console import PLAIN, Screen
 from cacheproof.reports.result import FORMATS, SIGNATURE, terminal
 from cacheproof.reports.result.redaction import redact
+from cacheproof.wire.cost import Prices
 from cacheproof.wire.errors import InputError
+from cacheproof.wire.rates import prices_with
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 2}
 
@@ -71,6 +73,10 @@ class Reporter(Outputs, kw_only=True):
     """The outputs of a command that gives a verdict."""
 
     gate: Gate
+
+    @property
+    def prices(self) -> Prices:
+        return prices_with(self.gate.prices)
 
     def finish(self, traces: Sequence[TraceResult]) -> NoReturn:
         """Conclude, write every output, and exit with the verdict's status."""

@@ -73,7 +73,7 @@ def command(
     if engine or engine_config or repair:
         context = Context(provider=provider, repair=repair, relayed=True)
         prepare = partial(Engine(load_config(engine_config)).prepare, context=context)
-    recorder = Recorder(str(save), REMEMBERED_REQUESTS, on_problem=log.add)
+    recorder = Recorder(str(save), REMEMBERED_REQUESTS, on_problem=log.add, prices=report.prices)
     record = partial(replay, recorder, Simulation(rulebook, provider), log.add_call)
     with (
         listen(port) as listener,

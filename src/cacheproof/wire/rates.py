@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -49,21 +49,28 @@ class Rate(Struct, frozen=True, forbid_unknown_fields=True):
         return _scaled(own, (1 - self.discount) / _MILLION)
 
 
+_NamedRates = tuple[tuple[str, Rate], ...]
+
+
 def prices_with(rates: Mapping[str, Rate]) -> Prices:
     """List prices, except where a name in `rates` fits the model. The longest name wins."""
+    if not rates:
+        return price_of
     names = sorted(rates, key=lambda name: ("*" in name, -len(name)))
+    # Not a closure, which could not be sent to a worker process.
+    return partial(_price_by, tuple((name, rates[name]) for name in names))
 
-    @lru_cache(maxsize=256)
-    def rate_of(model: str) -> Rate | None:
-        return next((rates[n] for n in names if n == model or fnmatchcase(model, n)), None)
 
-    def prices(
-        provider: str, model: str, at: float | None = None, tokens: int = 0, /
-    ) -> Price | None:
-        rate = rate_of(model)
-        return (rate.price if rate else price_of)(provider, model, at, tokens)
+def _price_by(
+    rates: _NamedRates, provider: str, model: str, at: float | None = None, tokens: int = 0
+) -> Price | None:
+    rate = _rate_of(model, rates)
+    return (rate.price if rate else price_of)(provider, model, at, tokens)
 
-    return prices
+
+@lru_cache(maxsize=256)
+def _rate_of(model: str, rates: _NamedRates) -> Rate | None:
+    return next((rate for name, rate in rates if name == model or fnmatchcase(model, name)), None)
 
 
 @lru_cache(maxsize=256)
