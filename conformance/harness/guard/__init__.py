@@ -18,7 +18,6 @@ from cacheproof.conformance.harness.guard import authority
 from cacheproof.conformance.harness.guard.destinations import Destinations
 from cacheproof.conformance.harness.guard.hooks.cacheproof_hook import Hook
 from cacheproof.conformance.harness.guard.listener import Listener
-from cacheproof.conformance.harness.guard.outgoing import Outgoing
 from cacheproof.fakes.cache.rulebook import Rulebook
 
 _HOOKS = Path(__file__).parent / "hooks"
@@ -41,7 +40,6 @@ class Guard:
     ) -> None:
         self.destinations = Destinations(rulebook, allow, gateways)
         self._hosts_url = hosts_url
-        self._outgoing = Outgoing(self.destinations)
 
     def __enter__(self) -> Self:
         self._closing = ExitStack()
@@ -77,16 +75,22 @@ class Guard:
         """Guard it by `patch`, which is like setattr. Returns variables that its children need."""
         allowed = ["*"]  # Only the providers' hosts are diverted, so that other HTTPS goes by.
         self._closing.callback(Hook(**self._hook_settings(allowed)).install(patch))
-        self._outgoing.install(patch)
         # Behind the user's own proxy, a hook would never see a provider's name.
         direct = no_proxy(self.destinations.provider_domains, os.environ)
         return direct | self._hook_variables(os.environ, allowed)
 
     def problem(self) -> str | None:
         """Why a verdict cannot be trusted: what was meant for a provider may be model calls."""
+        _, unlisted = self._named(self._listener.stopped)
+        if unlisted:
+            return (
+                f"A model call to {unlisted} was stopped, since it could cost money. To have it"
+                " answered, list the host under `hosts` in a rules file. To let it by, name the"
+                " host in --allow-host, or in the pytest marker's `allow_host`."
+            )
         providers, _ = self._named(self._listener.unreadable)
         if not providers:
-            return self._outgoing.problem()
+            return None
         return (
             f"What the program meant to send to {providers} could not be read, and went unjudged."
             " It has to speak HTTP/1.1 and trust the authorities in SSL_CERT_FILE, or take its"

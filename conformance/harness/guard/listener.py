@@ -1,6 +1,8 @@
 """The port to which proxy variables and hooks send a program's connections.
 
 A connection carries one request. It may open with CONNECT, with TLS, with both or with neither.
+A hook may also send the head of a POST that is bound elsewhere, with ASK as its method. It gets an
+objection in plain text if that is a model call, and nothing otherwise.
 """
 
 import selectors
@@ -34,6 +36,7 @@ class Listener(ThreadingTCPServer):
         self.destinations, self.fake_hosts = destinations, address_of(hosts_url)
         self.refused: set[tuple[str, int]] = set()
         self.unreadable: set[tuple[str, int]] = set()
+        self.stopped: set[tuple[str, int]] = set()
 
 
 class _Unreadable(Exception):
@@ -78,6 +81,8 @@ class _Connection(BaseRequestHandler):
 
     def _serve(self) -> None:
         head = self._read_head()
+        if head.method == "ASK":
+            return self._object_to_model_call(head)
         is_tunnel = head.method == "CONNECT"
         if is_tunnel:
             self._address = _address_of(f"//{head.target}")
@@ -91,6 +96,16 @@ class _Connection(BaseRequestHandler):
         scheme = "https" if isinstance(self.request, ssl.SSLSocket) else "http"
         url = f"{scheme}://{head.headers.get('host', '')}{head.target}"
         return self._dispatch(head, url, as_proxy=is_tunnel)
+
+    def _object_to_model_call(self, head: _Head) -> None:
+        url = f"https://{head.headers.get('host', '')}{head.target}"
+        destinations, (host, port) = self.server.destinations, _address_of(url)
+        # The hook has diverted these. Without a port, the header does not tell HTTP from HTTPS.
+        if destinations.is_provider(host, port) or destinations.is_provider(host, 80):
+            return
+        if destinations.is_faked("POST", url, head.headers):
+            self.server.stopped.add((host, port))
+            self.request.sendall(f"cacheproof stopped a model call to {host}".encode())
 
     def _dispatch(self, head: _Head, url: str, as_proxy: bool) -> None:
         destinations, address = self.server.destinations, _address_of(url)

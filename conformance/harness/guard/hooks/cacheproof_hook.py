@@ -5,20 +5,28 @@ It runs in the program's own interpreter, from 3.7 on, which may lack cacheproof
 
 from __future__ import annotations
 
+import re
 import socket
 import ssl
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from importlib.machinery import PathFinder
 from typing import Any
 
 # What a diverted name resolves to, with no look-up. It is reserved, so it leads nowhere by itself.
 _STAND_IN = "240.0.0.1"
+_POST = re.compile(rb"POST( /\S* HTTP/1\.1\r\n.*?\r\n\r\n)", re.DOTALL)
+_TO_LOOPBACK = re.compile(rb"\nhost: (127\.0\.0\.1|localhost)[:\r]", re.IGNORECASE)
 
 
 class Hook:
-    """Diverts the providers' hosts, and port 443 of every host that is not allowed."""
+    """Diverts the providers' hosts, and port 443 of every host that is not allowed.
+
+    Other connections may be to the user's own services, so they go by. A model call on one shows
+    only as it is written. It is too late to answer it then, but the guard can have it stopped.
+    """
 
     def __init__(
         self,
@@ -52,6 +60,12 @@ class Hook:
         patch_socket(socket)
         wrap(ssl.SSLContext, "wrap_socket", self._trusting)
         wrap(ssl.SSLContext, "wrap_bio", self._trusting)
+        wrap(socket.socket, "send", self._writing)
+        wrap(socket.socket, "sendall", self._writing)
+        wrap(ssl.SSLSocket, "send", self._writing)
+        wrap(ssl.SSLObject, "write", self._writing)
+        if hasattr(socket.socket, "sendmsg"):  # asyncio uses it from Python 3.12 on.
+            wrap(socket.socket, "sendmsg", self._writing_several)
         # These resolve names or connect past the socket module.
         others = {"gevent.socket": patch_socket, "uvloop": patch_uvloop, "aiohttp": avoid_aiodns}
         return _when_imported(others)
@@ -113,6 +127,41 @@ class Hook:
             return original(context, *arguments, **options)
 
         return wrap
+
+    def _writing(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def write(stream: Any, data: Any, *arguments: Any, **options: Any) -> Any:
+            self._stop_model_call(stream, data)
+            return original(stream, data, *arguments, **options)
+
+        return write
+
+    def _writing_several(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def sendmsg(sock: socket.socket, buffers: Any, *arguments: Any) -> Any:
+            buffers = list(buffers)
+            self._stop_model_call(sock, buffers[0] if buffers else b"")
+            return original(sock, buffers, *arguments)
+
+        return sendmsg
+
+    def _stop_model_call(self, stream: Any, data: Any) -> None:
+        head = _POST.match(data)
+        if not head or _TO_LOOPBACK.search(head[1]) or _has_guards_certificate(stream):
+            return
+        objection = b""
+        guard_at = "127.0.0.1", self._guard_port
+        # A program may outlive the guard.
+        with suppress(ConnectionError), socket.create_connection(guard_at, None) as guard:
+            guard.sendall(b"ASK" + head[1])
+            with guard.makefile("rb") as answer:
+                objection = answer.read()
+        if objection:
+            raise PermissionError(objection.decode())
+
+
+def _has_guards_certificate(stream: Any) -> bool:
+    with suppress(AttributeError, ValueError):  # It has no TLS, or none yet.
+        return b"cacheproof" in (stream.getpeercert(True) or b"")
+    return False
 
 
 def _when_imported(actions: Mapping[str, Callable[[Any], None]]) -> Callable[[], None]:

@@ -187,6 +187,47 @@ def test_plain_http_goes_by_unless_it_is_a_model_call(guard, hosts):
     assert service.seen == ["/api/messages?q=1"]
 
 
+PYTHON_CLIENTS = """
+import socket, sys, aiohttp, clients
+from urllib.parse import urlsplit
+
+def with_sendmsg(url):
+    parts = urlsplit(url)
+    with socket.create_connection((parts.hostname, parts.port)) as sock:
+        head = f"POST {parts.path} HTTP/1.1\\r\\nHost: {parts.netloc}\\r\\n\\r\\n"
+        sock.sendmsg(iter([head.encode()]))
+        return sock.makefile("rb").read()
+
+posts = [clients.with_a_bare_socket, with_sendmsg]
+if sys.argv[2].startswith("https:"):
+    posts = [clients.with_http_client]
+for url in sys.argv[2:]:
+    for post in [*posts, clients.with_aiohttp]:
+        try:
+            post(url)
+        except (OSError, aiohttp.ClientError):
+            pass
+"""
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("language", ["python", pytest.param("node", marks=needs("node"))])
+def test_on_another_port_only_a_model_call_is_stopped(guard, tmp_path, language, scheme):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(own := str(tmp_path / "own.pem"))
+    trust = {"SSL_CERT_FILE": own, "NODE_EXTRA_CA_CERTS": own}
+    going_on = NODE_CLIENTS.replace("await post(url)", "await post(url).catch(String)")
+    program = {
+        "python": [sys.executable, "-c", PYTHON_CLIENTS],
+        "node": ["env", "-u", "NODE_USE_ENV_PROXY", "node", "-e", going_on],
+    }[language]
+    with listening(OTHER, authority if scheme == "https" else None) as service:
+        urls = service.url + CHAT, f"{service.url}/orders"
+        output(guard, *program, BODY, *urls, PYTHONPATH=str(Path(__file__).parent), **trust)
+    assert set(service.seen) == {"/orders"}
+    assert f"{OTHER} was stopped" in guard.problem()
+
+
 def test_an_allowed_host_is_reached_and_trusted_as_before(rulebook, hosts, tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(own := str(tmp_path / "own.pem"))
