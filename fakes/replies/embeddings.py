@@ -72,7 +72,8 @@ def write_embeddings(route: EmbeddingRoute, body: bytes) -> Json:
             return {"predictions": list(map(_prediction, texts, found))}
         case "bedrock", {"inputText": str(text)}:
             (vector,) = vectors([text], request.get("dimensions"))
-            return {"embedding": vector, "inputTextTokenCount": _tokens(text)}
+            by_type = {"embeddingsByType": {"float": vector}} if "text-v2" in model else {}
+            return {"embedding": vector, "inputTextTokenCount": _tokens(text), **by_type}
         case "bedrock", {"texts": list(texts)}:
             found = vectors(texts, request.get("output_dimension"))
             return {"embeddings": {"float": found} if request.get("embedding_types") else found}
@@ -115,7 +116,8 @@ def _gemini(request: Any, model: str) -> Json:
     if not isinstance(parts, list):
         raise MalformedRequest("content.parts: should be an array")
     text = " ".join(str(dig(part, "text") or "") for part in parts)
-    (vector,) = _vectors([text], request.get("outputDimensionality") or _usual_size(model))
+    settings = request.get("embedContentConfig", request)  # Vertex has them apart.
+    (vector,) = _vectors([text], dig(settings, "outputDimensionality") or _usual_size(model))
     return {"values": vector}
 
 

@@ -1,10 +1,12 @@
 import json
 import math
 
+import boto3
 import httpx
 import openai
 import pytest
 from google import genai
+from google.oauth2.credentials import Credentials
 
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.replies.embeddings import embed
@@ -43,6 +45,26 @@ def test_the_official_sdks_get_the_same_vectors():
     assert first[1].embedding == pytest.approx(embed("c", 3072))
     assert second.embeddings[1].values == pytest.approx(embed("c", 3072))
     assert [len(each["embedding"]) for each in third] == [4, 4]
+
+
+@pytest.mark.parametrize("model", ["text-embedding-005", "gemini-embedding-2"])
+def test_vertex_gives_the_size_that_its_sdk_asks_for(model):
+    account = {"project": "p", "location": "us-central1", "credentials": Credentials("token")}
+    with Server(Host()) as server:
+        client = genai.Client(vertexai=True, http_options={"base_url": server.url}, **account)
+        config = {"output_dimensionality": 32}
+        reply = client.models.embed_content(model=model, contents="a", config=config)
+    assert reply.embeddings[0].values == pytest.approx(embed("a", 32))
+
+
+def test_titan_gives_its_vector_in_both_places():
+    keys = {"aws_access_key_id": "id", "aws_secret_access_key": "key"}
+    with Server(Host()) as server:
+        client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=server.url, **keys)
+        body = json.dumps({"inputText": "a", "dimensions": 256})
+        answer = client.invoke_model(modelId="amazon.titan-embed-text-v2:0", body=body)
+        reply = json.load(answer["body"])
+    assert reply["embedding"] == reply["embeddingsByType"]["float"] == embed("a", 256)
 
 
 @pytest.mark.parametrize(
