@@ -7,6 +7,8 @@ from random import Random
 from typing import Any
 
 from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.formats.fields import dig
+from cacheproof.wire.formats.gemini.prompt import camel
 
 _MAX_VALUES = 10_000
 _MAX_DEPTH = 40
@@ -21,6 +23,8 @@ _FORMATS = {
     "ipv4": "192.0.2.1",
     "ipv6": "2001:db8::1",
     "uuid": "00000000-0000-4000-8000-000000000000",
+    "uuid4": "00000000-0000-4000-8000-000000000000",
+    "base64": "dGV4dA==",
 }
 
 
@@ -53,6 +57,8 @@ class _Sampler:
     def __init__(self, root: Json, optional: bool) -> None:
         self._root, self._optional = root, optional
         self._budget = _MAX_VALUES
+        self._enclosing: list[Json] = []
+        """The choices of the unions around the value that is being made."""
 
     def value(self, schema: Any, depth: int) -> Any:
         schema = self._flat({} if schema is True else schema, depth)
@@ -60,12 +66,23 @@ class _Sampler:
             return schema["const"]
         if "enum" in schema:
             return schema["enum"][0]
-        # Null, where it is allowed, is what ends a recursive type.
         if choices := schema.get("anyOf") or schema.get("oneOf"):
-            nullable = any(_types(choice) == ["null"] for choice in choices)
-            return None if nullable else self.value(choices[0], depth + 1)
+            return self._of_union(choices, schema, depth + 1)
         types = _types(schema)
         return None if "null" in types else self._of_type(types[0], schema, depth + 1)
+
+    def _of_union(self, choices: list[Json], schema: Json, depth: int) -> Any:
+        # A recursive type ends at null, or else at a choice that we are not inside of already.
+        if any(_types(choice) == ["null"] for choice in choices):
+            return None
+        choice = min(choices, key=self._enclosing.count)
+        parts = [choice, {k: v for k, v in schema.items() if k not in ("anyOf", "oneOf")}]
+        if tag := dig(schema, "discriminator", "propertyName"):
+            parts.append({"required": [tag]})
+        self._enclosing.append(choice)
+        value = self.value({"allOf": parts}, depth)
+        self._enclosing.pop()
+        return value
 
     def _of_type(self, kind: str, schema: Json, depth: int) -> Any:
         match kind:
@@ -74,12 +91,14 @@ class _Sampler:
                 # Optional fields are filled near the top only, or a recursive type would never end.
                 optional = fields if self._optional and depth == 1 else ()
                 names = [*optional, *schema.get("required", ())]
-                return {str(name): self.value(fields.get(name, True), depth) for name in names}
+                other = schema.get("additionalProperties") or True
+                return {str(name): self.value(fields.get(name, other), depth) for name in names}
             case "array":
-                items = list(schema.get("prefixItems", ()))
-                missing = self._spend(int(schema.get("minItems", 0)) - len(items))
-                items += [schema.get("items", True)] * missing
-                return [self.value(item, depth) for item in items]
+                first, other = schema.get("prefixItems", []), schema.get("items", True)
+                if isinstance(other, list):  # A tuple, before the draft of 2020.
+                    first, other = other, True
+                missing = self._spend(int(schema.get("minItems", 0)) - len(first))
+                return [self.value(item, depth) for item in first + [other] * missing]
             case "integer" | "number":
                 return _number(schema, whole=kind == "integer")
             case "boolean":
@@ -114,7 +133,8 @@ class _Sampler:
             for step in schema["$ref"].split("/")[1:]:
                 target = target[step.replace("~1", "/").replace("~0", "~")]
             parts.append(target)
-        flat = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
+        # Google's SDK spells the keywords in snake case, such as `min_items`.
+        flat = {camel(key): value for key, value in schema.items() if key not in ("$ref", "allOf")}
         for part in parts:
             other = self._flat(part, depth + 1)
             merged = {

@@ -73,16 +73,16 @@ def camel_keys(value: Any) -> Any:
         return [camel_keys(element) for element in value]
     if not isinstance(value, dict):
         return value
-    renamed = {_camel(key): inner for key, inner in value.items()}
+    renamed = {camel(key): inner for key, inner in value.items()}
     return {k: v if _USERS_OWN_KEYS.fullmatch(k) else camel_keys(v) for k, v in renamed.items()}
 
 
-def _camel(key: str) -> str:
+def camel(key: str) -> str:
     return re.sub(r"_([a-z])", lambda found: found[1].upper(), key)
 
 
 def _spelled(element: Json, field: str) -> str:
-    return next((key for key in element if _camel(key) == field), field)
+    return next((key for key in element if camel(key) == field), field)
 
 
 def _listed(value: Any, path: str) -> list[tuple[Json, str]]:
