@@ -101,7 +101,7 @@ class Script:
             or self._turn_step(prompt, tools)
             or forced_step(prompt, tools)
         )
-        self._log.note(prompt, tools, calls=bool(step and step.calls))
+        self._log.note(prompt, tools, calls=bool(step and step.calls), scripted=bool(step))
         return step
 
     def _matched_step(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> Step | None:

@@ -16,33 +16,42 @@ class ToolLog:
         """The offered tools that the model was free to choose."""
         self._forced = self._chosen = False
         self._calls_owed = 0
+        self._text_suited = False
+        """A request with tools got text that it allowed, or that a script gave it."""
 
-    def note(self, prompt: Prompt, offered: Iterable[str], calls: bool) -> None:
-        """`calls` says whether the reply to `prompt` calls a tool."""
+    def note(self, prompt: Prompt, offered: Iterable[str], calls: bool, scripted: bool) -> None:
+        """`calls` and `scripted` describe the reply to `prompt`."""
         names = dict.fromkeys(offered)
         self._requests += 1
         self._offered |= names
         if forced_tool(prompt):
             self._forced = True
             return
-        if not prompt.reply_options.forbids_tools:
+        requires_call = prompt.reply_options.required_tools is not None
+        if names and not prompt.reply_options.forbids_tools:
             self._optional |= names
+            self._text_suited |= scripted or not requires_call
         if calls:
             self._chosen = True
-        elif prompt.reply_options.required_tools is not None:
+        elif requires_call:
             self._calls_owed += 1
         # A test may bring tool steps of its own, in a history that it has written.
         if not (self._chosen or self._forced):
             self._chosen = any(block.kind == "result" for block in prompt.history)
 
     def problem(self, wanted: Iterable[str]) -> str | None:
-        """That one of the tools that were to be called was never offered."""
+        """A tool that was to be called was never offered, or the client never got a fit reply."""
         missing = [name for name in wanted if name not in self._offered]
-        if not (missing and self._requests):
-            return None
         offered = list(self._offered)
         choice = f"The tools are {_listed(offered)}." if offered else "None had tools."
-        return f"No request offered a tool that was to be called.\nIt is {missing[0]}. {choice}"
+        if missing and self._requests:
+            return f"No request offered a tool that was to be called.\nIt is {missing[0]}. {choice}"
+        if self._calls_owed and self._optional and not (self._chosen or self._text_suited):
+            return (
+                "Every request with tools required a call and got text, so the program's loop"
+                f" never ran. Add --call TOOL, with the tool that ends a turn last.\n{choice}"
+            )
+        return None
 
     def remarks(self) -> list[str]:
         if not self._calls_owed:

@@ -1,9 +1,11 @@
 """`--call`, forced tools, and replies that are matched to a request."""
 
 import re
+from typing import Annotated, Literal
 
 import pytest
 from msgspec.structs import replace
+from pydantic import UUID4, BaseModel, Field
 
 from cacheproof.fakes.replies.schema_values import sample
 from cacheproof.fakes.script import Script, Step, When, read_call, script_from
@@ -140,6 +142,17 @@ def test_text_in_place_of_a_required_call_is_remarked_on():
     assert "required a tool call and got text: 1" in host.script.remarks()[0]
 
 
+def test_a_client_that_requires_calls_and_never_gets_one_has_no_verdict():
+    host, scripted = stopped_host(), stopped_host(script=Script([Step("Hello.")]))
+    for each in (host, scripted):
+        ask(each, "openai-chat", tool_choice="required")
+        ask(each, "openai-chat", talk("openai-chat", tools=()))
+    assert "Add --call TOOL" in host.script.problem()
+    assert scripted.script.problem() is None
+    ask(host, "openai-chat")
+    assert host.script.problem() is None
+
+
 @pytest.mark.parametrize("table", [{"call": ["raed"]}, {"reply": [{"calls": [{"name": "raed"}]}]}])
 def test_a_tool_that_no_request_offers_is_not_called_and_is_an_error(table):
     host = stopped_host(script=script_from(table))
@@ -205,3 +218,38 @@ def test_a_string_fits_its_pattern(limits):
     value = sample({"type": "string"} | limits)
     assert re.search(limits["pattern"], value)
     assert len(value) >= limits.get("minLength", 0)
+
+
+class Sum(BaseModel):
+    kind: Literal["sum"] = "sum"
+    left: "Term"
+    right: "Term"
+
+
+class Variable(BaseModel):
+    kind: Literal["variable"] = "variable"
+    id: UUID4
+
+
+Term = Annotated[Sum | Variable, Field(discriminator="kind")]
+
+
+def test_a_recursive_union_ends_and_has_its_tags():
+    Sum.model_rebuild()
+    assert Sum.model_validate(sample(Sum.model_json_schema(), optional=False))
+
+
+NUMBER = {"type": "integer"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": "array", "items": [{"type": "string"}, NUMBER]}, ["text", 1]),
+        ({"type": "object", "required": ["a"], "additionalProperties": NUMBER}, {"a": 1}),
+        ({"type": "ARRAY", "min_items": 2, "items": {"any_of": [NUMBER]}}, [1, 1]),
+        ({"properties": {"a": NUMBER, "b": NUMBER}, "oneOf": [{"required": ["b"]}]}, {"b": 1}),
+    ],
+)
+def test_schemas_as_zod_and_google_write_them(schema, value):
+    assert sample(schema, optional=False) == value
