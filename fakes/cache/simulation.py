@@ -62,6 +62,8 @@ class Simulation:
             return uncached(request, refusal, failed=status >= 400)
         reported = read_usage(request.route.format, response.usage or {})
         counted = reported is not None and _has_counters(request.route, response)
+        if reported and not counted and _is_only_the_uncached_rest(reported, request):
+            reported = None
         # Where the provider has not said what was read, overlapping requests are taken to miss.
         delay_s = 0 if counted else min(exchange.duration_s or 0, _FIRST_TOKEN_S)
         request = replace(_with_assumed_markers(request), refusal=None)
@@ -237,6 +239,13 @@ def _recorded_refusal(request: ModelRequest, status: int, response: Response) ->
 def _has_counters(route: Route, response: Response) -> bool:
     """Gemini leaves out a count of 0. In the other formats a missing count is unknown."""
     return route.format == "gemini" or has_cache_counter(response.usage)
+
+
+def _is_only_the_uncached_rest(reported: Usage, request: ModelRequest) -> bool:
+    """Claude's input count leaves out what was cached, and some logs keep only that count."""
+    if request.rules.entries != "markers" or reported.total >= request.rules.minimum:
+        return False
+    return Sizes(request.prompt, request.rules).total >= 2 * request.rules.minimum
 
 
 def _with_assumed_markers(request: ModelRequest) -> ModelRequest:

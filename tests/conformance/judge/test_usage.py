@@ -161,3 +161,10 @@ def test_a_read_of_the_head_alone_does_not_excuse_a_changed_effort():
     assert [
         f.code for f in judged(ANTHROPIC, first, sent(ANTHROPIC, body, usage=usage)).findings
     ] == ["effort-changed"]
+
+
+@pytest.mark.parametrize(("size", "is_believed"), [(7000, True), (10_000, False)])
+def test_an_input_count_without_counters_may_be_only_what_was_not_cached(size, is_believed):
+    body = question(RULES[:size], "Why?")
+    (request,) = judged(ANTHROPIC, sent(ANTHROPIC, body, usage={"input_tokens": 3})).requests
+    assert (request.predicted.total == 3) == is_believed
