@@ -11,13 +11,12 @@ from cacheproof.conformance.judge.explain.usage_only import losses_by_usage
 from cacheproof.conformance.judge.links import compaction, steps
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
 from cacheproof.conformance.judge.sent import Sent, size_of
-from cacheproof.conformance.judge.window import Link, Window
+from cacheproof.conformance.judge.window import Window
 from cacheproof.wire.prompt.diff import difference_in, first_difference
 from cacheproof.wire.prompt.model import Section
 
 _AS_MESSAGES = "Send each step as a message or a block of its own, behind all that was sent before."
 _IN_CALL_ORDER = "Send parallel tool results in the order of their calls, the first time too."
-_IF_NO_SUMMARY = "If a new conversation follows it instead, give each conversation an id."
 _OF_REASONING = ("reasoning-dropped", "signature-changed")
 _OF_TEXT = ("system-changed", "history-edited")
 _NO_FAULT = ("volatile-tail", "first-image", "reasoning-stripped", "signature-changed")
@@ -55,7 +54,7 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
         yield from losses_by_usage(link.parent, sent, window)
         return
     elif link.relation == "summarises":
-        yield _of_summary_call(link, sent)
+        yield _of_summary_call(link.parent, sent)
     elif link.relation == "hands-off" or window.forks(sent):
         yield from _of_fork(link.parent, sent, window)
     elif link.relation == "restarts" or compaction.is_rare_cut(sent, window):
@@ -159,8 +158,7 @@ def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]
         yield replace(loss_at(code, difference), tokens=0)
 
 
-def _of_summary_call(link: Link, sent: Sent) -> Loss:
-    parent = link.parent
+def _of_summary_call(parent: Sent, sent: Sent) -> Loss:
     earlier, call, tools = parent.call, sent.call, parent.prompt.tools
     loss = edits.scope_change(earlier, call)
     if not loss and tools and not sent.prompt.tools:
@@ -168,8 +166,7 @@ def _of_summary_call(link: Link, sent: Sent) -> Loss:
     elif not loss:
         difference = first_difference(parent.prompt, sent.prompt)
         loss = loss_at("", difference) if difference else Loss("")
-    detail = _IF_NO_SUMMARY if link.basis == "guessed" else ""
-    return replace(loss, code="compaction-unshared", severity=None, detail=detail, repair="append")
+    return replace(loss, code="compaction-unshared", severity=None, detail="", repair="append")
 
 
 def _of_fork(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:

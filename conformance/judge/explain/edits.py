@@ -157,7 +157,9 @@ def loss_behind(difference: Difference, earlier: Call, call: Call) -> Loss | Non
     mended = replace(earlier, prompt=replace(earlier.prompt, history=history))
     if hidden := history_change(mended, call)[1]:
         code = history_code(hidden, mended, call)
-        if code not in ("history-edited", history_code(difference, earlier, call)):
+        # Reasoning is bound to what stands before it, so it may have had to go with the edit.
+        same_cause = "history-edited", "reasoning-dropped", history_code(difference, earlier, call)
+        if code not in same_cause:
             return loss_at(code, hidden)
     return None
 
