@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.canaries.budget import Budget, cost_of, worst_cost
-from cacheproof.canaries.client import Client, Probe
+from cacheproof.canaries.client import Probe, ProviderClient
 from cacheproof.canaries.journal import Attempt, Journal
 from cacheproof.canaries.records import Record, Sample, Spend
 from cacheproof.canaries.retries import BACKOFF_S, LONGEST_WAIT_S, Pacer
@@ -37,7 +37,7 @@ class Time(Struct, frozen=True):
     """It may return early or late."""
 
 
-Progress = Callable[[Record, float, str], None]
+ProgressListener = Callable[[Record, float, str], None]
 """Is given the record so far, the seconds until the next call, and the cause if that is a retry."""
 
 
@@ -45,11 +45,11 @@ class Caller:
     def __init__(
         self,
         target: CanaryTarget,
-        client: Client,
+        client: ProviderClient,
         time: Time,
         budget: Budget,
         journal: Journal,
-        progress: Progress,
+        progress: ProgressListener,
     ) -> None:
         self._target, self._client, self._time = target, client, time
         self._budget, self._journal, self._progress = budget, journal, progress

@@ -70,7 +70,7 @@ class Failure(Struct, frozen=True, kw_only=True):
     """The host may have run the request all the same: it may be billed, and be in the cache."""
 
 
-class Client:
+class ProviderClient:
     def __init__(
         self, target: CanaryTarget, access: Access, http: httpx.Client, now: Callable[[], float]
     ) -> None:

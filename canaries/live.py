@@ -8,8 +8,8 @@ import httpx
 
 from cacheproof.canaries.api_keys import Access
 from cacheproof.canaries.budget import Budget
-from cacheproof.canaries.caller import Caller, Progress, Time
-from cacheproof.canaries.client import Client
+from cacheproof.canaries.caller import Caller, ProgressListener, Time
+from cacheproof.canaries.client import ProviderClient
 from cacheproof.canaries.journal import Journal
 from cacheproof.canaries.records import Record, write_records
 from cacheproof.canaries.run import execute
@@ -25,13 +25,18 @@ def measure(
     access: Access,
     budget: Budget,
     journal: Journal,
-    progress: Progress,
+    progress: ProgressListener,
 ) -> Path | None:
     """Fill in the records. Once they are complete they take the journal's place, at this path."""
     # A proxy that the environment names must not be handed a local server's key.
     with httpx.Client(trust_env=not is_local(access.url)) as http:
         caller = Caller(
-            target, Client(target, access, http, _WALL.now), _WALL, budget, journal, progress
+            target,
+            ProviderClient(target, access, http, _WALL.now),
+            _WALL,
+            budget,
+            journal,
+            progress,
         )
         finished = execute(records, target, caller, journal.seed)
     if not (finished and journal.path):

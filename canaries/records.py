@@ -14,7 +14,7 @@ from cacheproof.wire.errors import InputError
 
 SCHEMA = 1
 
-Outcome = Literal["measured", "inconclusive", "not-run"]
+CanaryOutcome = Literal["measured", "inconclusive", "not-run"]
 Source = Literal["live", "local", "simulated"]
 """A host on the network, a real server on this machine, or the fake hosts."""
 Standing = Literal["confirmed", "drifted", "newly-known"]
@@ -89,7 +89,7 @@ class Record(Struct, kw_only=True, tag_field="canary"):
     """In every kind of record, a finding of None is one that was not established."""
 
     schema: int = SCHEMA
-    outcome: Outcome = "not-run"
+    outcome: CanaryOutcome = "not-run"
     reason: str = ""
     """Why it was not measured, or what cut a measurement short."""
     source: Source
@@ -153,7 +153,7 @@ class Granularity(Record, kw_only=True, tag="granularity"):
     """That random misses alone would have looked like this minimum."""
 
 
-class Rate(Struct, frozen=True, kw_only=True):
+class ObservedMisses(Struct, frozen=True, kw_only=True):
     keyed: bool
     after: Literal["cold", "warm"]
     misses: int
@@ -163,7 +163,7 @@ class Rate(Struct, frozen=True, kw_only=True):
 
 
 class MissRate(Record, kw_only=True, tag="miss-rate"):
-    rates: list[Rate] = []
+    rates: list[ObservedMisses] = []
 
 
 class DiagnosticsCanaryRecord(Record, kw_only=True, tag="diagnostics"):
@@ -176,7 +176,7 @@ class DiagnosticsCanaryRecord(Record, kw_only=True, tag="diagnostics"):
 AnyRecord = Lifetime | HourTtl | Granularity | MissRate | DiagnosticsCanaryRecord
 
 
-def outcome_of(records: Sequence[Record]) -> Outcome:
+def outcome_of(records: Sequence[Record]) -> CanaryOutcome:
     outcomes = {record.outcome for record in records}
     return outcomes.pop() if len(outcomes) == 1 else "inconclusive"
 

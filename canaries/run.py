@@ -12,12 +12,12 @@ from cacheproof.canaries.caller import (
     Caller,
     Inconclusive,
     OutOfBudget,
-    Progress,
+    ProgressListener,
     RunHalted,
     Time,
     UnfitHost,
 )
-from cacheproof.canaries.client import Client
+from cacheproof.canaries.client import ProviderClient
 from cacheproof.canaries.experiments import diagnostics, granularity, lifetime, miss_rate, ttl_1h
 from cacheproof.canaries.journal import Journal
 from cacheproof.canaries.prober import Prober
@@ -126,11 +126,11 @@ def simulate(
     budget: Budget,
     host: Host,
     journal: Journal | None = None,
-    progress: Progress = lambda record, wait_s, cause: None,
+    progress: ProgressListener = lambda record, wait_s, cause: None,
 ) -> bool:
     """Run on a fake host, whose clock does the waiting."""
     time, journal = Time(host.clock.now, host.clock.advance), journal or Journal()
     with httpx.Client(transport=transport(host)) as http:
-        client = Client(target, Access(target, None), http, time.now)
+        client = ProviderClient(target, Access(target, None), http, time.now)
         caller = Caller(target, client, time, budget, journal, progress)
         return execute(records, target, caller, journal.seed)

@@ -18,7 +18,7 @@ from cacheproof.wire.errors import InputError
 
 METRICS_VARIABLE = "CACHE_ENGINE_METRICS_FILE"
 
-Text = Annotated[str, Meta(min_length=1)]
+NonEmptyText = Annotated[str, Meta(min_length=1)]
 S = TypeVar("S", bound=Struct)
 
 log = logging.getLogger("cacheproof.engine")
@@ -46,15 +46,19 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel"):
 class Diagnostics(Struct, frozen=True, kw_only=True, rename="camel"):
     enabled: bool = False
     beta_header: bool = False
-    account_id: Text = "default"
-    log_file: Text | None = field(default_factory=lambda: _cache_file("cache-diagnostics.log"))
-    dump_dir: Text | None = None
+    account_id: NonEmptyText = "default"
+    log_file: NonEmptyText | None = field(
+        default_factory=lambda: _cache_file("cache-diagnostics.log")
+    )
+    dump_dir: NonEmptyText | None = None
     dump_max_bytes: Annotated[int, Meta(gt=0)] = 512 * 2**20
 
 
 class Config(Struct, frozen=True, kw_only=True, rename="camel"):
     enabled: bool = True
-    metrics_file: Text | None = field(default_factory=lambda: _cache_file("cache-metrics.jsonl"))
+    metrics_file: NonEmptyText | None = field(
+        default_factory=lambda: _cache_file("cache-metrics.jsonl")
+    )
     compact_template: bool = True
     log_prefix_changes: bool = True
     policies: dict[str, Options] = {}

@@ -20,7 +20,7 @@ from cacheproof.engine.config import Config, load_config
 from cacheproof.engine.lru import Recent
 from cacheproof.engine.policy.context import Context, Request, complete
 from cacheproof.engine.policy.mutations import Mutation, configured, draft_of, without_own_headers
-from cacheproof.engine.policy.repairs import Memory
+from cacheproof.engine.policy.repairs import RepairMemory
 from cacheproof.engine.policy.resolver import Resolution, resolve
 from cacheproof.engine.telemetry.diagnostics.chain import Chain, Question
 from cacheproof.engine.telemetry.diagnostics.dumps import Dumps
@@ -48,7 +48,7 @@ class Engine:
         self._clock = clock
         self._lock = threading.RLock()
         self._watches: Recent[str | None, Watch] = Recent()
-        self._repairs = Memory(clock)
+        self._repairs = RepairMemory(clock)
         self._chain = Chain(settings)
         self._metrics = LogFile(config.metrics_file if config.enabled else None)
         self._diagnostics = LogFile(settings.log_file)

@@ -5,7 +5,7 @@ from typing import Literal
 from cacheproof.canaries.budget import plan_for
 from cacheproof.canaries.client import Affinity
 from cacheproof.canaries.prober import Prober
-from cacheproof.canaries.records import MissRate, Plan, Rate
+from cacheproof.canaries.records import MissRate, ObservedMisses, Plan
 from cacheproof.canaries.statistics import trials, wilson
 from cacheproof.canaries.target import CanaryTarget
 
@@ -48,7 +48,7 @@ def conclude(record: MissRate, target: CanaryTarget) -> bool:
             if trial.timely:
                 missed["warm" if trial.previous in warm else "cold"].append(not trial.read_any)
         record.rates += [
-            Rate(
+            ObservedMisses(
                 keyed=arm == "keyed",
                 after=after,
                 misses=sum(each),

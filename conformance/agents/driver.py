@@ -11,9 +11,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cacheproof.conformance.agents.config import load_agent
-from cacheproof.conformance.agents.session import Setting, conversation
+from cacheproof.conformance.agents.session import AgentRun, conversation
 from cacheproof.conformance.agents.step_checks import why_unplayable, why_unprovoked
-from cacheproof.conformance.agents.workspace import Calendar, Change
+from cacheproof.conformance.agents.workspace import Calendar, WorkspaceChange
 from cacheproof.conformance.harness.process import stop_signals
 from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Scenario
@@ -70,7 +70,7 @@ def play(
     workers = jobs or min(os.cpu_count() or 1, _MAX_JOBS)
     # Only this thread gets signals, so it holds them until the others have stopped their agents.
     with stop_signals() as signalled, ThreadPoolExecutor(workers) as pool:
-        setting = Setting(
+        setting = AgentRun(
             *load_agent(agent),
             rulebook,
             prices,
@@ -88,7 +88,7 @@ def play(
     return [future.result() for future in futures]
 
 
-def _identify(setting: Setting) -> str:
+def _identify(setting: AgentRun) -> str:
     """The agent's name, and its version if the file says how to ask."""
     agent = setting.agent
     if not agent.version:
@@ -105,7 +105,7 @@ def _identify(setting: Setting) -> str:
 
 
 def _play(
-    setting: Setting,
+    setting: AgentRun,
     scenario: Scenario,
     source: str,
     save: Path | None,
@@ -122,7 +122,7 @@ def _play(
     if not setting.agent.tool:
         trace = replace(trace, unseen=[*trace.unseen, _NO_TOOL])
 
-    def opening(changes: Sequence[Change]) -> str:
+    def opening(changes: Sequence[WorkspaceChange]) -> str:
         with conversation(setting, calendar) as control:
             if problem := control.play([*changes, Say("Hello.")]).problem:
                 raise _ControlFailed(problem)

@@ -11,19 +11,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.agents.config import Agent
-from cacheproof.conformance.agents.turn import Turn, Window
+from cacheproof.conformance.agents.turn import ContextWindow, Turn
 from cacheproof.conformance.agents.workspace import (
     NOTES,
     Calendar,
-    Change,
     Workspace,
+    WorkspaceChange,
     note_opening,
     note_path,
 )
 from cacheproof.conformance.harness.guard import Guard
 from cacheproof.conformance.harness.harness import Harness
 from cacheproof.conformance.result import TraceResult
-from cacheproof.conformance.scenarios.steps import Say, Step, Wait
+from cacheproof.conformance.scenarios.steps import Say, ScenarioStep, Wait
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.clock import Clock
 from cacheproof.fakes.script import Script
@@ -36,7 +36,7 @@ _SPARE_REQUESTS = 30
 _QUOTED_LINES, _QUOTED_WIDTH = 12, 300
 
 
-class Setting(Struct, frozen=True):
+class AgentRun(Struct, frozen=True):
     """What all of an agent's conversations share."""
 
     agent: Agent
@@ -50,25 +50,27 @@ class Setting(Struct, frozen=True):
 
 class AgentSession:
     def __init__(
-        self, setting: Setting, harness: Harness, guard: Guard, workspace: Workspace
+        self, setting: AgentRun, harness: Harness, guard: Guard, workspace: Workspace
     ) -> None:
         self._agent, self._timeout_s = setting.agent, setting.timeout_s
         self._harness, self._guard, self._stopped = harness, guard, setting.stopped
         tool = self._agent.tool
-        self._window = Window(tool.name if tool else None, self._agent.compaction.summary_tag)
+        self._window = ContextWindow(
+            tool.name if tool else None, self._agent.compaction.summary_tag
+        )
         self._notes = cycle(range(NOTES))
         self.workspace = workspace
         self.turns: dict[int, Turn] = {}
         """By the position of their step."""
 
     def play(
-        self, steps: Sequence[Step], on_turn: Callable[[int], None] = lambda number: None
+        self, steps: Sequence[ScenarioStep], on_turn: Callable[[int], None] = lambda number: None
     ) -> TraceResult:
         """Up to the first turn that goes wrong. A restart needs nothing: each turn is one."""
         for position, step in enumerate(steps):
             if isinstance(step, Wait):
                 self._harness.host.clock.advance(step.minutes * 60)
-            elif isinstance(step, Change):
+            elif isinstance(step, WorkspaceChange):
                 self.workspace.apply(step)
             elif isinstance(step, Say):
                 number = len(self.turns) + 1
@@ -146,7 +148,7 @@ class AgentSession:
 
 @contextmanager
 def conversation(
-    setting: Setting, calendar: Calendar, source: str = "", save: Path | None = None
+    setting: AgentRun, calendar: Calendar, source: str = "", save: Path | None = None
 ) -> Iterator[AgentSession]:
     # The clock stands still between waits, so that a slow machine lets no entry expire.
     clock = Clock(stopped_at=time.time())

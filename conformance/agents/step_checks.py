@@ -10,22 +10,22 @@ from datetime import date
 
 from cacheproof.conformance.agents.config import Agent
 from cacheproof.conformance.agents.turn import Turn
-from cacheproof.conformance.agents.workspace import Change
+from cacheproof.conformance.agents.workspace import WorkspaceChange
 from cacheproof.conformance.scenarios.steps import (
     EditInstructions,
     NextDay,
     Say,
-    Step,
+    ScenarioStep,
     SwitchMode,
 )
 
-Opening = Callable[[Sequence[Change]], str]
+Opening = Callable[[Sequence[WorkspaceChange]], str]
 """What a new conversation's first turn sends after these changes."""
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
-def why_unplayable(agent: Agent, steps: Sequence[Step]) -> str | None:
+def why_unplayable(agent: Agent, steps: Sequence[ScenarioStep]) -> str | None:
     """What can be told before running anything."""
     kinds = [type(step) for step in steps]
     turns = [step for step in steps if isinstance(step, Say)]
@@ -42,7 +42,7 @@ def why_unplayable(agent: Agent, steps: Sequence[Step]) -> str | None:
 
 
 def why_unprovoked(
-    steps: Sequence[Step],
+    steps: Sequence[ScenarioStep],
     turns: dict[int, Turn],
     next_day: date,
     opening: Opening,
@@ -53,10 +53,10 @@ def why_unprovoked(
         if isinstance(step, Say) and step.input_tokens and not compacted:
             return "The agent did not compact when told that its context window was full."
         before = "\n".join(turn.text() for at, turn in turns.items() if at < position)
-        if not before or not isinstance(step, Change):
+        if not before or not isinstance(step, WorkspaceChange):
             continue
         after = "\n".join(turn.text() for at, turn in turns.items() if at > position)
-        changes = [one for one in steps[: position + 1] if isinstance(one, Change)]
+        changes = [one for one in steps[: position + 1] if isinstance(one, WorkspaceChange)]
 
         if isinstance(step, SwitchMode):
             if _wording(opening(changes[:-1])) == _wording(opening(changes)):
@@ -72,7 +72,7 @@ def why_unprovoked(
 
 
 def _appears(
-    pattern: str, before: str, after: str, changes: Sequence[Change], opening: Opening
+    pattern: str, before: str, after: str, changes: Sequence[WorkspaceChange], opening: Opening
 ) -> bool:
     search = re.compile(pattern, re.IGNORECASE).search
     return not search(before) and bool(search(after) or search(opening(changes)))

@@ -26,7 +26,7 @@ _LONG_REPLY_TOKENS = 12_000
 _TOKENS_PER_LINE = 20
 
 
-class Window(Struct):
+class ContextWindow(Struct):
     """What an agent has been told of its context window. Its turns share one."""
 
     tool: str | None
@@ -48,7 +48,7 @@ class Turn(Script):
         self,
         say: Say,
         calls: Sequence[Sequence[ToolCall]],
-        window: Window,
+        window: ContextWindow,
         index: Callable[[], int],
         long: bool = False,
     ) -> None:

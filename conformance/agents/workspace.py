@@ -15,7 +15,7 @@ from cacheproof.conformance.harness.process import run_child
 from cacheproof.conformance.scenarios.steps import AddFile, EditInstructions, NextDay, SwitchMode
 from cacheproof.wire.errors import InputError
 
-Change = NextDay | EditInstructions | AddFile | SwitchMode
+WorkspaceChange = NextDay | EditInstructions | AddFile | SwitchMode
 
 NOTES = 20
 """Files for the tool to read in turn, since agents take a repeated call for a loop."""
@@ -94,7 +94,7 @@ class Workspace:
     def filled(self, value: Any, **words: str) -> Any:
         return fill(value, self._words | words)
 
-    def apply(self, change: Change) -> None:
+    def apply(self, change: WorkspaceChange) -> None:
         match change:
             case NextDay():
                 self._zone = self._calendar.zones[1]

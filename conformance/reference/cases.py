@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.reference.expectations import check_expectations
-from cacheproof.conformance.reference.matrix import Case, Subject
+from cacheproof.conformance.reference.matrix import MatrixCase, Subject
 from cacheproof.conformance.reference.runner import FAITHFUL, Move, ScenarioRunner, Variant
 from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Scenario
@@ -65,7 +65,7 @@ def play(
 
 
 def play_all(
-    cases: Sequence[Case],
+    cases: Sequence[MatrixCase],
     rulebook: Rulebook,
     variant: Variant = FAITHFUL,
     save: Path | None = None,
@@ -81,7 +81,7 @@ def play_all(
 
 
 def _play_and_save(
-    rulebook: Rulebook, variant: Variant, save: Path | None, prices: Prices, case: Case
+    rulebook: Rulebook, variant: Variant, save: Path | None, prices: Prices, case: MatrixCase
 ) -> TraceResult:
     scenario, subject = case
     played = play(scenario, subject, rulebook, variant, prices)

@@ -125,7 +125,7 @@ SUBJECTS = [
 ]
 BY_NAME = {subject.name: subject for subject in SUBJECTS}
 
-Case = tuple[Scenario, Subject]
+MatrixCase = tuple[Scenario, Subject]
 
 
 def select(families: Sequence[str] = (), modes: Sequence[str] = ()) -> list[Subject]:
@@ -142,7 +142,7 @@ def select(families: Sequence[str] = (), modes: Sequence[str] = ()) -> list[Subj
     return [s for s in SUBJECTS if s.route in chosen and (not modes or s.mode in modes)]
 
 
-def cases(scenarios: Sequence[Scenario], subjects: Sequence[Subject]) -> list[Case]:
+def cases(scenarios: Sequence[Scenario], subjects: Sequence[Subject]) -> list[MatrixCase]:
     """Every pair that applies. A glob that fits nobody would drop cases unseen, and is refused."""
     for scenario in scenarios:
         for glob in (g for part in (scenario, *scenario.breaks) for g in (*part.only, *part.skip)):
@@ -155,7 +155,7 @@ def cases(scenarios: Sequence[Scenario], subjects: Sequence[Subject]) -> list[Ca
     return [(s, subject) for s in ordered for subject in subjects if s.applies_to(subject.name)]
 
 
-def default_cases(subjects: Sequence[Subject]) -> list[Case]:
+def default_cases(subjects: Sequence[Subject]) -> list[MatrixCase]:
     """All the built-in scenarios. One is enough for a control, which is outside the count."""
     return [
         (scenario, subject)

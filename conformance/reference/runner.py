@@ -131,7 +131,7 @@ class ScenarioRunner:
             judge.observe(move.call)
         return judge.trace()
 
-    def play(self, step: steps.Step) -> None:
+    def play(self, step: steps.ScenarioStep) -> None:
         self._step += 1
         session, situation, endpoint = self.session, self._situation, self.session.endpoint
         match step:

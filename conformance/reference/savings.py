@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.reference.matrix import BY_NAME, Subject
 from cacheproof.conformance.reference.runner import FAITHFUL, Moment, Move, ScenarioRunner, Variant
 from cacheproof.conformance.scenarios import Setup, steps
-from cacheproof.conformance.scenarios.steps import Compact, NextDay, Recall, Say, Step, Wait
+from cacheproof.conformance.scenarios.steps import Compact, NextDay, Recall, Say, ScenarioStep, Wait
 from cacheproof.engine.config import Options
 from cacheproof.engine.session import Settings
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -51,7 +51,7 @@ def comparisons(rulebook: Rulebook) -> Iterator[Comparison]:
 def moves_of(
     rulebook: Rulebook,
     subject: Subject,
-    work: Sequence[Step],
+    work: Sequence[ScenarioStep],
     setup: Setup = _SETUP,
     variant: Variant = FAITHFUL,
 ) -> list[Move]:
@@ -103,26 +103,26 @@ def _priced(moves: Sequence[Move], usages: Sequence[Usage]) -> Spent:
     return Spent(total, sum(usage.read for usage in usages) / sum(usage.total for usage in usages))
 
 
-def _turns(number: int, *between: Step, reasoning: bool = False) -> list[Step]:
+def _turns(number: int, *between: ScenarioStep, reasoning: bool = False) -> list[ScenarioStep]:
     """Turns of three tool steps each."""
-    work: list[Step] = []
+    work: list[ScenarioStep] = []
     for turn in range(number):
         work += between if turn else ()
         work.append(Say(f"Go on with part {turn}.", tool_steps=3, reasoning=reasoning))
     return work
 
 
-def _halfway(*event: Step) -> list[Step]:
+def _halfway(*event: ScenarioStep) -> list[ScenarioStep]:
     return [*_turns(6), *event, *_turns(6)]
 
 
-def _remembering() -> Iterator[Step]:
+def _remembering() -> Iterator[ScenarioStep]:
     for number, turn in enumerate(_turns(12), 1):
         yield Recall(tuple(f"Fact number {n}." for n in range(number)))
         yield turn
 
 
-LONG_WORK: dict[str, list[Step]] = {
+LONG_WORK: dict[str, list[ScenarioStep]] = {
     "nothing else happens": _turns(12),
     "a new memory in each turn": list(_remembering()),
     "one new memory": _halfway(Recall(("CI is slow.",))),
@@ -186,7 +186,7 @@ def _relocation(rulebook: Rulebook) -> Comparison:
         "midnight after 6 of 12 turns": _halfway(NextDay()),
     }
 
-    def relocating(subject: Subject, work: list[Step], on: bool) -> Spent:
+    def relocating(subject: Subject, work: list[ScenarioStep], on: bool) -> Spent:
         config = replace(FAITHFUL.config, policies={subject.family: Options(stabilize_system=on)})
         variant = Variant(sends=_with_env_block, config=config)
         return spent(moves_of(rulebook, subject, work, variant=variant))
@@ -205,7 +205,7 @@ def _relocation(rulebook: Rulebook) -> Comparison:
 
 def _idle_compaction(rulebook: Rulebook) -> Comparison:
     large = Say("Read it all.", tool_steps=6, parallel=20)
-    works: dict[str, list[Step]] = {
+    works: dict[str, list[ScenarioStep]] = {
         "back after 45 minutes, for 1 turn": [large, Wait(45), *_turns(1)],
         "back after 45 minutes, for 6 turns": [large, Wait(45), *_turns(6)],
         "back after 4.5 minutes, for 1 turn": [large, Wait(4.5), *_turns(1)],

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.scenarios.limits import LIMITS
-from cacheproof.conformance.scenarios.steps import OutsideStep, Step, Words
+from cacheproof.conformance.scenarios.steps import OutsideStep, ScenarioStep, Words
 from cacheproof.engine.session import Settings
 from cacheproof.engine.session.overrides import Overrides
 from cacheproof.wire.errors import InputError
@@ -75,7 +75,7 @@ class Setup(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Scenario(_ForSome, frozen=True, kw_only=True):
     name: str
     about: Words
-    steps: Annotated[tuple[Step, ...], Meta(min_length=1, max_length=1_000)]
+    steps: Annotated[tuple[ScenarioStep, ...], Meta(min_length=1, max_length=1_000)]
     any_agent: bool = False
     """Any agent can be put through it, and not only the reference engine."""
     setup: Setup = Setup()

@@ -114,6 +114,6 @@ class Switch(_Step, frozen=True, tag="switch"):
     to: Literal["model", "provider"]
 
 
-Step = (
+ScenarioStep = (
     OutsideStep | FindTool | Delegate | Title | Recall | Compact | EditHistory | Configure | Switch
 )

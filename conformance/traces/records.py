@@ -15,7 +15,7 @@ from cacheproof.wire import limits
 from cacheproof.wire.codecs.json import mend_surrogates, parse
 from cacheproof.wire.errors import InputError
 
-Record = tuple[str, Any]
+FileRecord = tuple[str, Any]
 """Where a value stands, such as `line 7`, and the value."""
 
 _NAMED_PROBLEMS = 10
@@ -52,7 +52,7 @@ class Notes(Struct):
             self.remarks.append(remark)
 
 
-def records(opening: list[bytes], lines: Iterable[bytes], notes: Notes) -> Iterator[Record]:
+def records(opening: list[bytes], lines: Iterable[bytes], notes: Notes) -> Iterator[FileRecord]:
     """`opening` has the first few of `lines`, which show how the file is laid out."""
     head = b"".join(opening)
     filled = [line for line in opening if not is_blank(line)]
@@ -86,7 +86,7 @@ def _parse_line(line: bytes) -> Any:
 
 def json_lines(
     lines: Iterable[bytes], notes: Notes, decode: Callable[[bytes], Any] = _parse_line
-) -> Iterator[Record]:
+) -> Iterator[FileRecord]:
     """A line that cannot be decoded is noted, and the others are still read."""
     numbered = numbered_lines(lines)
     following = next(numbered, None)
@@ -111,7 +111,7 @@ def json_lines(
             yield f"line {number}", value
 
 
-def _json_documents(data: bytes) -> Iterator[Record]:
+def _json_documents(data: bytes) -> Iterator[FileRecord]:
     """One document, or several in a row, as `jq` and Firehose write them."""
     limits.check_values(data, limits.JSON_VALUES)
     try:
@@ -140,7 +140,7 @@ def _skip_space(text: str, start: int) -> int:
     return space.end() if space else start
 
 
-def _csv_rows(lines: Iterable[bytes], notes: Notes) -> Iterator[Record]:
+def _csv_rows(lines: Iterable[bytes], notes: Notes) -> Iterator[FileRecord]:
     csv.field_size_limit(limits.LINE_BYTES)
     rows = csv.DictReader((line.decode(errors="replace") for line in lines), strict=True)
     try:
@@ -153,7 +153,7 @@ def _csv_rows(lines: Iterable[bytes], notes: Notes) -> Iterator[Record]:
         raise InputError(f"line {rows.line_num}: CSV is malformed: {error}") from None
 
 
-def _unwrapped(place: str, value: Any) -> Iterator[Record]:
+def _unwrapped(place: str, value: Any) -> Iterator[FileRecord]:
     """The rows of an array, or of a page that a log's API gave."""
     match value:
         case (

@@ -29,25 +29,25 @@ from cacheproof.wire.formats.patch import CACHE_KEY, CACHE_OPTIONS, Draft
 from cacheproof.wire.routes import route_of
 
 
-class Outcome(Struct):
+class MutatedRequest(Struct):
     request: Request
     events: list[Json] = []
 
 
 def apply(
     request: Request, context: Context | None = None, config: Config | None = None
-) -> Outcome:
+) -> MutatedRequest:
     """The policy alone, with no memory of earlier requests. `Engine` adds that, and telemetry."""
     config = config or Config()
     try:
         if config.enabled and (draft := draft_of(request)):
             mutation = Mutation(request, draft, complete(context or Context(), request), config)
-            mutation.repair(repairs.Memory(clock=lambda: 0))
+            mutation.repair(repairs.RepairMemory(clock=lambda: 0))
             mutation.run()
-            return Outcome(mutation.result(), mutation.events)
+            return MutatedRequest(mutation.result(), mutation.events)
     except MalformedRequest:
         pass  # The provider's own refusal will tell the client more than we could.
-    return Outcome(without_own_headers(request))
+    return MutatedRequest(without_own_headers(request))
 
 
 def draft_of(request: Request) -> Draft | None:
@@ -95,7 +95,7 @@ class Mutation:
         signed = (header(self.request, "authorization") or "").startswith("AWS4-")
         return not (self.context.off or signed)
 
-    def repair(self, memory: repairs.Memory) -> None:
+    def repair(self, memory: repairs.RepairMemory) -> None:
         """It comes before `run`, so that all else sees the mended request."""
         if not (self.allowed and self.context.repair):
             return
@@ -133,7 +133,7 @@ class Mutation:
         kept = {k: v for k, v in request.headers.items() if k.lower() not in self.headers}
         return replace(request, headers=kept | self.headers, body=self.draft.body)
 
-    def _mark(self, body: Json, memory: repairs.Memory) -> bool:
+    def _mark(self, body: Json, memory: repairs.RepairMemory) -> bool:
         """True if a breakpoint was added."""
         match hosts.needs_breakpoints(self.resolution, self.draft.route.format):
             case "blocks":
@@ -142,7 +142,7 @@ class Mutation:
                 return repairs.mark_request(body)
         return False
 
-    def _steady_key(self, memory: repairs.Memory) -> bool:
+    def _steady_key(self, memory: repairs.RepairMemory) -> bool:
         """True if the request lacked the key that it should have."""
         provider, session = self.resolution.provider, self.context.session
         name = hosts.key_header(provider, self.draft.route.format)

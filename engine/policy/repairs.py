@@ -11,7 +11,7 @@ import msgspec
 from cacheproof.engine.lru import Recent
 from cacheproof.engine.policy.context import Context
 from cacheproof.engine.policy.keys import fit_key, short_hash
-from cacheproof.engine.policy.reuse import Outline, Reuse
+from cacheproof.engine.policy.reuse import MarkableParts, Reuse
 from cacheproof.wire.codecs.json import Json, dumps
 from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.formats.patch import Draft
@@ -23,7 +23,7 @@ _UNMARKABLE = ("thinking", "redacted_thinking")
 _SYSTEM_ROLES = ("system", "developer")
 
 
-class Memory:
+class RepairMemory:
     """What the repairs know of a client's earlier requests."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
@@ -46,7 +46,7 @@ class Memory:
         return first
 
 
-def order_tools(body: Json, memory: Memory) -> bool:
+def order_tools(body: Json, memory: RepairMemory) -> bool:
     """Sort the tools by name, and keep each one's keys in one order. True if anything moved."""
     moved = False
     for tools in _tool_lists(body):
@@ -79,7 +79,7 @@ def _runs(tools: list[Json]) -> Iterator[list[Json]]:
             start = end
 
 
-def _ordered(run: list[Json], memory: Memory) -> list[Json]:
+def _ordered(run: list[Json], memory: RepairMemory) -> list[Json]:
     """The run's breakpoint stays at its end."""
     points = [tool for tool in run if _POINT in tool]
     bare = ({k: v for k, v in tool.items() if k != _MARKER} for tool in run if _POINT not in tool)
@@ -104,7 +104,7 @@ def mark_request(body: Json) -> bool:
     return missing
 
 
-def mark_blocks(body: Json, draft: Draft, context: Context, memory: Memory) -> bool:
+def mark_blocks(body: Json, draft: Draft, context: Context, memory: RepairMemory) -> bool:
     """Add a breakpoint after each prefix that is likely to come again. True if any was added.
 
     Only places after the client's own last breakpoint are marked: a short lifetime may not
@@ -128,11 +128,11 @@ def mark_blocks(body: Json, draft: Draft, context: Context, memory: Memory) -> b
     return added > 0
 
 
-def _outline(body: Json, model: str, marked: bool) -> Outline:
+def _outline(body: Json, model: str, marked: bool) -> MarkableParts:
     tools, messages = _tools_in(body), body["messages"]
     roles = ["system", *(message.get("role") for message in messages)]
     history = (at for at, role in enumerate(roles) if role not in _SYSTEM_ROLES)
-    return Outline(
+    return MarkableParts(
         agent=[model, tools],
         parts=[body.get("system"), *messages],
         system_end=next(history, len(roles)) - 1,

@@ -19,7 +19,7 @@ _REMEMBERED_TAIL = 3
 """Messages. A client that rewrites its closing message still repeats those just before it."""
 
 
-class Outline(Struct, frozen=True, kw_only=True):
+class MarkableParts(Struct, frozen=True, kw_only=True):
     """A request, as the parts that a breakpoint can follow."""
 
     agent: Any
@@ -43,7 +43,9 @@ class Reuse:
         self._marking: Recent[str | None, None] = Recent()
         """The sessions whose client sets breakpoints, and so may leave one out on purpose."""
 
-    def worth_marking(self, request: Outline, session: str | None, compaction: bool) -> set[int]:
+    def worth_marking(
+        self, request: MarkableParts, session: str | None, compaction: bool
+    ) -> set[int]:
         """The parts after which a breakpoint is likely to pay. The request is then remembered."""
         now, last = self._clock(), len(request.parts) - 1
         agent, *prefixes = _running_hashes([request.agent, *request.parts])

@@ -16,7 +16,7 @@ _TICKS_S = (1, 5, 10, 30, 60, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200
 _UNITS = (("day", _DAY_S), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
-class Bar(NamedTuple):
+class PeriodBar(NamedTuple):
     time: str
     tick: str
     """The label below it, which most bars lack."""
@@ -28,7 +28,7 @@ class Chart(NamedTuple):
     in_usd: bool
     """Otherwise it shows tokens, because nothing has a price."""
     period: str
-    bars: list[Bar]
+    bars: list[PeriodBar]
     levels: list[float]
     """Round amounts from 0 up. No bar is above the last."""
     totals: dict[str, float]
@@ -47,7 +47,7 @@ def chart_of(bill: Bill) -> Chart | None:
     """None where the log has no times."""
     in_usd, tick_s = any(period.usd for period in bill.periods), _tick_s(bill)
     bars = [
-        Bar(
+        PeriodBar(
             time=_time(
                 period.start, "%Y-%m-%d %H:%M:%S" if bill.period_s < 60 else "%Y-%m-%d %H:%M"
             ),

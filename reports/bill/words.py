@@ -23,7 +23,7 @@ _NO_HOUR = {
 }
 
 
-class Answer(NamedTuple):
+class KeyFigure(NamedTuple):
     label: str
     figure: str
     aside: str
@@ -41,13 +41,13 @@ def scope(bill: Bill) -> str:
     return f"{requests}, {start}{until} UTC"
 
 
-def answers(bill: Bill) -> list[Answer]:
+def answers(bill: Bill) -> list[KeyFigure]:
     """The few figures that a reader came for."""
     total = bill.total
     return [
-        Answer("Prompts cost", cost(total), _basis_of_cost(bill)),
-        Answer("Avoidable", avoidable(total), _basis_of_savings(total)),
-        Answer("Cached", share(total.cached_share), f"of the prompt tokens{_could_be(total)}"),
+        KeyFigure("Prompts cost", cost(total), _basis_of_cost(bill)),
+        KeyFigure("Avoidable", avoidable(total), _basis_of_savings(total)),
+        KeyFigure("Cached", share(total.cached_share), f"of the prompt tokens{_could_be(total)}"),
         _hour_answer(bill),
     ]
 
@@ -82,19 +82,19 @@ def _could_be(total: Group) -> str:
     return f", and {share(total.repaired_share)} could be"
 
 
-def _hour_answer(bill: Bill) -> Answer:
+def _hour_answer(bill: Bill) -> KeyFigure:
     label, total = "1-hour lifetime", bill.total
     paying = [group for group in bill.groups if group.ttl_1h == "pays"]
     if not paying and total.ttl_1h != "costs":
-        return Answer(label, hour(total), _NO_HOUR.get(total.ttl_1h, ""))
+        return KeyFigure(label, hour(total), _NO_HOUR.get(total.ttl_1h, ""))
     if not paying:
         usd = total.priced.ttl_1h_usd
-        return Answer(label, "does not pay", f"it would cost {dollars(usd)} more" if usd else "")
+        return KeyFigure(label, "does not pay", f"it would cost {dollars(usd)} more" if usd else "")
     usd = -sum(group.priced.ttl_1h_usd or 0 for group in paying)
     whose = "predicted by a replay"
     if len(paying) < len(bill.groups):
         whose = f"for {listed([group.name for group in paying])}; if all ask for it: {hour(total)}"
-    return Answer(label, f"saves {dollars(usd)}" if usd else "pays", whose)
+    return KeyFigure(label, f"saves {dollars(usd)}" if usd else "pays", whose)
 
 
 def cost(group: Group) -> str:

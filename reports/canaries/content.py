@@ -41,7 +41,7 @@ _REAL_SAMPLES = re.compile(
 )
 _UNKNOWN = "not established"
 
-Row = tuple[str, str]
+LabelledText = tuple[str, str]
 
 
 class PlottedWait(Struct):
@@ -90,7 +90,7 @@ def rough_span(seconds: float) -> str:
     return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
 
 
-def rows(record: Record) -> list[Row]:
+def rows(record: Record) -> list[LabelledText]:
     """The findings, then the cost. A canary that did not run has only its plan."""
     plan = record.plan
     label = "Remark" if record.outcome == "measured" else "Why"
@@ -145,7 +145,7 @@ def _cost(spend: Spend, plan: Plan) -> str:
     return f"{count(spend.calls, 'call')}, {count(spend.tokens, 'token')}, {price}"
 
 
-def _findings(record: Record) -> Iterator[Row]:
+def _findings(record: Record) -> Iterator[LabelledText]:
     match record:
         case Lifetime():
             yield "Lifetime", _bracket(record)
@@ -182,7 +182,7 @@ def _bracket(record: Bracketed) -> str:
     return f"{alive}; {'the hour' if short_of_the_hour else 'its end'} is unmeasured"
 
 
-def _granularity(record: Granularity) -> Iterator[Row]:
+def _granularity(record: Granularity) -> Iterator[LabelledText]:
     step, tail, minimum = record.step_tokens, record.tail_tokens, record.minimum_tokens
     if record.irregular:
         yield "Read step", "none: the reads follow no fixed step"

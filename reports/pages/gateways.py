@@ -68,7 +68,7 @@ class Product(Struct, forbid_unknown_fields=True):
         return self.pypi.partition("==")[2] or self.npm.rpartition("@")[2]
 
 
-class Row(Struct):
+class GatewayRow(Struct):
     route: Route
     api: str
     plain: list[TraceResult]
@@ -80,16 +80,16 @@ def load_products() -> list[Product]:
         return msgspec.convert(document["gateway"], list[Product])
 
 
-def rows_of(route: Route, traces: Sequence[TraceResult]) -> list[Row]:
+def rows_of(route: Route, traces: Sequence[TraceResult]) -> list[GatewayRow]:
     concluded = conclude(traces).traces
 
     def lane(name: str) -> list[TraceResult]:
         return [trace for trace in concluded if trace.subject == name]
 
-    return [Row(route, api, lane(api), lane(f"{api} streamed")) for api in route.apis]
+    return [GatewayRow(route, api, lane(api), lane(f"{api} streamed")) for api in route.apis]
 
 
-def section(product: Product, rows: Sequence[Row]) -> str:
+def section(product: Product, rows: Sequence[GatewayRow]) -> str:
     places = list(dict.fromkeys(row.route.to for row in rows))
     rows = sorted(rows, key=lambda row: (places.index(row.route.to), list(APIS).index(row.api)))
     cells = [
@@ -133,7 +133,7 @@ def _named(finding: Finding) -> str:
     return code(finding.code) + (" (warning)" if finding.severity == "warning" else "")
 
 
-def _play(product: Product, routes: Sequence[Route], server: Server) -> list[Row]:
+def _play(product: Product, routes: Sequence[Route], server: Server) -> list[GatewayRow]:
     rows = []
     for route in routes:
         click.echo(f"{product.name} to {route.to} {route.setting}", err=True)
@@ -143,7 +143,7 @@ def _play(product: Product, routes: Sequence[Route], server: Server) -> list[Row
     return rows
 
 
-def _measure(product: Product) -> Iterator[Row]:
+def _measure(product: Product) -> Iterator[GatewayRow]:
     for start in product.start:
         with (
             closing(Gateway(product.url, product.key, {}, _TIMEOUT_S)) as gateway,

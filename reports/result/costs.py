@@ -9,7 +9,7 @@ from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.reports.layout.figures import count, dollars
 
 
-class Loss(Struct, frozen=True):
+class LossTotal(Struct, frozen=True):
     tokens: int
     usd: float | None
     """None where no price is known."""
@@ -32,11 +32,11 @@ class Loss(Struct, frozen=True):
         return f"{count(self.tokens, 'token')}, {self.price} (predicted)"
 
 
-def loss(findings: Iterable[Finding]) -> Loss:
+def loss(findings: Iterable[Finding]) -> LossTotal:
     costly = [finding for finding in findings if finding.tokens_lost or finding.usd_lost]
     prices = [finding.usd_lost for finding in costly if finding.usd_lost is not None]
     tokens = sum(finding.tokens_lost for finding in costly)
-    return Loss(tokens, sum(prices) if prices else None, len(prices) < len(costly))
+    return LossTotal(tokens, sum(prices) if prices else None, len(prices) < len(costly))
 
 
 def counts(finding: Finding) -> bool:
@@ -44,11 +44,11 @@ def counts(finding: Finding) -> bool:
     return not finding.accepted and finding.severity != "note"
 
 
-def total_loss(traces: Iterable[TraceResult]) -> Loss:
+def total_loss(traces: Iterable[TraceResult]) -> LossTotal:
     return loss(finding for trace in traces for finding in trace.findings if counts(finding))
 
 
-def excused_loss(trace: TraceResult) -> Loss:
+def excused_loss(trace: TraceResult) -> LossTotal:
     """What its accepted breaks and known limits cost."""
     chosen = (finding for finding in trace.findings if finding.accepted and not finding.forced)
     return loss([] if trace.control else chosen)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.reports.layout.figures import count
 from cacheproof.reports.result import summary
-from cacheproof.reports.result.costs import Loss, loss
+from cacheproof.reports.result.costs import LossTotal, loss
 from cacheproof.reports.result.summary import Matrix, Outcome
 
 EXCUSES = {
@@ -42,7 +42,7 @@ class Excuse(Struct):
     findings: list[Finding]
 
     @property
-    def loss(self) -> Loss:
+    def loss(self) -> LossTotal:
         return loss(self.findings)
 
     @property

@@ -20,20 +20,20 @@ from cacheproof.conformance.traces.importers.logs import (
     spans,
     usage_lines,
 )
-from cacheproof.conformance.traces.records import Notes, Record, json_lines, records
+from cacheproof.conformance.traces.records import FileRecord, Notes, json_lines, records
 from cacheproof.conformance.traces.suffixes import promises_recording
 from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 
-Reader = Callable[[Any], Iterable[Exchange]]
+RecordReader = Callable[[Any], Iterable[Exchange]]
 """Turns one record after another into exchanges. It raises InputError for a bad one."""
 
 
 class Importer(Struct, frozen=True):
     name: str
     recognises: Callable[[Any], bool]
-    reader: Callable[[Notes], Reader]
+    reader: Callable[[Notes], RecordReader]
     """Makes the reader for one file."""
     drops: str | None = None
     """What such a log does not record. None for a recording of the wire itself."""
@@ -65,7 +65,7 @@ IMPORTERS = [
     Importer(
         "a Claude Code transcript",
         claude_code.recognises,
-        lambda notes: claude_code.Transcript().read,
+        lambda notes: claude_code.ClaudeCodeTranscript().read,
         claude_code.DROPS,
         is_whole_session=True,
     ),
@@ -159,8 +159,8 @@ def _refuse_stand_ins(opening: list[bytes], path: Path, named: bool) -> None:
 
 
 def _recognise(
-    opening: list[bytes], found: Iterator[Record], notes: Notes, path: Path, named: bool
-) -> tuple[Importer, Iterator[Record]]:
+    opening: list[bytes], found: Iterator[FileRecord], notes: Notes, path: Path, named: bool
+) -> tuple[Importer, Iterator[FileRecord]]:
     head = b"".join(opening)[:_OPENING_BYTES]
     is_expected = named or ".har" in path.suffixes or _TELLTALE.search(head)
     sample = []
@@ -180,7 +180,7 @@ def _recognise(
     raise NoRecording
 
 
-def _parts(importer: Importer, found: Iterable[Record]) -> Iterator[Record]:
+def _parts(importer: Importer, found: Iterable[FileRecord]) -> Iterator[FileRecord]:
     if importer.parts is None:
         return iter(found)
     noun, parts_in = importer.parts

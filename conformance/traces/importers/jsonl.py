@@ -17,7 +17,7 @@ from cacheproof.conformance.traces.importers.values import (
     time_at,
     usable_url,
 )
-from cacheproof.conformance.traces.records import Record
+from cacheproof.conformance.traces.records import FileRecord
 from cacheproof.wire.codecs.json import Sliced, decode
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import NO_BODY, TRACE_VERSION, Exchange, Response, Undecoded, as_body
@@ -76,7 +76,7 @@ def _is_exchange(line: bytes) -> bool:
     return bool(found.body) or bool(dig(found.response, "usage"))
 
 
-def explain(record: Record) -> None:
+def explain(record: FileRecord) -> None:
     """Raise InputError for what was meant as a trace, and is none."""
     place, value = record
     if not isinstance(value, dict) or not value.keys() & {"url", "body", "version"}:

@@ -10,7 +10,7 @@ from cacheproof.engine.telemetry.diagnostics import records
 from cacheproof.engine.telemetry.log import TELEMETRY_VERSION
 from cacheproof.wire.errors import InputError
 
-Count = Annotated[int, Meta(ge=0, le=2**53)]
+BoundedCount = Annotated[int, Meta(ge=0, le=2**53)]
 
 _JSON = json.JSONDecoder()
 
@@ -31,11 +31,11 @@ class Telemetry(Struct, rename="camel"):
     provider: str | None = None
     model: str | None = None
     policy: str | None = None
-    read: Count = 0
-    write: Count = 0
-    write_long: Count = 0
-    input: Count = 0
-    messages: Count = 1
+    read: BoundedCount = 0
+    write: BoundedCount = 0
+    write_long: BoundedCount = 0
+    input: BoundedCount = 0
+    messages: BoundedCount = 1
     dimensions: list[str] = []
     match_kind: str = ""
     is_neutral: bool = False
@@ -44,8 +44,8 @@ class Telemetry(Struct, rename="camel"):
 class _MimoUsage(Struct, rename="camel"):
     """All that a usage record needs where it has no `read`."""
 
-    prompt_tokens: Count
-    cached_tokens: Count
+    prompt_tokens: BoundedCount
+    cached_tokens: BoundedCount
 
 
 def record_in(line: str) -> Telemetry | records.DiagnosticsRecord | None:

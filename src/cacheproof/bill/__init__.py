@@ -7,7 +7,7 @@ repairs; `charges` prices what comes out, and `tally` and `timeline` add it up.
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from cacheproof.bill.ledger import Ledger
+from cacheproof.bill.ledger import BillLedger
 from cacheproof.bill.record import Bill
 from cacheproof.conformance.judge import calls_in
 from cacheproof.conformance.judge.audit import Audit
@@ -36,7 +36,7 @@ def bill(
 ) -> Bill:
     """The bill for exchanges that are in time order and share one cache."""
     simulation, notes = Simulation(rulebook or Rulebook(), provider), Notes()
-    audit, ledger = Audit(batch_s=_HOUR_S), Ledger(by, Pricing(prices))
+    audit, ledger = Audit(batch_s=_HOUR_S), BillLedger(by, Pricing(prices))
     places: deque[str] = deque()  # Of the calls that the audit has not settled yet.
     for call, place in _calls(exchanges, simulation, notes):
         places.append(place)

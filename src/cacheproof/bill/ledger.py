@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from cacheproof.bill.charges import charge_of, usd_by_class
 from cacheproof.bill.forecast import Misses
 from cacheproof.bill.record import Bill, Group
-from cacheproof.bill.tally import Tally
-from cacheproof.bill.timeline import Timeline
+from cacheproof.bill.tally import GroupTally
+from cacheproof.bill.timeline import SpendTimeline
 from cacheproof.conformance.judge.audit import Entry
 from cacheproof.conformance.judge.pricing import Pricing
 from cacheproof.fakes.cache.call import Call
@@ -18,11 +18,11 @@ FIELDS = ("model", "account", "day", "conversation")
 NO_GROUP = "(none)"
 
 
-class Ledger:
+class BillLedger:
     def __init__(self, by: str, pricing: Pricing) -> None:
         self._by, self._pricing = by, pricing
-        self._total, self._timeline, self._misses = Tally("total"), Timeline(), Misses()
-        self._groups: dict[str, Tally] = {}
+        self._total, self._timeline, self._misses = GroupTally("total"), SpendTimeline(), Misses()
+        self._groups: dict[str, GroupTally] = {}
         self._labels: set[str] = set()
         self._unpriced: Counter[str] = Counter()
         self._estimated = self._bodiless = 0
@@ -32,7 +32,7 @@ class Ledger:
         name = _value_of(self._by, call) or NO_GROUP
         charge = charge_of(entry, place, name, self._pricing)
         if name not in self._groups:
-            self._groups[name] = Tally(name)
+            self._groups[name] = GroupTally(name)
         self._groups[name].add(charge)
         self._total.add(charge)
         self._misses.add(entry)

@@ -58,7 +58,7 @@ class CauseTally:
         )
 
 
-class Tally:
+class GroupTally:
     def __init__(self, name: str) -> None:
         self._name = name
         self._counts: Counter[str] = Counter()

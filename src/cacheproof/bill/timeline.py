@@ -13,7 +13,7 @@ _LENGTHS_S = (1, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86_400)
 """Each divides the next, so periods can be joined. After the last, the length doubles."""
 
 
-class Timeline:
+class SpendTimeline:
     def __init__(self) -> None:
         self.start: float | None = None
         self.end: float | None = None

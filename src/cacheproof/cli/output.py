@@ -26,7 +26,7 @@ from cacheproof.wire.rates import prices_with
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 2}
 
-Command = Callable[..., Any]
+Callback = Callable[..., Any]
 Render = Callable[[str, Screen], str]
 """A report in the format that is named. Only the format `terminal` has a use for the screen."""
 
@@ -121,14 +121,14 @@ def screen_of(stream: TextIO) -> Screen:
     )
 
 
-def output_options(formats: Sequence[str], signature: str) -> Callable[[Command], Command]:
+def output_options(formats: Sequence[str], signature: str) -> Callable[[Callback], Callback]:
     """Add --format, --output, --redact and --verbose, and pass them on as `outputs`.
 
     `signature` is a regular expression that tells the command's earlier reports from other files.
     """
     suffixes = " ".join(suffix for suffix, format in SUFFIXES.items() if format in formats)
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Callback) -> Callback:
         @click.option(
             "--format",
             type=click.Choice(formats),
@@ -160,7 +160,7 @@ def output_options(formats: Sequence[str], signature: str) -> Callable[[Command]
     return decorate
 
 
-def config_option(command: Command) -> Command:
+def config_option(command: Callback) -> Callback:
     """Add --config, and pass the project's settings on as `gate`."""
 
     @click.option(
@@ -178,7 +178,7 @@ def config_option(command: Command) -> Command:
     return with_gate
 
 
-def reporting(command: Command) -> Command:
+def reporting(command: Callback) -> Callback:
     """Add the options for reports and the gate, and pass them on as `report`."""
 
     @output_options(FORMATS, SIGNATURE)

@@ -50,7 +50,7 @@ def recognises(record: Any) -> bool:
     return False
 
 
-class Transcript:
+class ClaudeCodeTranscript:
     def __init__(self) -> None:
         self._shapes: dict[str, Json] = {}
         self._messages: dict[str, _Message] = {}
