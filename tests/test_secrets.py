@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from cacheproof.cli import main
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.server import Server
-from tests.conformance.proxy.helpers import chat, proxying
+from tests.conformance.harness.proxy.helpers import chat, proxying
 
 SUFFIXES = ("json", "md", "html", "xml")
 AGENT = """

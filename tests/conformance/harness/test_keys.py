@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from cacheproof.cli import main
 from cacheproof.conformance.harness.harness import Harness
 from cacheproof.fakes.server import Server
-from tests.conformance.proxy.helpers import KEY, chat, proxying
+from tests.conformance.harness.proxy.helpers import KEY, chat, proxying
 
 HEADERS = {"Authorization": f"Bearer {KEY}"}
 BODIES = [chat("a", system="Key: none"), chat("a", "b", "c", system=f"Key: {KEY}")]

@@ -13,7 +13,7 @@ from cacheproof.cli import main
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.loopback import listen
 from cacheproof.fakes.server import Server
-from tests.conformance.proxy.helpers import SYSTEM, chat
+from tests.conformance.harness.proxy.helpers import SYSTEM, chat
 
 
 @contextmanager

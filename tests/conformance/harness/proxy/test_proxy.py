@@ -19,7 +19,7 @@ from cacheproof.engine import Config, Engine
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.server import Server
 from cacheproof.wire.errors import InputError
-from tests.conformance.proxy.helpers import KEY, SYSTEM, chat, proxying, upstream_that
+from tests.conformance.harness.proxy.helpers import KEY, SYSTEM, chat, proxying, upstream_that
 
 CHAT = "/v1/chat/completions"
 CHUNKED = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
