@@ -1,18 +1,17 @@
 """What a bill says, in the words that every format uses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from cacheproof.bill.ledger import FIELDS
 from cacheproof.bill.record import Bill, Cause, Group
-from cacheproof.reports.layout.figures import count, dollars
+from cacheproof.reports.layout.figures import count, dollars, first_names
 
 CAUSES = "Causes, dearest first"
 NO_CAUSES = "No cause of loss was found."
 HOUR = "Would a lifetime of one hour pay?"
 
-_NAMED = 3
 _NO_BODIES = "the log has no request bodies to replay"
 _NO_SAVING = "no fix saves anything in a replay"
 _NO_FIGURE = {"same": "no change", "not-offered": "not offered", "unknown": "unknown"}
@@ -44,9 +43,10 @@ def scope(bill: Bill) -> str:
 def answers(bill: Bill) -> list[KeyFigure]:
     """The few figures that a reader came for."""
     total = bill.total
+    cost, avoidable = _dollars_of(total, "at least {}")
     return [
-        KeyFigure("Prompts cost", cost(total), _basis_of_cost(bill)),
-        KeyFigure("Avoidable", avoidable(total), _basis_of_savings(total)),
+        KeyFigure("Prompts cost", cost, _basis_of_cost(bill)),
+        KeyFigure("Avoidable", avoidable, _basis_of_savings(total)),
         KeyFigure("Cached", share(total.cached_share), f"of the prompt tokens{_could_be(total)}"),
         _hour_answer(bill),
     ]
@@ -93,22 +93,20 @@ def _hour_answer(bill: Bill) -> KeyFigure:
     usd = -sum(group.priced.ttl_1h_usd or 0 for group in paying)
     whose = "predicted by a replay"
     if len(paying) < len(bill.groups):
-        whose = f"for {listed([group.name for group in paying])}; if all ask for it: {hour(total)}"
+        names = first_names(group.name for group in paying)
+        whose = f"for {names}; if all ask for it: {hour(total)}"
     return KeyFigure(label, f"saves {dollars(usd)}" if usd else "pays", whose)
 
 
-def cost(group: Group) -> str:
-    return _amount(group.priced.input_usd, group)
+def _dollars_of(group: Group, partial: str) -> list[str]:
+    """What it costs and what is avoidable. `partial` words a sum that lacks some prices."""
 
+    def worded(usd: float | None) -> str:
+        if usd is None or (group.unpriced_requests and not usd):
+            return "unknown"
+        return partial.format(dollars(usd)) if group.unpriced_requests else dollars(usd)
 
-def avoidable(group: Group) -> str:
-    return _amount(group.priced.avoidable_usd, group)
-
-
-def _amount(usd: float | None, group: Group) -> str:
-    if usd is None or (group.unpriced_requests and not usd):
-        return "unknown"
-    return f"over {dollars(usd)}" if group.unpriced_requests else dollars(usd)
+    return [worded(group.priced.input_usd), worded(group.priced.avoidable_usd)]
 
 
 def hour(group: Group) -> str:
@@ -133,7 +131,7 @@ def heading(bill: Bill) -> list[str]:
 
 def row(group: Group) -> list[str]:
     shares = share(group.cached_share), share(group.repaired_share)
-    return [group.name, f"{group.requests:,}", cost(group), avoidable(group), *shares, hour(group)]
+    return [group.name, f"{group.requests:,}", *_dollars_of(group, "{}+"), *shares, hour(group)]
 
 
 def first_groups(bill: Bill, limit: int | None) -> list[Group]:
@@ -163,7 +161,7 @@ def amount(cause: Cause) -> str:
 
 def reach(cause: Cause, bill: Bill) -> str:
     """Such as `in 699 requests (search, sales)`."""
-    whose = f" ({listed(cause.groups)})" if len(bill.groups) > 1 and cause.groups else ""
+    whose = f" ({first_names(cause.groups)})" if len(bill.groups) > 1 and cause.groups else ""
     return f"in {count(cause.requests, 'request')}{whose}"
 
 
@@ -174,11 +172,6 @@ def excerpts(cause: Cause) -> dict[str, str]:
     return {"before": cause.before or "", "after": cause.after or ""}
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
-
-
 def warnings(bill: Bill) -> Iterator[str]:
     """Where the bill is not the one that was asked for, or not whole."""
     if bill.by not in (*FIELDS, *bill.labels):
@@ -186,7 +179,7 @@ def warnings(bill: Bill) -> Iterator[str]:
         yield f"No request has the label {bill.by!r}. --by can take: {choices}."
     if models := list(bill.unpriced_models):
         yield (
-            f"No price is known for {listed(models)}, so the dollars leave those requests out."
+            f"No price is known for {first_names(models)}, so the dollars leave those requests out."
             f' Add [prices."{models[0]}"] to cacheproof.toml, with the model that it stands for,'
             " or with input, cache_read and cache_write in dollars for a million tokens."
         )

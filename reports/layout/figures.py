@@ -1,12 +1,22 @@
 """Figures as every report writes them."""
 
+from collections.abc import Iterable
+
 from cacheproof.wire.usage import Usage
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_NAMED = 3
 
 
 def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def first_names(names: Iterable[str]) -> str:
+    """Such as `a, b, c and 4 more`. A name that repeats counts once."""
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _NAMED
+    return ", ".join(distinct[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def dollars(amount: float) -> str:

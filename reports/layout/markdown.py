@@ -17,7 +17,7 @@ def code(text: str) -> str:
     """Any text as a code span, inside which nothing is markup, a link or a mention."""
     text = visible(text)
     longest = max(map(len, re.findall("`+", text)), default=0)
-    fence, space = "`" * (longest + 1), " " * (longest > 0)
+    fence, space = "`" * (longest + 1), " " if longest else ""
     return f"{fence}{space}{text}{space}{fence}" if text else ""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from cacheproof.conformance.result import Finding, TraceResult
-from cacheproof.reports.layout.figures import count
+from cacheproof.reports.layout.figures import count, first_names
 from cacheproof.reports.result import summary
 from cacheproof.reports.result.costs import LossTotal, loss
 from cacheproof.reports.result.summary import Matrix, Outcome
@@ -50,7 +50,7 @@ class Excuse(Struct):
         """A few cases by name, or else how many there are and of which scenarios."""
         if len(self.traces) <= _MAX_NAMES:
             return ", ".join(map(summary.title, self.traces))
-        if played := _some(trace.scenario for trace in self.traces if trace.scenario):
+        if played := first_names(trace.scenario for trace in self.traces if trace.scenario):
             return f"{count(len(self.traces), 'case')} of {played}"
         return count(len(self.traces), "trace")
 
@@ -106,15 +106,9 @@ def _why(outcome: Outcome, traces: Sequence[TraceResult]) -> str:
     """Why these cases of one scenario have this outcome."""
     findings = [finding for trace in traces for finding in trace.findings]
     if outcome in ("limit", "accepted"):
-        return _some(f.limit or f.code for f in findings if summary.standing(f) == outcome)
-    codes = _some(code for trace in traces for code in summary.open_codes(trace))
+        return first_names(f.limit or f.code for f in findings if summary.standing(f) == outcome)
+    codes = first_names(code for trace in traces for code in summary.open_codes(trace))
     if outcome == "pass":
         return codes or ("misses, as it must" if any(f.forced for f in findings) else "")
-    subjects = _some(trace.subject or "" for trace in traces)
+    subjects = first_names(trace.subject or "" for trace in traces)
     return f"{codes} in {subjects}" if outcome == "fail" else subjects
-
-
-def _some(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = len(distinct) - _MAX_NAMES
-    return ", ".join(distinct[:_MAX_NAMES]) + (f" and {more:,} more" if more > 0 else "")

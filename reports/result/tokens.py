@@ -80,8 +80,9 @@ def partly_reported(requests: Sequence[RequestResult]) -> str:
     having, served = _coverage(requests)
     if not 0 < len(having) < served:
         return ""
+    which = "requests" if served == len(requests) else "requests that were not refused"
     return (
-        f"Cache usage was reported for only {len(having):,} of {served:,} requests."
+        f"Cache usage was reported for only {len(having):,} of {served:,} {which}."
         f" For those, the predicted share is {cached_share(predicted(having))}."
     )
 

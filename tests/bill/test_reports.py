@@ -51,7 +51,7 @@ def test_what_is_not_known_is_not_shown_as_zero():
         "unknown: no price is known for 5 of"
     )
     assert answers(billed(known, unknown))["Prompts cost"].startswith(
-        f"over ${billed(known).total.input_usd:.4f}"
+        f"at least ${billed(known).total.input_usd:.4f}"
     )
     assert answers(billed(known))["Prompts cost"].endswith(
         "predicted, since the log has no cache usage"
