@@ -1,5 +1,7 @@
 """The `cacheproof` command. Each subcommand is the `command` of the module that has its name."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +23,8 @@ COMMANDS = (
     "cache",
     "stats",
 )
+_OBJECTS_PER_COLLECTION = 50_000
+"""At the default of 700, a tenth of the time goes to looking for garbage among what is kept."""
 
 
 class NoVerdict(click.ClickException):
@@ -37,6 +41,8 @@ class Commands(click.Group):
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)  # The process is about to end, so nothing needs collecting.
         # Status 1 means a broken cache, so nothing else may end with it.
         try:
             return super().invoke(ctx)
