@@ -101,7 +101,7 @@ def fill(value: Any, words: Mapping[str, str]) -> Any:
 
 
 def _placeholders(key: str, value: Any, *also: str) -> set[str]:
-    """Those that `value` uses, all of which must be known."""
+    """The placeholders that `value` uses. An unknown one is an error."""
     known = (*also, *_EVERYWHERE)
     used = {name for _, name in _PLACEHOLDER.findall(repr(value)) if name}
     if name := min(used.difference(known), default=None):

@@ -26,7 +26,7 @@ _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct",
 
 
 def why_unplayable(agent: Agent, steps: Sequence[ScenarioStep]) -> str | None:
-    """What can be told before running anything."""
+    """Why this agent cannot play these steps, as far as its file shows."""
     kinds = [type(step) for step in steps]
     turns = [step for step in steps if isinstance(step, Say)]
     if EditInstructions in kinds and not agent.instructions:
@@ -87,5 +87,5 @@ def _spellings(day: date) -> str:
 
 
 def _wording(text: str) -> list[str]:
-    """Without the ids, times and scratch paths in which any two conversations differ."""
+    """A prompt without the ids, times and scratch paths that differ in every conversation."""
     return [word for word in text.split() if not re.search(r"\d", word)]

@@ -108,7 +108,7 @@ class Turn(Script):
         )
 
     def continues(self, previous: "Turn") -> bool:
-        """Its requests hold something that was said in `previous`, or a summary."""
+        """Whether this turn's requests hold something from `previous`, or a summary."""
         said = {previous._words, previous._answer, _SUMMARY} - {self._words}
         return any(map(self.has_sent, said))
 
@@ -126,7 +126,7 @@ class Turn(Script):
         return "\n".join(_joined(prompt.blocks) for prompt in self._main_prompts())
 
     def _main_prompts(self) -> list[Prompt]:
-        """All but the side calls, as far as tools tell them apart."""
+        """The prompts of the main loop. Side calls are told apart by their tools."""
         prompts = list(self.prompts.values())
         return [prompt for prompt in prompts if prompt.tools] or prompts
 

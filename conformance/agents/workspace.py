@@ -107,7 +107,7 @@ class Workspace:
                 self._mode = getattr(self._agent.modes, mode)
 
     def command(self, template: Sequence[str], prompt: str = "") -> list[str]:
-        """Filled in, and with the program's full path."""
+        """The command with its placeholders filled in, and with the program's full path."""
         words = [new for word in template for new in (self._mode if word == MODE else [word])]
         program, *arguments = self.filled(words, prompt=prompt)
         found = shutil.which(program, path=_search_path())

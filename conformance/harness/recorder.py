@@ -76,7 +76,7 @@ class Recorder:
 
 
 def _as_one(problems: Iterable[str | None]) -> str | None:
-    """Their first lines make up its first line, which is all that redaction keeps."""
+    """Join problems, with all their first lines on one line: redaction keeps only that."""
     split = [problem.partition("\n") for problem in problems if problem]
     lines = [" ".join(first for first, _, _ in split), *(rest for _, _, rest in split)]
     return "\n".join(filter(None, lines)) or None

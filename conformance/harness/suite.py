@@ -35,7 +35,7 @@ class _Test(Struct):
 
 
 class Suite:
-    """It answers as a host does. Requests that name no test go to the harness `root`."""
+    """Stands in for a host, and routes each request to its test's harness, or else to `root`."""
 
     def __init__(self, make_harness: Callable[..., Harness], source: str, gate: Gate) -> None:
         self._make_harness = partial(make_harness, prices=prices_with(gate.prices))
@@ -96,7 +96,7 @@ class Suite:
     def traces(
         self, problems: Iterable[str | None] = (), remarks: Iterable[str] = ()
     ) -> list[TraceResult]:
-        """Those of the tests that called a model, after the root's if it has anything to show."""
+        """A trace for each test that called a model, after the root's if that shows anything."""
         root = self.root.trace(problems, remarks)
         tests = [harness.trace() for harness in self._harnesses()[1:] if harness.called]
         if self.root.called or root.problem or not tests:

@@ -35,7 +35,7 @@ class Recordings:
                 self._found[os.path.realpath(path)] = Recording(path, named=True)
 
     def __iter__(self) -> Iterator[Recording]:
-        """Without those that reading has shown to be no recordings."""
+        """The files, except those that turned out to be no recordings when they were read."""
         return (each for each in self._found.values() if not each.is_other_file)
 
     @property

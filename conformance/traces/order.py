@@ -44,7 +44,7 @@ def timing_of(exchanges: Iterable[Exchange]) -> Timing:
 
 
 def sort(exchanges: Iterable[Exchange], timing: Timing) -> Iterator[Exchange]:
-    """It holds an exchange only as long as an older one may follow."""
+    """The exchanges in time order. Each is held only while an older one may follow."""
     if timing.is_newest_first:  # Those of one second are then the wrong way round too.
         backwards = list(_timed(exchanges))[::-1]
         yield from _without_times(sorted(backwards, key=itemgetter(0)))

@@ -22,7 +22,7 @@ _CASSETTE_SUFFIXES = {".yaml", ".yml", ".har", ".zz"}  # No log has them, and th
 
 
 class Recording:
-    """It can be read more than once. Its notes are those of the latest reading."""
+    """One file, which can be read more than once. `notes` are those of the latest reading."""
 
     def __init__(self, path: Path, *, named: bool) -> None:
         self.path = path

@@ -33,7 +33,7 @@ def _is_trace(path: Path) -> bool:
 
 
 class TraceWriter:
-    """It replaces nothing but an earlier trace, and that only when the first exchange is written.
+    """Writes a trace. It replaces only an earlier trace, and only at its first exchange.
 
     Safe to share between threads.
     """

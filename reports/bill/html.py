@@ -27,6 +27,6 @@ def render(bill: Bill, *, verbose: bool = False) -> str:
 
 
 def _widths(causes: list[Cause]) -> list[float]:
-    """Of their bars, in per cent."""
+    """The widths of the causes' bars, in per cent."""
     amounts = [words.usd_of(cause) or 0 for cause in causes]
     return [usd and round(100 * usd / max(amounts), 2) for usd in amounts]

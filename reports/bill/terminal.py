@@ -26,7 +26,7 @@ def render(bill: Bill, screen: Screen = PLAIN, *, verbose: bool = False) -> str:
 
 
 def brief(bill: Bill, screen: Screen) -> str:
-    """For the console, where stdout carries another format."""
+    """The key figures alone, for stderr while stdout carries another format."""
     return _joined(_head(bill, screen, verbose=False))
 
 

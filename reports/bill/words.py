@@ -110,7 +110,7 @@ def _dollars_of(group: Group, partial: str) -> list[str]:
 
 
 def hour(group: Group) -> str:
-    """What an hour's lifetime would do for it."""
+    """What a lifetime of one hour would do to the group's cost, such as `$0.41 more`."""
     usd = group.priced.ttl_1h_usd
     if group.ttl_1h == "pays":
         return f"saves {dollars(-usd)}" if usd and usd < 0 else "pays"
@@ -125,7 +125,7 @@ def share(part: float | None) -> str:
 
 
 def heading(bill: Bill) -> list[str]:
-    """Of the table of groups."""
+    """The column names of the table of groups."""
     return [bill.by, "requests", "cost", "avoidable", "cached", "could be", "with 1 hour"]
 
 
@@ -140,7 +140,7 @@ def first_groups(bill: Bill, limit: int | None) -> list[Group]:
 
 
 def first_causes(bill: Bill, limit: int | None) -> list[Cause]:
-    """Those with a proven fix come first, but small savings cannot push out a large loss."""
+    """The dearest causes, by saving or else by loss. Those with a proven fix stand first."""
     dearest = sorted(bill.total.causes, key=lambda cause: -(usd_of(cause) or 0))[:limit]
     return sorted(dearest, key=lambda cause: cause.tokens_saved is None)
 
@@ -166,7 +166,7 @@ def reach(cause: Cause, bill: Bill) -> str:
 
 
 def excerpts(cause: Cause) -> dict[str, str]:
-    """Both by label, or neither."""
+    """The `before` and `after` excerpts, or nothing if the cause has neither."""
     if cause.before is None and cause.after is None:
         return {}
     return {"before": cause.before or "", "after": cause.after or ""}
@@ -188,7 +188,7 @@ def warnings(bill: Bill) -> Iterator[str]:
 
 
 def remarks(bill: Bill) -> Iterator[str]:
-    """What the figures rest on."""
+    """Sentences on the assumptions and gaps behind the figures."""
     rates = bill.chance_miss_rates.items()
     if missing := [f"{name} {rate:.1%}" for name, rate in rates if round(rate, 3)]:
         yield (

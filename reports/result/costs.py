@@ -40,7 +40,7 @@ def loss(findings: Iterable[Finding]) -> LossTotal:
 
 
 def counts(finding: Finding) -> bool:
-    """Whether it belongs in a total. Notes and accepted breaks do not."""
+    """Whether the finding belongs in a total. Notes and accepted breaks do not."""
     return not finding.accepted and finding.severity != "note"
 
 
@@ -49,7 +49,7 @@ def total_loss(traces: Iterable[TraceResult]) -> LossTotal:
 
 
 def excused_loss(trace: TraceResult) -> LossTotal:
-    """What its accepted breaks and known limits cost."""
+    """What the trace's accepted breaks and known limits cost."""
     chosen = (finding for finding in trace.findings if finding.accepted and not finding.forced)
     return loss([] if trace.control else chosen)
 

@@ -33,7 +33,7 @@ class ListedFinding(Struct, frozen=True):
 
     @property
     def excerpts(self) -> dict[str, str]:
-        """Both excerpts by label, or neither."""
+        """A finding's two excerpts by their labels, or nothing if it has neither."""
         finding = self.finding
         if finding.before is None and finding.after is None:
             return {}
@@ -42,7 +42,7 @@ class ListedFinding(Struct, frozen=True):
 
     @property
     def facts(self) -> dict[str, str]:
-        """What follows the excerpts, by label."""
+        """The rows below a finding's excerpts, such as its cause and its fix, by label."""
         finding = self.finding
         said = {"lost": loss([finding]).phrase, "cause": finding.cause}
         if self.guessed_parent is not None:
@@ -88,7 +88,7 @@ def first_causes(items: Sequence[ListedFinding], limit: int) -> Sequence[ListedF
 
 
 def offset(finding: Finding) -> str:
-    """What follows the path."""
+    """The text that follows a finding's path, such as `, offset 31`."""
     return "" if finding.offset is None else f", offset {finding.offset:,}"
 
 

@@ -56,7 +56,7 @@ class Excuse(Struct):
 
     @property
     def modes(self) -> str:
-        """Those of the engine that have this limit. A subject's name ends with its mode."""
+        """The engine's modes that have this limit. A subject's name ends with its mode."""
         return ", ".join(sorted({(trace.subject or "").split(" ")[-1] for trace in self.traces}))
 
 

@@ -17,7 +17,7 @@ _STANDINGS = {
 
 
 def sentences(result: Result) -> list[str]:
-    """All of them, a line for each subject."""
+    """The whole verdict in words, as a line for each topic."""
     return [text for text in (headline(result), *totals(result), grounds(result)) if text]
 
 
@@ -46,7 +46,7 @@ def totals(result: Result) -> list[str]:
 
 
 def grounds(result: Result) -> str:
-    """How much the verdict rests on."""
+    """How many requests were compared, and which share of the tokens was paid for again."""
     traces = summary.without_controls(result.traces)
     said = []
     if compared := sum(trace.compared for trace in traces):

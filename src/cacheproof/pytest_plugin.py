@@ -110,7 +110,7 @@ def prompt_cache(
 
 
 def _settings(test: pytest.Item) -> dict[str, Any]:
-    """Of the markers on the module, class and test. The nearest wins, and `accept` adds up."""
+    """Merge the markers of module, class and test. The nearest wins, and `accept` adds up."""
     settings: dict[str, Any] = {}
     for marker in test.iter_markers("prompt_cache"):
         if marker.args:

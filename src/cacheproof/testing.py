@@ -30,7 +30,7 @@ def _one_or_many(setting: object) -> Sequence[object]:
 
 
 class PromptCache:
-    """`settings` are a marker's. They go on top of the gate of the project in the folder `root`."""
+    """The fixture's value. A marker's `settings` override those of the project in `root`."""
 
     def __init__(self, source: str, url: str, root: Path, settings: Mapping[str, Any]) -> None:
         self.url = url

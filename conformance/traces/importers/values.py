@@ -129,7 +129,7 @@ def number(value: Any) -> float | None:
 
 
 def labels_of(values: Json | None) -> dict[str, str]:
-    """Those that are filled and plain. A list, as of tags, is joined in sorted order."""
+    """The labels that have a plain value. A list, as of tags, is joined in sorted order."""
     labels = {}
     for name, value in (values or {}).items():
         if isinstance(value, list):

@@ -19,7 +19,7 @@ Frame = tuple[bytes, float | None]
 
 
 def exchanges_within(handshake: Exchange, interaction: Json) -> Iterator[Exchange]:
-    """One for each request frame. Replies come in the order of their requests."""
+    """An exchange for each request frame. Replies come in the order of their requests."""
     route = route_of("WS", handshake.url)
     if route is None:
         return

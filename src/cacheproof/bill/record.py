@@ -95,7 +95,7 @@ class Bill(Struct, frozen=True, kw_only=True):
     redacted: bool = False
 
     def with_notes(self, notes: Notes, source: str = "") -> "Bill":
-        """With what went wrong in reading `source`."""
+        """The bill with the problems and remarks from reading `source` added."""
         problems = [f"{source}: {each}" if source else each for each in notes.problems]
         remarks = [each for each in notes.remarks if each not in self.remarks]
         return replace(

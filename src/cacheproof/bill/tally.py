@@ -33,7 +33,7 @@ class CauseTally:
             self._example, self._place, self._most_tokens = loss, charge.place, tokens
 
     def cause(self, rates: MissRates) -> Cause | None:
-        """None if it cost nothing, or if it is advice that the replay does not bear out."""
+        """The bill's entry, or None if nothing was lost or the replay refutes the advice."""
         loss, saving = self._example, self.forecast.expected(rates)
         place = Place(loss, [], self._tokens.total(), self._usd)
         finding = finding_of(place, saving if saving.pays else None)

@@ -42,7 +42,7 @@ class Outputs(Struct, kw_only=True):
 
     @property
     def console(self) -> TextIO:
-        """Where all but the report goes."""
+        """The stream for progress and messages, which keeps them out of a document on stdout."""
         return sys.stdout if self.format == "terminal" else sys.stderr
 
     def spare(self, trace: Path | str | None) -> None:

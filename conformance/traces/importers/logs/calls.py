@@ -92,7 +92,7 @@ class LoggedCall(Struct, kw_only=True):
         return (None if body else format_of_usage(self.usage)) or "openai-chat"
 
     def _response(self, format: Format) -> Response:
-        """Without its error, which may echo a credential that we could not recognise."""
+        """The reply without its error message, which may echo an unknown credential."""
         found = response_of(format, self.reply)
         usage = usage_in(format, found.usage) or usage_in(format, self.usage)
         return Response(

@@ -131,7 +131,7 @@ class ClaudeCodeTranscript:
             yield exchange
 
     def _body(self, request: _Request) -> Undecoded | None:
-        """It shares its messages with the other requests, so a long session stays small."""
+        """A request's body. Bodies share their messages, so a long session stays small."""
         shape = self._shapes.get(str(request.line.get("shapeHash")))
         if shape is None or not all(key in self._messages for key in request.hashes):
             return None

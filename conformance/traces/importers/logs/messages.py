@@ -8,7 +8,7 @@ _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 
 
 def chat_messages(messages: list[Json]) -> list[Json]:
-    """Those that are in a provider's form already stay as they are."""
+    """Logged messages in Chat's form. Any that are in a provider's form stay so."""
     converted = []
     for message in messages:
         role = str(message.get("role"))

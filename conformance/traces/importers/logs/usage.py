@@ -73,7 +73,7 @@ def usage_by_names(counters: Json) -> Json | None:
     counts = list(_flattened(counters))
 
     def largest(names: re.Pattern[str]) -> int | None:
-        """The others are parts of it, or the same under a second name."""
+        """The largest count with such a name. The others are its parts, or repeat it."""
         return max((count for name, count in counts if names.search(name)), default=None)
 
     return chat_usage(**{counter: largest(names) for counter, names in _COUNTERS.items()})
@@ -115,7 +115,7 @@ def response_of(format: Format, reply: Any) -> Response:
 
 
 def _with_numbers(value: Any) -> Any:
-    """Exports of a database may write every count as text."""
+    """The usage with its counts as numbers. A database's export may write them as text."""
     if isinstance(value, dict):
         return {name: _with_numbers(each) for name, each in value.items()}
     return _count(value) if isinstance(value, str) and value.isdecimal() else value

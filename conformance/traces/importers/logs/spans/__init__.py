@@ -40,7 +40,7 @@ def recognises(record: Any) -> bool:
 
 
 def spans_in(record: Any) -> Iterator[Json]:
-    """Each with its resource and its scope."""
+    """The spans of a record, each with its resource and its scope."""
     record = mapping(record)
     if "context" in record:
         yield record

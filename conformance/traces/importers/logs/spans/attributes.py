@@ -7,7 +7,7 @@ from cacheproof.wire.codecs.json import Json
 
 
 def attributes_of(holder: Any) -> Json:
-    """Those of a span, an event or a resource. OTLP lists them, and the console maps them."""
+    """The attributes of a span, event or resource, from OTLP's list or the console's map."""
     attributes = mapping(holder).get("attributes")
     return attributes if isinstance(attributes, dict) else _pairs(attributes)
 
@@ -17,7 +17,7 @@ def _pairs(pairs: Any) -> Json:
 
 
 def _value(typed: Any) -> Any:
-    """From OTLP's `{"stringValue": "a"}` and its like."""
+    """The plain value in an OTLP wrapper: `{"stringValue": "a"}` gives `a`."""
     if not isinstance(typed, dict):
         return typed
     if array := first(typed, "arrayValue", "array_value"):
