@@ -203,6 +203,9 @@ def test_a_report_that_is_redirected_to_a_full_disk_gives_no_verdict():
         assert subprocess.run(command, stdout=full, stderr=subprocess.DEVNULL).returncode == 2
 
 
-def test_verbose_names_the_files_that_are_passed_over():
-    Path("other.yaml").write_text("name: other\n")
-    assert "no recordings: 1.\n  other.yaml\n" in check(".", "--verbose").stderr
+def test_the_files_that_are_passed_over_are_named():
+    for name in "abcd":
+        Path(f"{name}.yaml").write_text("name: other\n")
+    first = "no recordings: 4.\n  a.yaml\n  b.yaml\n  c.yaml\n"
+    assert f"{first}  --verbose names the others.\n" in check(".").stderr
+    assert f"{first}  d.yaml\n" in check(".", "--verbose").stderr

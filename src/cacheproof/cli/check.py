@@ -15,9 +15,9 @@ from cacheproof.conformance.traces import Recordings
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.reports.layout.escape import visible
-from cacheproof.wire.rates import prices_with
 
 _LONG_INPUT = 50_000_000
+_NAMED_FILES = 3
 OBJECTS_PER_COLLECTION = 50_000
 """At the default of 700, a tenth of the time goes to looking for garbage among what is kept."""
 
@@ -37,9 +37,9 @@ def command(
     those of one production log in a folder.
     """
     gc.set_threshold(OBJECTS_PER_COLLECTION)
-    recordings, prices = Recordings(paths), prices_with(report.gate.prices)
+    recordings = Recordings(paths)
     with progress_bar(recordings.size, "Checking") as advance:
-        traces = judge_recordings(recordings, rulebook, provider, prices, advance)
+        traces = judge_recordings(recordings, rulebook, provider, report.prices, advance)
     for recording in recordings:
         report.spare(recording.path)
     show_passed_over(recordings.passed_over, report.verbose)
@@ -48,7 +48,9 @@ def command(
 
 def show_passed_over(paths: list[Path], verbose: bool) -> None:
     if paths:
-        names = [f"  {visible(str(path))}" for path in paths if verbose]
+        names = [f"  {visible(str(path))}" for path in paths]
+        if not verbose and names[_NAMED_FILES:]:
+            names[_NAMED_FILES:] = ["  --verbose names the others."]
         count = f"Files passed over because they are no recordings: {len(paths):,}."
         show("\n".join([count, *names, ""]), sys.stderr)
 
