@@ -21,19 +21,25 @@ class Saving(Struct, frozen=True):
     """The saving in tokens of plain input, by the provider's rules. It needs no price."""
     shared: bool = False
     """It is a share of what several repairs save together."""
+    free: bool = False
+    """The model costs nothing, so dollars cannot tell whether a repair pays."""
 
     def __add__(self, other: "Saving") -> "Saving":
-        at_input_price = self.at_input_price + other.at_input_price
-        usd, shared = plus(self.usd, other.usd), self.shared or other.shared
-        return Saving(self.tokens + other.tokens, usd, at_input_price, shared)
+        return Saving(
+            self.tokens + other.tokens,
+            plus(self.usd, other.usd),
+            self.at_input_price + other.at_input_price,
+            self.shared or other.shared,
+            self.free or other.free,
+        )
 
     def times(self, share: float) -> "Saving":
         usd = self.usd and self.usd * share
-        return Saving(self.tokens * share, usd, self.at_input_price * share, self.shared)
+        return Saving(self.tokens * share, usd, self.at_input_price * share, self.shared, self.free)
 
     @property
     def pays(self) -> bool:
-        return self.at_input_price >= 1 if self.usd is None else self.usd > 1e-9
+        return self.at_input_price >= 1 if self.usd is None or self.free else self.usd > 1e-9
 
 
 def plus(*amounts: float | None) -> float | None:
@@ -92,6 +98,7 @@ class Pricing:
             tokens=(before.total - before.read) - (after.total - after.read),
             usd=None if was is None or now is None else was - now,
             at_input_price=_relative(call, before) - _relative(repaired, after),
+            free=was == now == 0,
         )
 
 
