@@ -69,7 +69,6 @@ _MODE_DROPPED = Change(
 _SIGNATURE_DROPPED = Change(
     "signature-changed",
     "the reasoning's signature",
-    severity="warning",
     consequence="The model then loses its earlier reasoning.",
 )
 
@@ -158,7 +157,8 @@ def _request_fields(trip: Trip, client: Client) -> Iterator[Change]:
         yield replace(_MODE_DROPPED, path="prompt_cache_options.mode", sent="explicit")
     # A key may arrive under another name, or with another value. The judge sees if it varies.
     key, steering = sent.settings.get("cache_key"), call.steering()
-    has_key = "cache_key" in call.prompt.settings or (steering and steering.value != client.session)
+    arrived_key = call.prompt.settings.get("cache_key")
+    has_key = (arrived_key and arrived_key.value) or (steering and steering.value != client.session)
     if key and not has_key:
         yield replace(_KEY_DROPPED, path=key.path, sent=key.value)
     if "affinity-header" in client.features and not steering:
@@ -175,7 +175,10 @@ def _signature(trip: Trip, earlier: Trip) -> Iterator[Change]:
     if trip.format == "openai-chat" and not paths:
         return  # The format itself has no field for one.
     if signature.encode() not in trip.arrival.exchange.text:
-        yield replace(_SIGNATURE_DROPPED, path=paths[-1] if paths else None, sent=signature)
+        change = replace(_SIGNATURE_DROPPED, path=paths[-1] if paths else None, sent=signature)
+        # A translation to Chat has nowhere to put it.
+        to_chat = trip.arrival.call.route.format == "openai-chat"
+        yield replace(change, severity="warning") if to_chat else change
 
 
 def _usage(trip: Trip) -> Iterator[Change]:

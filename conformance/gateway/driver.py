@@ -34,6 +34,8 @@ _PROBES = 4
 _PROBE_OUTPUT = 16
 """The least that the Responses API takes."""
 _REFUSALS = (400, 404, 405, 415, 422, 501)
+_OUTAGES = (0, 408, 429, 502, 503, 504)
+"""They do not show that an API is not offered. A 500 may, since some gateways say it so."""
 
 
 class Lane(Struct, frozen=True):
@@ -85,7 +87,11 @@ class Driver(Struct, kw_only=True):
             else:
                 closed[lane] = probe
         if not reached:
-            answers = "\n".join(str(t.not_run) for lane, t in closed.items() if not lane.stream)
+            answers = "\n".join(
+                str(trace.not_run or trace.problem)
+                for lane, trace in closed.items()
+                if not lane.stream
+            )
             raise Stop(f"No call came back from the fake host. {self._directions()}\n{answers}")
 
         plays = [play for lane, call in reached.items() for play in self._plays(lane, call, cases)]
@@ -123,7 +129,8 @@ class Driver(Struct, kw_only=True):
             why = returned.failure(f"A tiny call ({lane.name})") + _turned_away(host)
             if calls:
                 raise Stop(f"Only some calls succeed. {self._directions()}\n{why}")
-            if is_offered and returned.answered:  # The gateway streams, but spoils the stream.
+            spoils_stream = is_offered and returned.answered
+            if spoils_stream or returned.status in _OUTAGES:
                 return TraceResult(source="", problem=why)
             return TraceResult(source="", not_run=why)
         return calls[0]
@@ -164,7 +171,7 @@ class Driver(Struct, kw_only=True):
             play.problem = f"The tools of request {index}, or the model's calls of them, were lost."
         elif arrival and arrival.call.refusal:
             pass  # The judge reports that.
-        elif returned.status in _REFUSALS and not (arrival or play.host.turned_away):
+        elif index == 0 and returned.status in _REFUSALS and not (arrival or play.host.turned_away):
             play.not_run = returned.failure(f"Request {index}")
         else:
             play.problem = returned.failure(f"Request {index}") + _turned_away(play.host)

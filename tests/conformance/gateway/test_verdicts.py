@@ -182,6 +182,21 @@ BROKEN = [
         "document-marker",
     ),
     ("cache-key-dropped", lambda: small.dropping("prompt_cache_key"), "chat", "own", "tool-loop"),
+    (
+        "cache-key-dropped",
+        lambda: gateway(request=lambda body: body | {"prompt_cache_key": ""}),
+        "chat",
+        GPT,
+        "tool-loop",
+    ),
+    ("signature-changed", lambda: small.dropping("signature"), "messages", CLAUDE, "reasoning"),
+    (
+        "signature-changed",
+        lambda: small.dropping("encrypted_content"),
+        "responses",
+        GPT,
+        "reasoning",
+    ),
     ("usage-altered", small.hiding_reads, "messages", CLAUDE, "tool-loop"),
     ("account-changed", small.rotating_keys, "messages", CLAUDE, "tool-loop"),
     ("cache-key-changed", varying_the_key, "responses", GPT, "tool-loop"),
@@ -227,7 +242,6 @@ def test_writes_that_a_translation_cannot_count_are_a_note():
 @pytest.mark.parametrize(
     ("code", "make", "api", "model", "case"),
     [
-        ("signature-changed", lambda: small.dropping("signature"), "messages", CLAUDE, "reasoning"),
         (
             "cache-key-dropped",
             lambda: small.dropping("prompt_cache_options"),
@@ -264,12 +278,12 @@ def test_an_api_that_is_not_offered_is_not_run():
     assert judged(small.ChatOnly(), "--api", "messages")[0] == 2
 
 
-def erring(status, base=Passing):
-    """It answers a request that has a top-level marker with an error."""
+def erring(status, when=lambda path, body: "cache_control" in body):
+    """It answers some requests with an error: by default, those with a top-level marker."""
 
-    class Erring(base):
+    class Erring(Passing):
         def relay(self, path, headers, body):
-            if "cache_control" in body:
+            if when(path, body):
                 return json_answer({"error": {"message": "no"}}, status)
             return super().relay(path, headers, body)
 
@@ -283,6 +297,17 @@ def test_a_refused_case_is_not_run_and_one_that_breaks_off_denies_a_pass(error, 
     assert [t["verdict"] for t in traces if t["scenario"] == "top-level-marker"] == [
         "inconclusive"
     ] * 2
+
+
+@pytest.mark.parametrize(("error", "status"), [(404, 0), (429, 2), (503, 2)])
+def test_an_api_that_is_down_is_not_taken_for_one_that_is_not_offered(error, status):
+    miniature = erring(error, lambda path, body: "messages" in path)
+    assert judged(miniature, "-s", "text-marker")[0] == status
+
+
+def test_a_refusal_in_the_middle_of_a_case_denies_a_pass():
+    miniature = erring(400, lambda path, body: "tool_result" in str(body))
+    assert judged(miniature, "--api", "messages", "-s", "text-marker", "-s", "tool-loop")[0] == 2
 
 
 def test_a_case_that_breaks_off_does_not_hide_a_failure():
