@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from cacheproof.bill.ledger import BillLedger
 from cacheproof.bill.record import Bill
+from cacheproof.conformance.bursts import in_bursts
 from cacheproof.conformance.judge import calls_in
 from cacheproof.conformance.judge.audit import Audit
 from cacheproof.conformance.judge.pricing import Pricing
@@ -38,7 +39,7 @@ def bill(
     simulation, notes = Simulation(rulebook or Rulebook(), provider), Notes()
     audit, ledger = Audit(batch_s=_HOUR_S), BillLedger(by, Pricing(prices))
     places: deque[str] = deque()  # Of the calls that the audit has not settled yet.
-    for call, place in _calls(exchanges, simulation, notes):
+    for call, place in in_bursts(_calls(in_bursts(exchanges), simulation, notes)):
         places.append(place)
         settled = audit.add(call)
         for entry in settled:

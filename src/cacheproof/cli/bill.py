@@ -1,6 +1,5 @@
 """`cacheproof bill`: what the prompts of a log cost, why, and what each fix would save."""
 
-import gc
 from importlib import import_module
 from pathlib import Path
 
@@ -21,9 +20,6 @@ from cacheproof.reports.bill.redaction import redact
 from cacheproof.reports.layout.console import Screen
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.rates import prices_with
-
-_OBJECTS_PER_COLLECTION = 50_000
-"""At the default of 700, a twentieth of the time goes to collecting garbage."""
 
 
 @click.command()
@@ -53,7 +49,6 @@ def command(
     Each of PATHS is a log, a trace, a folder of them, or - for standard input. All share one cache.
     Exit status: 0 with a bill, 2 without one.
     """
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     recordings, prices = Recordings(paths), prices_with(gate.prices)
     with progress_bar(recordings.size, "Reading") as advance:
         bill = recordings.in_time_order(
