@@ -19,7 +19,7 @@ _PROBES = 32
 """The characters in a sample of one text that is looked for in another, and the most samples."""
 _LONG_PROBE = 256
 """Code and records repeat their short phrases, so a sample of this length is preferred."""
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_ESCAPE = re.compile(r"\\\\*(?:u([0-9a-fA-F]{4})|[nrt])")  # Far quicker to search than `\\+`.
 _LAYOUT = (string.whitespace + string.punctuation).encode()
 _SENTENCE = re.compile(r".*?(?:\n|\. |。|$)")
 

@@ -9,6 +9,7 @@ dropped, just before and with a prompt of its own, was the call for the summary:
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -123,6 +124,7 @@ def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window)
     kept = set(new.history)
     dropped = [block for block in old.prompt.history if block.content_hash not in kept]
     sample = dropped[:_SAMPLED] + dropped[_SAMPLED:][-_SAMPLED:]
+    quotes = {block.content_hash: _quote_of(block.value) for block in sample}
     found: list[Sent] = []
     for start in takewhile(lambda start: start.number > old.number, reversed(starts)):
         calls = [start, *window.successors(start)]
@@ -130,8 +132,8 @@ def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window)
         moved_on = same_id(old, start) and ids_differ(old, new) and kept.isdisjoint(old.history)
         if moved_on or window.tip(start) not in calls:
             continue
-        words = text.letters(text.joined(start.prompt.system + start.prompt.history))
-        quoted = {block.content_hash for block in sample if _quotes(words, block.value)}
+        words = _letters_of(start)
+        quoted = {block for block, quote in quotes.items() if quote and quote in words}
         if quoted and start.tool_names == old.tool_names and same_agent(old, start):
             quoted -= set(start.history)  # The agent's conversations may all open alike.
         reads = len(quoted) >= _FEWEST_QUOTED
@@ -149,9 +151,20 @@ def _is_routine(call: Sent, end: Sent, starts: Sequence[Sent], window: Window) -
     return any(link is None or link.relation != "summarises" for link in links)
 
 
+@lru_cache(maxsize=64)
+def _letters_of(start: Sent) -> bytes:
+    """Each new conversation searches the same few starts."""
+    return text.letters(text.joined(start.prompt.system + start.prompt.history))
+
+
 def _quotes(words: bytes, value: Any) -> bool:
+    quote = _quote_of(value)
+    return quote is not None and quote in words
+
+
+def _quote_of(value: Any) -> bytes | None:
     start = text.letters(_longest_string(value)[:_LONGEST_QUOTE])
-    return len(start) >= _SHORTEST_QUOTE and start in words
+    return start if len(start) >= _SHORTEST_QUOTE else None
 
 
 def _longest_string(value: Any) -> str:

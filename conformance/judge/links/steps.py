@@ -1,5 +1,7 @@
 """Whether one request can be the next step of another, and on what evidence."""
 
+from functools import lru_cache
+
 from cacheproof.conformance.judge import text
 from cacheproof.conformance.judge.loss import WORTH_CACHING
 from cacheproof.conformance.judge.sent import Sent, is_reply, reply_before
@@ -27,11 +29,16 @@ def same_agent(old: Sent, new: Sent) -> bool:
 def same_template(old: Sent, new: Sent) -> bool:
     """Their system texts are alike, or have the same instructions around much retrieved text."""
     was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
+    return _of_one_template(was, now, new.call.rules.text_chars)
+
+
+@lru_cache(maxsize=32)  # The agents of a service are compared with each other again and again.
+def _of_one_template(was: str, now: str, text_chars: float) -> bool:
     start = was[: shared_length(was, now)]
     same_first_line = "\n" in start[SHORTEST_PASSAGE:]
     if was == now or same_first_line or len(start) >= text.SHORTEST_RUN or text.alike(was, now):
         return True
-    return text.size(text.shared_text(was, now)) >= WORTH_CACHING * new.call.rules.text_chars
+    return text.size(text.shared_text(was, now)) >= WORTH_CACHING * text_chars
 
 
 def _was_transferred(old: Sent, new: Sent) -> bool:

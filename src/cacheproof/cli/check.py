@@ -1,6 +1,5 @@
 """`cacheproof check`: judge recorded traffic."""
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,8 +17,6 @@ from cacheproof.reports.layout.escape import visible
 
 _LONG_INPUT = 50_000_000
 _NAMED_FILES = 3
-OBJECTS_PER_COLLECTION = 50_000
-"""At the default of 700, a tenth of the time goes to looking for garbage among what is kept."""
 
 
 @click.command()
@@ -36,7 +33,6 @@ def command(
     Each of PATHS is a file, a folder, or - for standard input. Files share no cache, except
     those of one production log in a folder.
     """
-    gc.set_threshold(OBJECTS_PER_COLLECTION)
     recordings = Recordings(paths)
     with progress_bar(recordings.size, "Checking") as advance:
         traces = judge_recordings(recordings, rulebook, provider, report.prices, advance)
