@@ -1,7 +1,10 @@
 """A call, with the few things about its prompt that every stage asks."""
 
+from array import array
 from functools import cached_property
 from itertools import groupby
+
+from xxhash import xxh3_64_intdigest
 
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.codecs.json import text_of
@@ -18,7 +21,7 @@ class Sent:
         self.has_body = "body" not in call.unrecorded
         self.head = prompt.outline.prefixes[head]
         """A hash of the tools and the system text."""
-        self.system = hash(contents[len(prompt.tools) : head])
+        self.system = digest(contents[len(prompt.tools) : head])
         """A hash of the system text alone."""
         self.history = contents[head:]
         """The content hash of each block of the history."""
@@ -40,6 +43,10 @@ class Sent:
 
     def begins_with(self, old: "Sent") -> bool:
         return self.history[: len(old.history)] == old.history
+
+
+def digest(hashes: "array[int]") -> int:
+    return xxh3_64_intdigest(hashes)
 
 
 def is_reply(block: Block) -> bool:

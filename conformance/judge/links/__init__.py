@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from cacheproof.conformance.judge.account import Account
 from cacheproof.conformance.judge.links.compaction import restart_link
 from cacheproof.conformance.judge.links.steps import grew, same_agent, same_id, step_basis
-from cacheproof.conformance.judge.sent import Sent, is_reply
+from cacheproof.conformance.judge.sent import Sent, digest, is_reply
 from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.wire.sequences import shared_length
 
@@ -50,7 +50,8 @@ class Linker:
         before = link.parent.history if link and goes_on else ()
         shared = shared_length(before, sent.history)
         added = set(sent.history[shared:]).difference(before[shared:])
-        keys: list[Hashable] = [*added, ("index", sent.call.index), ("history", hash(sent.history))]
+        keys: list[Hashable] = [*added, ("index", sent.call.index)]
+        keys.append(("history", digest(sent.history)))
         if sent.call.hints.conversation:
             keys.append(("id", sent.call.hints.conversation))
         if goes_on:
@@ -80,7 +81,7 @@ class Linker:
         if not sent.last_reply:
             return None
         asked = sent.history[: sent.last_reply.start]
-        found = (*self._under(("history", hash(asked))), *account.similar)
+        found = (*self._under(("history", digest(asked))), *account.similar)
         waiting = [old for old in found if old.history == asked and self._is_open(old)]
         waiting.sort(
             key=lambda old: (old.head != sent.head, not same_id(old, sent), old.setup != sent.setup)
@@ -134,7 +135,8 @@ class Linker:
         next step would, or it has left out tool steps.
         """
         window, end = self._window, len(old.history)
-        tip, asked_once = window.tip(old), len(self._under(("history", hash(old.history)))) == 1
+        tip = window.tip(old)
+        asked_once = len(self._under(("history", digest(old.history)))) == 1
         if not (
             asked_once and sent.begins_with(old) and min(tip.replies, sent.replies) > old.replies
         ):

@@ -23,7 +23,7 @@ class Outline(Struct, frozen=True):
     """The bytes before each position."""
     prefixes: "array[int]"
     """A hash of the cache hashes before each position."""
-    contents: tuple[int, ...]
+    contents: "array[int]"
     """Each block's content hash."""
     flagged: "dict[int, Block]"
     """The few blocks that have a marker or turn a setting on, by the position of their ends."""
@@ -31,7 +31,7 @@ class Outline(Struct, frozen=True):
     """The position behind the first block of reasoning."""
 
 
-_EMPTY = Outline([], array("q", [0]), array("q", [0]), (), {}, None)
+_EMPTY = Outline([], array("q", [0]), array("q", [0]), array("Q"), {}, None)
 
 
 class Outliner:
@@ -60,6 +60,6 @@ class Outliner:
                 flagged[position] = block
             if block.kind == "reasoning":
                 reasoning = reasoning or position
-        contents = old.contents[:kept] + tuple([block.content_hash for block in added])
+        contents = old.contents[:kept] + array("Q", [block.content_hash for block in added])
         outline = self._latest = Outline(blocks, sizes, prefixes, contents, flagged, reasoning)
         return outline
