@@ -102,25 +102,31 @@ def unhealthy(folder):
 
 
 def chained(folder):
-    for few in (100, 300):
+    """GPT-5.6 caches at breakpoints, and GPT-5 after every block."""
+    for model, few in (("gpt-5.6", 300), ("gpt-5", 300), ("gpt-5.6", 1000)):
         traces = [
-            workload.write_bodies(folder / f"{n}.jsonl", workload.chain(n), workload.RESPONSES)
+            workload.write_bodies(
+                folder / f"{n}.jsonl", workload.chain(n, model), workload.RESPONSES
+            )
             for n in (few, 10 * few)
         ]
         short, long = measure.best(list(map(check, traces)), folder, 2)
         assert_healthy(long, 1, 10 * few)
-        show(f"check, a chain of {few} and ten times it", long.seconds, short.seconds, 12)
+        show(f"check, a chain of 10 x {few}, {model}", long.seconds, short.seconds, 12)
 
 
 def endurance(folder):
-    with measure.connected([CACHEPROOF, "serve", "--port"], folder) as (upstream, _):
-        origin = f"http://127.0.0.1:{upstream.port}"
-        servers = {"serve": ["serve"], "proxy": ["proxy", "--upstream", origin]}
-        for name, arguments in servers.items():
+    """Each prompt goes through `proxy` to `serve`, so that one run measures both."""
+    with measure.connected([CACHEPROOF, "serve", "--port"], folder) as (upstream, serve):
+        command = [CACHEPROOF, "proxy", "--upstream", f"http://127.0.0.1:{upstream.port}", "--port"]
+        with measure.connected(command, folder) as (connection, proxy):
             bodies = workload.distinct(1000, 560_000)
-            seconds, peak = measure.endurance([CACHEPROOF, *arguments, "--port"], bodies, folder)
-            work = f"{name}, last and first, peak {peak:.0f} MB"
-            show(work, sum(seconds[-3:]) / 300, sum(seconds[:3]) / 300, 1.1)
+            used = measure.endurance(connection, bodies, [serve, proxy])
+            for name, process in {"serve": serve, "proxy": proxy}.items():
+                last, first = sum(used[process][-3:]) / 300, sum(used[process][:3]) / 300
+                show(f"{name}, last and first prompts", last, first, 1.1)
+                peak = measure.peak_megabytes(process)
+                print(f"  peak {peak:.0f} MB  {'meets' if peak < 400 else 'MISSES'} 400 MB")
 
 
 def bill(folder):

@@ -75,17 +75,24 @@ def latencies(commands, bodies, folder, warm_up):
     return [statistics.median(column[warm_up:]) for column in times], replies
 
 
-def endurance(command, bodies, folder):
-    """A server's processor seconds for each later 100 requests, and its peak megabytes."""
-    with connected(command, folder) as (connection, process):
-        used = []
-        for n, body in enumerate(bodies, 1):
-            connection.request("POST", "/v1/messages", body, HEADERS)
-            response = connection.getresponse()
-            assert (response.status, bool(response.read())) == (200, True)
-            if n % 100 == 0:
-                stat = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-                used.append((int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK"))
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        peak_kb = int(status.partition("VmHWM:")[2].split()[0])
-    return [later - earlier for earlier, later in pairwise(used)], peak_kb / 1024
+def endurance(connection, bodies, processes):
+    """Each process's processor seconds for every 100 requests but the first."""
+    used = {process: [] for process in processes}
+    for n, body in enumerate(bodies, 1):
+        connection.request("POST", "/v1/messages", body, HEADERS)
+        response = connection.getresponse()
+        assert (response.status, bool(response.read())) == (200, True)
+        if n % 100 == 0:
+            for process, totals in used.items():
+                totals.append(seconds_so_far(process))
+    return {process: [b - a for a, b in pairwise(totals)] for process, totals in used.items()}
+
+
+def seconds_so_far(process):
+    stat = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024

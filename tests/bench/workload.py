@@ -114,9 +114,9 @@ def clocked(conversations, requests):
         history.append({"role": "assistant", "content": document(rng, 300)})
 
 
-def chain(requests):
+def chain(requests, model):
     rng = random.Random(0)
-    head = {"model": "gpt-5.6", "instructions": document(rng, 8000)}
+    head = {"model": model, "instructions": document(rng, 8000)}
     for n in range(requests):
         previous = f"r{n - 1}" if n else None
         yield head | {"input": document(rng, 300), "previous_response_id": previous}
