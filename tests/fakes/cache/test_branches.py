@@ -4,7 +4,7 @@ from tests.traffic import CHAT, RESPONSES, calls, chat, prose, responses, sent, 
 
 
 def last_read(*turns_and_times):
-    requests = [sent(CHAT, chat(talk(n), model="gpt-4.1"), at=at) for n, at in turns_and_times]
+    requests = [sent(CHAT, chat(talk(n), model="gpt-4o"), at=at) for n, at in turns_and_times]
     return usages(CHAT, *requests)[-1].read
 
 
