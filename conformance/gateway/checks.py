@@ -42,7 +42,7 @@ class Trip(Struct, frozen=True):
         return (reply and reply.usage) or Usage(0)
 
 
-class Change(Struct, frozen=True):
+class Alteration(Struct, frozen=True):
     """One thing that did not survive one trip."""
 
     code: str
@@ -58,22 +58,22 @@ class Change(Struct, frozen=True):
 
 
 UNSTEERED = "A real provider may then send each request to another replica."
-_KEY_DROPPED = Change("cache-key-dropped", "the cache key", consequence=UNSTEERED)
+_KEY_DROPPED = Alteration("cache-key-dropped", "the cache key", consequence=UNSTEERED)
 _HEADER_DROPPED = replace(_KEY_DROPPED, subject="the affinity header", severity="warning")
-_MODE_DROPPED = Change(
+_MODE_DROPPED = Alteration(
     "cache-key-dropped",
     "the explicit mode",
     severity="warning",
     consequence="The provider may then write, and bill, entries that nobody asked for.",
 )
-_SIGNATURE_DROPPED = Change(
+_SIGNATURE_DROPPED = Alteration(
     "signature-changed",
     "the reasoning's signature",
     consequence="The model then loses its earlier reasoning.",
 )
 
 
-def changes_in(trip: Trip, client: Client, earlier: Trip | None) -> Iterator[Change]:
+def changes_in(trip: Trip, client: Client, earlier: Trip | None) -> Iterator[Alteration]:
     yield from _breakpoints(trip, client)
     yield from _request_fields(trip, client)
     if earlier and "reasoning" in client.features:
@@ -92,7 +92,7 @@ def entries_of(call: Call) -> dict[int, str | None]:
     return {len(prompt.blocks): prompt.mark.ttl if prompt.mark else prompt.ttl}
 
 
-def _breakpoints(trip: Trip, client: Client) -> Iterator[Change]:
+def _breakpoints(trip: Trip, client: Client) -> Iterator[Alteration]:
     sent, call = trip.sent, trip.arrival.call
     entries = entries_of(call)
     marks = sent.marks() | ({len(sent.blocks): sent.mark} if sent.mark else {})
@@ -106,11 +106,11 @@ def _breakpoints(trip: Trip, client: Client) -> Iterator[Change]:
         elif mark.ttl and all(_is_shorter(entries[each], client, call) for each in kept):
             arrived = _shown(replace(call.prompt.marks().get(kept[0], mark), ttl=entries[kept[0]]))
             subject = f"the lifetime of {subject}"
-            yield Change("ttl-dropped", subject, f"{mark.path}.ttl", _shown(mark), arrived)
+            yield Alteration("ttl-dropped", subject, f"{mark.path}.ttl", _shown(mark), arrived)
 
 
-def _dropped(mark: Breakpoint, subject: str, position: int, arrived: Prompt) -> Change:
-    change = Change("breakpoint-dropped", subject, mark.path, _shown(mark))
+def _dropped(mark: Breakpoint, subject: str, position: int, arrived: Prompt) -> Alteration:
+    change = Alteration("breakpoint-dropped", subject, mark.path, _shown(mark))
     if position > len(arrived.blocks):
         return replace(change, arrived="not even the marked block")
     path = arrived.blocks[position - 1].path
@@ -148,11 +148,11 @@ def _is_shorter(ttl: str | None, client: Client, call: Call) -> bool:
     return call.rules.lifetime_of(ttl) < client.rules.lifetime_of(client.ttl)
 
 
-def _request_fields(trip: Trip, client: Client) -> Iterator[Change]:
+def _request_fields(trip: Trip, client: Client) -> Iterator[Alteration]:
     sent, call = trip.sent, trip.arrival.call
     if sent.ttl and any(_is_shorter(ttl, client, call) for ttl in entries_of(call).values()):
         path, arrived = "prompt_cache_options.ttl", call.prompt.ttl or ""
-        yield Change("ttl-dropped", "the request's lifetime", path, sent.ttl, arrived)
+        yield Alteration("ttl-dropped", "the request's lifetime", path, sent.ttl, arrived)
     if sent.explicit_only and not call.prompt.explicit_only:
         yield replace(_MODE_DROPPED, path="prompt_cache_options.mode", sent="explicit")
     # A key may arrive under another name, or with another value. The judge sees if it varies.
@@ -166,7 +166,7 @@ def _request_fields(trip: Trip, client: Client) -> Iterator[Change]:
         yield replace(_HEADER_DROPPED, path=path, sent=client.session)
 
 
-def _signature(trip: Trip, earlier: Trip) -> Iterator[Change]:
+def _signature(trip: Trip, earlier: Trip) -> Iterator[Alteration]:
     """Whether the signature that the host gave with its last reply has come back to it."""
     given = earlier.arrival.reply.parts if earlier.arrival.reply else ()
     signature = next((part.signature for part in given if isinstance(part, Reasoning)), "")
@@ -181,7 +181,7 @@ def _signature(trip: Trip, earlier: Trip) -> Iterator[Change]:
         yield replace(change, severity="warning") if to_chat else change
 
 
-def _usage(trip: Trip) -> Iterator[Change]:
+def _usage(trip: Trip) -> Iterator[Alteration]:
     reported = trip.reported
     sent, arrived = _counts(reported), _counts(trip.relayed)
     if sent == arrived:
@@ -190,9 +190,9 @@ def _usage(trip: Trip) -> Iterator[Change]:
     translated = trip.format not in ("anthropic-messages", trip.arrival.call.route.format)
     if translated and _counts(replace(reported, write=0)) == arrived:
         if not _holds(trip.returned.usage, reported.write):
-            yield Change("usage-altered", "the count of writes", "usage", sent, arrived, "note")
+            yield Alteration("usage-altered", "the count of writes", "usage", sent, arrived, "note")
     else:
-        yield Change("usage-altered", "the usage", "usage", sent, arrived)
+        yield Alteration("usage-altered", "the usage", "usage", sent, arrived)
 
 
 def _counts(usage: Usage) -> str:

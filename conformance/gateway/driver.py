@@ -213,7 +213,7 @@ def _counterpart(sent: Prompt, arrivals: list[Arrival], returned: Returned) -> A
     """Which arrival is this request. A gateway may also retry, mirror, or ask a guardrail."""
     tags = [tag.encode() for block in sent.blocks if (tag := tag_of(block))]
 
-    def likeness(arrival: Arrival) -> tuple[int, bool, bool]:
+    def match_score(arrival: Arrival) -> tuple[int, bool, bool]:
         text, given, got = arrival.exchange.text, arrival.reply, returned.reply
         same_id = bool(given and got and given.id in got.id)
         same_usage = bool(given and got and given.usage == got.usage)
@@ -221,7 +221,7 @@ def _counterpart(sent: Prompt, arrivals: list[Arrival], returned: Returned) -> A
 
     # One with no tag at all is other traffic, such as a health check.
     return max(
-        (each for each in reversed(arrivals) if likeness(each)[0]), key=likeness, default=None
+        (each for each in reversed(arrivals) if match_score(each)[0]), key=match_score, default=None
     )
 
 

@@ -6,7 +6,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance.codes import CODES
-from cacheproof.conformance.gateway.checks import UNSTEERED, Change, Trip, changes_in, entries_of
+from cacheproof.conformance.gateway.checks import (
+    UNSTEERED,
+    Alteration,
+    Trip,
+    changes_in,
+    entries_of,
+)
 from cacheproof.conformance.gateway.client import Client
 from cacheproof.conformance.judge import Judge
 from cacheproof.conformance.judge.pricing import Pricing, Saving, plus
@@ -33,7 +39,7 @@ _EXPLAINS = {
 
 
 class _Cause(Struct):
-    first: Change
+    first: Alteration
     requests: list[int]
 
 
@@ -129,7 +135,7 @@ def _misstated(trips: Sequence[Trip], pricing: Pricing) -> str:
 
 
 def _saving(
-    trips: Sequence[Trip], changes: list[list[Change]], client: Client, pricing: Pricing
+    trips: Sequence[Trip], changes: list[list[Alteration]], client: Client, pricing: Pricing
 ) -> Saving:
     """Of a replay in which the breakpoints and lifetimes arrive as they were sent."""
     cache, saving = Cache(), Saving()

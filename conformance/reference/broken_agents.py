@@ -15,7 +15,7 @@ from cacheproof.wire.formats.messages import (
     BreakpointOptions,
     Conversation,
     Message,
-    Part,
+    MessagePart,
     Reply,
     Text,
     ToolCall,
@@ -54,7 +54,9 @@ def _opening_with(line: str, request: Conversation) -> Conversation:
     return replace(request, system=f"{line}\n{request.system}")
 
 
-def _with_parts(request: Conversation, change: Callable[[int, Part], Part]) -> Conversation:
+def _with_parts(
+    request: Conversation, change: Callable[[int, MessagePart], MessagePart]
+) -> Conversation:
     """`change` is also told how many messages follow the part's own."""
     last = len(request.messages) - 1
     messages = (
@@ -142,7 +144,7 @@ def counter_in_tool(request: Conversation, moment: Moment) -> Conversation:
 def store_sorts_keys(request: Conversation, moment: Moment) -> Conversation:
     """Stored tool arguments come back with their keys sorted."""
 
-    def stored(_: int, part: Part) -> Part:
+    def stored(_: int, part: MessagePart) -> MessagePart:
         if moment.restarts and isinstance(part, ToolCall):
             return replace(part, arguments=dict(sorted(part.arguments_object.items())))
         return part
@@ -158,7 +160,7 @@ def reminder_moves(request: Conversation, moment: Moment) -> Conversation:
     return _with_parts(request, lambda _, part: reminded if part is latest else part)
 
 
-def _is_words(message: Message, part: Part) -> bool:
+def _is_words(message: Message, part: MessagePart) -> bool:
     return message.role == "user" and isinstance(part, Text)
 
 
@@ -166,7 +168,7 @@ def _is_words(message: Message, part: Part) -> bool:
 def prune_every_step(request: Conversation, moment: Moment) -> Conversation:
     """All tool results but the newest are cleared."""
 
-    def cleared(later: int, part: Part) -> Part:
+    def cleared(later: int, part: MessagePart) -> MessagePart:
         return replace(part, text="[cleared]") if later and isinstance(part, ToolResult) else part
 
     return _with_parts(request, cleared)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cacheproof.wire.formats.messages import (
     Conversation,
     Message,
-    Part,
+    MessagePart,
     Reasoning,
     Text,
     ToolCall,
@@ -54,11 +54,11 @@ def said(*texts: str) -> Message:
     return Message("user", tuple(Text(text) for text in texts))
 
 
-def text_in(parts: Iterable[Part]) -> str:
+def text_in(parts: Iterable[MessagePart]) -> str:
     return "".join(part.text for part in parts if isinstance(part, Text))
 
 
-def estimate(parts: Iterable[Part]) -> int:
+def estimate(parts: Iterable[MessagePart]) -> int:
     """Tokens, until a reply reports them."""
     texts = (part.arguments_text if isinstance(part, ToolCall) else part.text for part in parts)
     return sum(map(len, texts)) // _CHARS_PER_TOKEN

@@ -73,9 +73,9 @@ def tool_shape(lists: tuple[bytes, ...]) -> Shape:
     tools = [(tool.name, tool.description, tool.schema) for tool in tools_in(lists)]
     if not tools:
         return Shape()
-    meanings = sorted(msgspec.json.encode(tool, order="sorted").decode() for tool in tools)
+    definitions = sorted(msgspec.json.encode(tool, order="sorted").decode() for tool in tools)
     return Shape(
-        semantic_tools_hash=short_hash("\0".join(meanings)),
+        semantic_tools_hash=short_hash("\0".join(definitions)),
         wire_tools_hash=short_hash(dumps(tools)),
         tool_count=len(tools),
     )

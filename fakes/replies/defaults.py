@@ -13,7 +13,7 @@ from cacheproof.fakes.replies.tools import call_id
 from cacheproof.fakes.script import Script, Step
 from cacheproof.wire.codecs.json import dumps
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.formats.messages import Compaction, Part, Reasoning, Reply, Text
+from cacheproof.wire.formats.messages import Compaction, MessagePart, Reasoning, Reply, Text
 from cacheproof.wire.routes import Format
 
 _CHARS_PER_TOKEN = 4
@@ -30,7 +30,7 @@ _ID_PREFIXES: dict[Format, tuple[str, str]] = {
 def compose(call: Call, script: Script, serial: str, created: int) -> Reply:
     """The reply to `call`, which has been through the cache. Its ids are made from `serial`."""
     reply_options = call.prompt.reply_options
-    step, parts = Step(), list[Part]()
+    step, parts = Step(), list[MessagePart]()
     if reply_options.compaction:
         parts = [Compaction(_seal(serial))]
     elif not reply_options.prewarm and reply_options.max_output != 0:
@@ -58,7 +58,7 @@ def compose(call: Call, script: Script, serial: str, created: int) -> Reply:
     )
 
 
-def _thought(call: Call, step: Step, serial: str) -> list[Part]:
+def _thought(call: Call, step: Step, serial: str) -> list[MessagePart]:
     if step.reasoning is not None:
         return [Reasoning(step.reasoning, _seal(serial))]
     usual = reasons_unasked(call)
@@ -71,7 +71,7 @@ def _thought(call: Call, step: Step, serial: str) -> list[Part]:
     return [Reasoning("", _seal(serial))] if usual else []
 
 
-def _said(call: Call, step: Step, serial: str) -> list[Part]:
+def _said(call: Call, step: Step, serial: str) -> list[MessagePart]:
     prefix = _ID_PREFIXES[call.route.format][1]
     calls = [
         replace(one, id=one.id or call_id(f"{prefix}{number}{serial}", one.name))
@@ -99,7 +99,7 @@ def _seal(serial: str) -> str:
     return b64encode(xxh3_128_digest(serial.encode()) * 3).decode()
 
 
-def _length(part: Part) -> int:
+def _length(part: MessagePart) -> int:
     if isinstance(part, Text | Reasoning | Compaction):
         return len(part.text)
     return len(msgspec.json.encode(part))

@@ -41,7 +41,7 @@ streamed call with status 500 on Node 20, so its streams are not run.
 [docs/reference/gateway.md](../../docs/reference/gateway.md) gives the method."""
 
 
-class Route(Struct, forbid_unknown_fields=True):
+class GatewayRoute(Struct, forbid_unknown_fields=True):
     to: str
     model: str
     apis: list[str] = msgspec.field(default_factory=lambda: list(APIS))
@@ -52,7 +52,7 @@ class Route(Struct, forbid_unknown_fields=True):
 
 class Start(Struct, forbid_unknown_fields=True):
     command: str
-    route: list[Route]
+    route: list[GatewayRoute]
 
 
 class Product(Struct, forbid_unknown_fields=True):
@@ -69,7 +69,7 @@ class Product(Struct, forbid_unknown_fields=True):
 
 
 class GatewayRow(Struct):
-    route: Route
+    route: GatewayRoute
     api: str
     plain: list[TraceResult]
     streamed: list[TraceResult]
@@ -80,7 +80,7 @@ def load_products() -> list[Product]:
         return msgspec.convert(document["gateway"], list[Product])
 
 
-def rows_of(route: Route, traces: Sequence[TraceResult]) -> list[GatewayRow]:
+def rows_of(route: GatewayRoute, traces: Sequence[TraceResult]) -> list[GatewayRow]:
     concluded = conclude(traces).traces
 
     def lane(name: str) -> list[TraceResult]:
@@ -133,7 +133,7 @@ def _named(finding: Finding) -> str:
     return code(finding.code) + (" (warning)" if finding.severity == "warning" else "")
 
 
-def _play(product: Product, routes: Sequence[Route], server: Server) -> list[GatewayRow]:
+def _play(product: Product, routes: Sequence[GatewayRoute], server: Server) -> list[GatewayRow]:
     rows = []
     for route in routes:
         click.echo(f"{product.name} to {route.to} {route.setting}", err=True)

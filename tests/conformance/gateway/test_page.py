@@ -18,7 +18,7 @@ def test_a_row_shows_each_lanes_worst_outcome_and_where_each_code_occurs():
         TraceResult(source="", subject="chat streamed", scenario="loop", not_run="No streams."),
     ]
     product = gateways.Product("Small", "", [], npm="@small/gateway@1.2.3")
-    rows = gateways.rows_of(gateways.Route("Anthropic", "claude", ["chat"]), traces)
+    rows = gateways.rows_of(gateways.GatewayRoute("Anthropic", "claude", ["chat"]), traces)
     heading, *_, row = gateways.section(product, rows).splitlines()
     assert heading == "## Small 1.2.3"
     assert re.search(r"fail \(1 of 2\) \|.*not run \| `ttl-dropped`: hour \|", row)

@@ -64,14 +64,14 @@ class ToolResult(Struct, frozen=True, tag="result"):
     """What a tool search found. Responses defines them here, in place of the text."""
 
 
-Part = Text | Reasoning | Compaction | ToolCall | ToolResult
+MessagePart = Text | Reasoning | Compaction | ToolCall | ToolResult
 
 
 class Message(Struct, frozen=True):
     """Tool results travel in user messages. A marker goes on the message's last block."""
 
     role: Literal["user", "assistant"]
-    parts: tuple[Part, ...]
+    parts: tuple[MessagePart, ...]
     marker: BreakpointOptions | None = None
 
 
@@ -96,7 +96,7 @@ class Conversation(Struct, frozen=True, kw_only=True):
 class Reply(Struct, frozen=True, kw_only=True):
     id: str
     model: str
-    parts: tuple[Part, ...] = ()
+    parts: tuple[MessagePart, ...] = ()
     usage: Usage | None = None
     cut_short: bool = False
     """The output cap ended it."""

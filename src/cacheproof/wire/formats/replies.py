@@ -23,7 +23,7 @@ from cacheproof.wire.formats.chat import reply as chat
 from cacheproof.wire.formats.fields import dig, present
 from cacheproof.wire.formats.gemini import reply as gemini
 from cacheproof.wire.formats.interactions import reply as interactions
-from cacheproof.wire.formats.messages import Part, Reply, ToolCall
+from cacheproof.wire.formats.messages import MessagePart, Reply, ToolCall
 from cacheproof.wire.formats.responses import reply as responses
 from cacheproof.wire.prompt.body import typed
 from cacheproof.wire.routes import Format, Route
@@ -50,7 +50,7 @@ class Dialect(Protocol):
 
     def read_usage(self, usage: Json, /) -> Usage: ...
 
-    def read_parts(self, document: Json, /) -> Iterator[Part]: ...
+    def read_parts(self, document: Json, /) -> Iterator[MessagePart]: ...
 
     def is_cut_short(self, document: Json, /) -> bool: ...
 

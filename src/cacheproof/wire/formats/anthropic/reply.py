@@ -6,7 +6,14 @@ from cacheproof.wire.codecs.json import Json, dumps
 from cacheproof.wire.errors import Refusal
 from cacheproof.wire.formats.anthropic.request import block
 from cacheproof.wire.formats.fields import deltas, dig, read_arguments, tokens
-from cacheproof.wire.formats.messages import Compaction, Part, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.formats.messages import (
+    Compaction,
+    MessagePart,
+    Reasoning,
+    Reply,
+    Text,
+    ToolCall,
+)
 from cacheproof.wire.usage import Usage, UsageStyle
 
 _ERROR_TYPES = {
@@ -44,7 +51,7 @@ def write(reply: Reply, style: UsageStyle) -> Json:
     }
 
 
-def _block(part: Part) -> Json:
+def _block(part: MessagePart) -> Json:
     if isinstance(part, Compaction):
         return {"type": "compaction", "content": part.text, "signature": part.text}
     return block(part)
@@ -143,7 +150,7 @@ def join(events: list[Json]) -> Json | None:
     return None if closing is None else closing | {"content": list(blocks.values())}
 
 
-def read_parts(message: Json) -> Iterator[Part]:
+def read_parts(message: Json) -> Iterator[MessagePart]:
     for each in message["content"]:
         if each["type"] == "text":
             yield Text(each["text"])

@@ -6,7 +6,7 @@ from cacheproof.wire.formats.messages import (
     BreakpointOptions,
     Conversation,
     Message,
-    Part,
+    MessagePart,
     Reasoning,
     ToolCall,
     ToolResult,
@@ -39,7 +39,7 @@ def cache_control(marker: BreakpointOptions | None) -> Json:
     return {"cache_control": present(type="ephemeral", ttl=marker.ttl)} if marker else {}
 
 
-def block(part: Part) -> Json:
+def block(part: MessagePart) -> Json:
     match part:
         case Reasoning():
             return {"type": "thinking", "thinking": part.text, "signature": part.signature}

@@ -8,7 +8,7 @@ from cacheproof.wire.errors import Refusal
 from cacheproof.wire.formats.anthropic.reply import stop_reason
 from cacheproof.wire.formats.bedrock.request import block
 from cacheproof.wire.formats.fields import deltas, dig, present, read_arguments, tokens
-from cacheproof.wire.formats.messages import Part, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.formats.messages import MessagePart, Reasoning, Reply, Text, ToolCall
 from cacheproof.wire.usage import Usage, UsageStyle
 
 _EXCEPTIONS = {
@@ -123,7 +123,7 @@ def _add(growing: Json, delta: Json) -> None:
             growing[name] = growing.get(name, "") + value
 
 
-def read_parts(response: Json) -> Iterator[Part]:
+def read_parts(response: Json) -> Iterator[MessagePart]:
     for each in response["output"]["message"]["content"]:
         if "text" in each:
             yield Text(each["text"])

@@ -5,7 +5,7 @@ from cacheproof.wire.formats.fields import present
 from cacheproof.wire.formats.messages import (
     BreakpointOptions,
     Conversation,
-    Part,
+    MessagePart,
     Reasoning,
     ToolCall,
     ToolResult,
@@ -30,7 +30,7 @@ def write(conversation: Conversation) -> Json:
     )
 
 
-def block(part: Part) -> Json:
+def block(part: MessagePart) -> Json:
     match part:
         case Reasoning():
             reasoning = present(text=part.text, signature=part.signature or None)

@@ -7,7 +7,7 @@ from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import Refusal
 from cacheproof.wire.formats.chat.request import assistant_message
 from cacheproof.wire.formats.fields import deltas, dig, read_arguments, tokens
-from cacheproof.wire.formats.messages import Part, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.formats.messages import MessagePart, Reasoning, Reply, Text, ToolCall
 from cacheproof.wire.usage import Usage, UsageStyle
 
 _TEXT_FIELDS = ("reasoning_content", "reasoning", "content")
@@ -136,7 +136,7 @@ def join(events: list[Json]) -> Json | None:
     return {"choices": [{"message": message, "finish_reason": finish}]} if finish else None
 
 
-def read_parts(completion: Json) -> Iterator[Part]:
+def read_parts(completion: Json) -> Iterator[MessagePart]:
     message = completion["choices"][0]["message"]
     reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
     details = message.get("reasoning_details") or []

@@ -15,7 +15,7 @@ from cacheproof.wire.formats.messages import (
     Compaction,
     Conversation,
     Message,
-    Part,
+    MessagePart,
     Reasoning,
     Text,
     Tool,
@@ -51,7 +51,7 @@ def write(conversation: Conversation) -> Json:
     ) | cache_fields(conversation)
 
 
-def assistant_message(parts: tuple[Part, ...], signed: bool) -> Json:
+def assistant_message(parts: tuple[MessagePart, ...], signed: bool) -> Json:
     """Only OpenRouter's `reasoning_details` has room for a signature."""
     text = "".join(part.text for part in parts if isinstance(part, Text | Compaction))
     thoughts = [part for part in parts if isinstance(part, Reasoning)]

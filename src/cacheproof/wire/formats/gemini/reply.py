@@ -9,7 +9,7 @@ from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.errors import Refusal
 from cacheproof.wire.formats.fields import deltas, dig, present, tokens
 from cacheproof.wire.formats.gemini.request import write_parts
-from cacheproof.wire.formats.messages import Part, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.formats.messages import MessagePart, Reasoning, Reply, Text, ToolCall
 from cacheproof.wire.usage import Usage, UsageStyle
 
 _STATUSES = {
@@ -92,7 +92,7 @@ def join(events: list[Json]) -> Json | None:
     return {"candidates": [_candidate(parts) | {"finishReason": finish}]} if finish else None
 
 
-def read_parts(response: Json) -> Iterator[Part]:
+def read_parts(response: Json) -> Iterator[MessagePart]:
     parts = dig(response["candidates"][0], "content", "parts") or []
     thought = "".join(part.get("text", "") for part in parts if part.get("thought"))
     signature = next((part[_SIGNATURE] for part in parts if _SIGNATURE in part), "")

@@ -2,7 +2,13 @@
 
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.fields import present
-from cacheproof.wire.formats.messages import Conversation, Part, Reasoning, ToolCall, ToolResult
+from cacheproof.wire.formats.messages import (
+    Conversation,
+    MessagePart,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+)
 
 _ROLES = {"user": "user", "assistant": "model"}
 
@@ -28,7 +34,7 @@ def write(conversation: Conversation) -> Json:
     )
 
 
-def write_parts(parts: tuple[Part, ...]) -> list[Json]:
+def write_parts(parts: tuple[MessagePart, ...]) -> list[Json]:
     """A thought's signature rides on the first function call, or else on the last part."""
     written = [_part(part) for part in parts if not isinstance(part, Reasoning) or part.text]
     signatures = [part.signature for part in parts if isinstance(part, Reasoning)]
@@ -39,7 +45,7 @@ def write_parts(parts: tuple[Part, ...]) -> list[Json]:
     return written
 
 
-def _part(part: Part) -> Json:
+def _part(part: MessagePart) -> Json:
     match part:
         case Reasoning():
             return {"text": part.text, "thought": True}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cacheproof.wire.codecs.json import Json, dumps
 from cacheproof.wire.formats.fields import deltas, dig, present, read_arguments, tokens
 from cacheproof.wire.formats.gemini import reply as gemini
-from cacheproof.wire.formats.messages import Part, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.formats.messages import MessagePart, Reasoning, Reply, Text, ToolCall
 from cacheproof.wire.usage import Usage, UsageStyle
 
 write_error = gemini.write_error
@@ -29,7 +29,7 @@ def write(reply: Reply, style: UsageStyle) -> Json:
     }
 
 
-def _step(part: Part) -> Json:
+def _step(part: MessagePart) -> Json:
     if isinstance(part, ToolCall):
         call = {"id": part.id, "name": part.name, "arguments": part.arguments_object}
         return {"type": "function_call"} | call
@@ -104,7 +104,7 @@ def _add(step: Json, delta: Json) -> None:
             step["streamed"] = step.get("streamed", "") + delta["arguments"]
 
 
-def read_parts(interaction: Json) -> Iterator[Part]:
+def read_parts(interaction: Json) -> Iterator[MessagePart]:
     for step in interaction["steps"]:
         match step["type"]:
             case "model_output":

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.chat import reply as chat
 from cacheproof.wire.formats.fields import deltas, dig, present, read_arguments, tokens
-from cacheproof.wire.formats.messages import Compaction, Part, Reasoning, Reply, Text, ToolCall
+from cacheproof.wire.formats.messages import (
+    Compaction,
+    MessagePart,
+    Reasoning,
+    Reply,
+    Text,
+    ToolCall,
+)
 from cacheproof.wire.formats.responses.request import output_item
 from cacheproof.wire.usage import Usage, UsageStyle
 
@@ -56,7 +63,7 @@ def as_compaction(response: Json) -> Json:
     return kept | {"object": "response.compaction"}
 
 
-def _item(part: Part, key: str) -> Json:
+def _item(part: MessagePart, key: str) -> Json:
     item = output_item(part, search=isinstance(part, ToolCall) and part.search)
     status = "completed" if item["type"] in ("message", "function_call") else None
     return present(id=f"{_ID_PREFIXES[item['type']]}_{key}", status=status) | item
@@ -148,7 +155,7 @@ def join(events: list[Json]) -> Json | None:
     return None
 
 
-def read_parts(response: Json) -> Iterator[Part]:
+def read_parts(response: Json) -> Iterator[MessagePart]:
     for item in response["output"]:
         match item["type"]:
             case "message":

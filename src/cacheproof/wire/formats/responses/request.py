@@ -6,7 +6,7 @@ from cacheproof.wire.formats.messages import (
     BreakpointOptions,
     Compaction,
     Conversation,
-    Part,
+    MessagePart,
     Reasoning,
     Text,
     Tool,
@@ -47,7 +47,7 @@ def cache_breakpoint(marker: BreakpointOptions | None) -> Json:
     return {"prompt_cache_breakpoint": present(mode="explicit", ttl=marker.ttl)} if marker else {}
 
 
-def output_item(part: Part, search: bool) -> Json:
+def output_item(part: MessagePart, search: bool) -> Json:
     """What the model said, without the id and status that the host gives an item."""
     match part:
         case Reasoning():
