@@ -28,6 +28,13 @@ HARMLESS = [
 ]
 
 
+def host_strips_reasoning(earlier, call):
+    """A new user turn has begun, on a host that then drops the reasoning of the turn before."""
+    reasoned = any(block.kind == "reasoning" for block in earlier.prompt.history)
+    new_turn = call.prompt.turn_start() > earlier.prompt.turn_start()
+    return call.strips_reasoning and reasoned and new_turn
+
+
 class RandomSession(RuleBasedStateMachine):
     """It knows nothing of how the engine works, only which steps may cost the next request."""
 
@@ -70,8 +77,6 @@ class RandomSession(RuleBasedStateMachine):
             if caller.purpose == "separate-summary":
                 assert not self.strict or step == steps.Compact(own_model=True)
                 allowed.add("compaction-unshared")
-            elif caller.purpose == "summary" and self.reasoned:
-                allowed.add("reasoning-stripped")
             if caller.purpose.endswith("summary"):
                 self.pending.add("compaction")
             else:
@@ -80,10 +85,8 @@ class RandomSession(RuleBasedStateMachine):
         return moves[before:]
 
     def turn(self, step):
-        if self.reasoned:
-            self.pending.add("reasoning-stripped")
-            if not self.strict:
-                self.pending.add("reasoning-dropped")
+        if self.reasoned and not self.strict:
+            self.pending.add("reasoning-dropped")
         moves = self.play(step)
         self.reasoned = False
         return moves
@@ -165,8 +168,8 @@ class RandomSession(RuleBasedStateMachine):
                 allowed.add("cache-expired")
             if call.ts - earlier.call.ts >= 3600:
                 allowed.add("cache-expired")
-            if not call.strips_reasoning:
-                allowed.discard("reasoning-stripped")
+            if host_strips_reasoning(earlier.call, call):
+                allowed.add("reasoning-stripped")
             if not allowed:
                 assert reported_read(move) >= readable(earlier.call.predicted.total, call)
 
