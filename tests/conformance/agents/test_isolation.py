@@ -69,5 +69,5 @@ def test_an_interruption_leaves_nothing(tmp_path, number):
         time.sleep(0.05)
     process.send_signal(number)
     status, _, err = finish(process)
-    assert (status, err.strip()) == (2, "Error: interrupted")
+    assert (status, err.splitlines()[-1]) == (2, "Error: interrupted")  # Progress may come first.
     assert_all_gone(report)
