@@ -147,6 +147,8 @@ def _living(family: set[psutil.Process]) -> list[psutil.Process]:
     living = []
     for process in family:
         with suppress(psutil.Error):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            # It shows as a zombie once its first thread has ended, while others may hold its ports.
+            has_ended = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+            if process.is_running() and not has_ended:
                 living.append(process)
     return living
