@@ -54,7 +54,7 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
         yield from losses_by_usage(link.parent, sent, window)
         return
     elif link.relation == "summarises":
-        yield _of_summary_call(link.parent, sent)
+        yield _of_summary_call(link.parent, sent, window)
     elif link.relation == "hands-off" or window.forks(sent):
         yield from _of_fork(link.parent, sent, window)
     elif link.relation == "restarts" or compaction.is_rare_cut(sent, window):
@@ -158,24 +158,30 @@ def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]
         yield replace(loss_at(code, difference), tokens=0)
 
 
-def _of_summary_call(parent: Sent, sent: Sent) -> Loss:
+def _of_summary_call(parent: Sent, sent: Sent, window: Window) -> Loss:
     earlier, call, tools = parent.call, sent.call, parent.prompt.tools
     loss = edits.scope_change(earlier, call)
-    if not loss and tools and not sent.prompt.tools:
+    if loss:
+        # A transcript counts as new text at another model, which has never been sent its parts.
+        quoted = min(_history_tokens(parent, sent), call.usage.total - call.usage.read)
+        loss = replace(loss, tokens=max(quoted, window.accounts[sent].tokens.paid_again))
+    elif tools and not sent.prompt.tools:
         loss = Loss("", tools[0].path.rpartition("[")[0], f"{len(tools)} tools", "none")
-    elif not loss:
+    else:
         difference = first_difference(parent.prompt, sent.prompt)
         loss = loss_at("", difference) if difference else Loss("")
     return replace(loss, code="compaction-unshared", severity=None, detail="", repair="append")
 
 
+def _history_tokens(parent: Sent, sent: Sent) -> int:
+    """The size of the shorter of their histories."""
+    size = min(size_of(parent.prompt.history), size_of(sent.prompt.history))
+    return int(size / sent.call.rules.text_chars)
+
+
 def _of_fork(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
     """What it changed is no break, but a long history may be worth reading from the cache."""
-    call = sent.call
-    history = (
-        min(size_of(parent.prompt.history), size_of(sent.prompt.history)) / call.rules.text_chars
-    )
-    lost = window.accounts[sent].tokens.paid_again
+    history, lost = _history_tokens(parent, sent), window.accounts[sent].tokens.paid_again
     if min(history, lost) < WORTH_CACHING or parent.prompt.model != sent.prompt.model:
         return
     if first := next((loss for loss in _changes(parent, sent, window) if loss.repair), None):

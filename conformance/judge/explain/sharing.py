@@ -103,6 +103,8 @@ def _setting_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
 
 def _text_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
     call, source = sent.call, overlap.source
+    if source.call.route.format != call.route.format:
+        return []  # Each format spells a tool in its own way, and some logs rewrite the format.
     readable = _readable(sent, overlap)
     behind = overlap.tokens - max(readable, overlap.intact)
     lost = overlap.tokens - readable

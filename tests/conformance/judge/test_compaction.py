@@ -243,3 +243,14 @@ def test_a_summary_may_be_acknowledged_before_the_step_that_is_kept():
     restart = messages([user("So far."), assistant("Noted."), user("Go on."), *tool_loop(2)[-2:]])
     findings = found(ANTHROPIC, messages(tool_loop(2)), asking, restart)
     assert [each[:2] for each in findings] == [("compaction", [2])]
+
+
+def test_a_summary_call_to_another_model_loses_the_history_that_it_quotes():
+    summary_call = side_call("Sum up.", transcript(3))
+
+    def lost(model):
+        trace = judged(ANTHROPIC, *MAIN, summary_call | {"model": model}, messages([SUMMARY]))
+        (finding,) = loud(trace)
+        return finding.tokens_lost
+
+    assert lost("claude-haiku-4-5") == pytest.approx(lost("claude-sonnet-4-6"), rel=0.15)

@@ -9,6 +9,8 @@ from tests.traffic import (
     CHAT,
     MARK,
     START,
+    SYSTEM,
+    TOOLS,
     chat,
     judged,
     messages,
@@ -168,3 +170,17 @@ def test_an_input_count_without_counters_may_be_only_what_was_not_cached(size, i
     body = question(RULES[:size], "Why?")
     (request,) = judged(ANTHROPIC, sent(ANTHROPIC, body, usage={"input_tokens": 3})).requests
     assert (request.predicted.total == 3) == is_believed
+
+
+def test_tools_that_a_log_has_rewritten_in_another_format_are_not_edited():
+    functions = [
+        {"name": t["name"], "description": t["description"], "parameters": t["input_schema"]}
+        for t in TOOLS
+    ]
+    tools = [{"type": "function", "function": function} for function in functions]
+    rewritten = sent(
+        "https://api.anthropic.com/v1/chat/completions",
+        chat(talk(1), SYSTEM, "claude-sonnet-4-6", tools=tools),
+        unrecorded=frozenset({"markers"}),
+    )
+    assert judged(ANTHROPIC, messages(tool_loop(0)), rewritten).findings == []
