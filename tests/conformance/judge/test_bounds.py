@@ -1,8 +1,14 @@
 """The bounds that keep the judge linear, each from both sides."""
 
+from hashlib import sha256
+
 import pytest
 
 from cacheproof.conformance.judge import audit
+from cacheproof.conformance.judge.account import Account
+from cacheproof.conformance.judge.sent import Sent
+from cacheproof.conformance.judge.window import Link, Window
+from cacheproof.conformance.result import TokenClasses
 from tests.conformance.judge.habits import RULES, own, question, turns
 from tests.conformance.judge.helpers import MAIN, loud, side_call, transcript
 from tests.traffic import ANTHROPIC, MARK, calls, judged, messages, sent, text, user
@@ -66,3 +72,56 @@ def test_a_request_that_lacks_much_of_a_template_does_not_narrow_it(shared, join
         return judge.rest()[1].proof.after.read
 
     assert (read_by_the_second(RULES[:shared]) < read_by_the_second(RULES)) == joins
+
+
+def lines(numbers, size=64):
+    return "".join(f"{sha256(str(n).encode()).hexdigest()[:size]}\n" for n in numbers)
+
+
+def finds_passage(passage, earlier):
+    bodies = [
+        side_call("Read.", [user(f"{own(n, 20)}\n{words}{own(-n, 20)}")])
+        for n, words in enumerate((earlier, passage), 1)
+    ]
+    return judged(ANTHROPIC, *bodies).tokens.behind_change > 0
+
+
+@pytest.mark.parametrize(("last", "found"), [(7, False), (8, True)])
+def test_a_passage_is_found_by_every_eighth_sentence(last, found):
+    assert finds_passage(lines(range(1, last + 1)), lines(range(12))) == found
+
+
+@pytest.mark.parametrize(("size", "found"), [(31, False), (32, True)])
+def test_a_passage_is_not_found_by_short_sentences(size, found):
+    passage = lines(range(20), size)
+    assert finds_passage(passage, passage) == found
+
+
+@pytest.mark.parametrize(("place", "found"), [(5, True), (6, False), (14, False), (15, True)])
+def test_a_summary_call_must_quote_from_the_ends_of_a_history(place, found):
+    history = turns(11)
+    assert len(history) == 21
+    quoting = side_call("Sum up.", [user(f"{history[0]} {history[place]}")])
+    bodies = messages(history[:-2]), messages(history), quoting, messages([user(own("sum"))])
+    codes = [finding.code for finding in loud(judged(ANTHROPIC, *bodies))]
+    assert codes == ["compaction-unshared"] * found
+
+
+@pytest.mark.parametrize(("branches", "kept"), [(8, True), (9, False)])
+def test_only_the_latest_branches_from_a_request_are_remembered(branches, kept):
+    window, (call,) = Window(), calls(ANTHROPIC, MAIN[0])
+    parent, *children = (Sent(number, call) for number in range(branches + 1))
+    window.add(parent, Account(TokenClasses()), None)
+    for child in children:
+        window.add(child, Account(TokenClasses()), Link(parent, "continues", "exact"))
+    assert (children[0] in window.successors(parent)) == kept
+
+
+@pytest.mark.parametrize(("edits", "last"), [(10, [10]), (11, [10, 11])])
+def test_a_cause_that_moves_is_listed_at_ten_places(edits, last):
+    history, bodies = turns(edits + 3), []
+    for n in range(edits + 1):
+        history[2 * n] = user(own(f"edit {n}"))
+        bodies.append(messages(history[: 2 * n + 5]))
+    findings = judged(ANTHROPIC, *bodies).findings
+    assert (len(findings), findings[-1].requests) == (10, last)

@@ -184,3 +184,13 @@ def test_a_breakpoint_may_step_back_over_a_short_turn(size, codes):
     aside["messages"][2]["content"][0] |= MARK
     findings = found(ANTHROPIC, messages(tool_loop(1)), messages(history), aside)
     assert [code for code, _, _ in findings] == codes
+
+
+@pytest.mark.parametrize(("tokens", "severity"), [(4095, "warning"), (4096, "error")])
+def test_a_prompt_above_every_known_minimum_is_surely_cacheable(tokens, severity):
+    fields = {"marked": False, "model": "claude-opus-9"}
+    steps = [
+        sent(ANTHROPIC, messages(tool_loop(n), **fields), usage={"input_tokens": total})
+        for n, total in enumerate((4000, tokens))
+    ]
+    assert [finding.severity for finding in judged(ANTHROPIC, *steps).findings] == [severity]

@@ -56,3 +56,17 @@ def test_shared_code_is_found_behind_other_code_with_the_same_phrases():
 @pytest.mark.parametrize("quote", [str, repr, json.dumps, lambda x: json.dumps(json.dumps(x))])
 def test_a_text_has_the_same_letters_however_it_is_quoted(quote):
     assert text.letters(quote('Café "中文"\n\t1')) == "Café中文1".encode()
+
+
+@pytest.mark.parametrize(("end", "found"), [(1031, False), (1032, True)])
+def test_a_long_text_is_sampled_at_32_places_of_32_characters(end, found):
+    passage = sentences("shared", end - 900)
+    new = f"{'x' * 900}{passage}".ljust(32_000, "x")
+    assert text.shared_text(f"<{passage}>", new) == (passage if found else "")
+
+
+@pytest.mark.parametrize(("repeated", "longest"), [(255, 600), (256, 344)])
+def test_a_passage_is_preferred_to_a_repeat_of_its_start(repeated, longest):
+    passage = sentences("shared", 600)
+    runs = text.shared_runs(f"<{passage[:repeated]}|{passage}>", f"{passage}]")
+    assert max(run.length for run in runs) == longest

@@ -1,0 +1,73 @@
+"""The simulated host's limits, each from both sides."""
+
+import pytest
+
+from tests.traffic import (
+    CHAT,
+    DEEPSEEK,
+    POINT,
+    RESPONSES,
+    calls,
+    chat,
+    responses,
+    sent,
+    sentences,
+    talk,
+    usages,
+    user,
+)
+
+
+@pytest.mark.parametrize(("place", "hit"), [(2, True), (3, False), (10, False), (11, True)])
+def test_openai_tries_the_first_two_markers_and_the_last_fifty(place, hit):
+    def marked(count):
+        parts = [{"type": "input_text", "text": f"Part {n}.", **POINT} for n in range(count)]
+        history = [user(part) for part in parts]
+        return responses(history, prompt_cache_options={"mode": "explicit"})
+
+    assert (calls(RESPONSES, marked(place), marked(60))[1].lookup.read_to == place + 1) == hit
+
+
+@pytest.mark.parametrize(("others", "inside"), [(3, True), (4, False)])
+def test_a_read_ends_inside_one_of_the_latest_blocks_at_a_place(others, inside):
+    document = sentences("document", 9000)
+    questions = [f"{document} Why?", *(f"{n}?" for n in range(others)), f"{document} How?"]
+    *_, other, last = usages(CHAT, *(chat([user(words)]) for words in questions))
+    assert (last.read > other.read) == inside
+
+
+@pytest.mark.parametrize(("reply", "fits"), [(1190, True), (1210, False)])
+def test_a_reply_is_read_if_it_roughly_fits_the_next_prompt(reply, fits):
+    first = chat(talk(1), model="deepseek-v4-pro")
+    second = chat(talk(2)[:-1], model="deepseek-v4-pro")
+    steps = (
+        sent(DEEPSEEK, first, usage={"prompt_tokens": 3000, "completion_tokens": reply}),
+        sent(DEEPSEEK, second, usage={"prompt_tokens": 4000}),
+    )
+    assert (usages(DEEPSEEK, *steps)[1].read > 3000) == fits
+
+
+@pytest.mark.parametrize(("others", "follows"), [(15, 0), (16, None)])
+def test_a_reply_without_an_id_is_looked_for_among_the_latest(others, follows):
+    between = [responses(talk(1), model="gpt-4.1")] * others
+    chained = responses(talk(1), previous_response_id="unrecorded")
+    assert calls(RESPONSES, responses(talk(1)), *between, chained)[-1].follows == follows
+
+
+def chain_across(tokens):
+    """A chain of two, and between them a prompt that brings the stored tokens to `tokens`."""
+    return [
+        sent(RESPONSES, responses(talk(1)), reply="a", usage={"input_tokens": 4000}),
+        sent(
+            RESPONSES,
+            responses(talk(1), model="gpt-4.1"),
+            reply="b",
+            usage={"input_tokens": tokens - 4000},
+        ),
+        responses(talk(1), previous_response_id="a"),
+    ]
+
+
+@pytest.mark.parametrize(("tokens", "follows"), [(24_000_000, 0), (24_000_001, None)])
+def test_replies_are_stored_up_to_a_number_of_tokens(tokens, follows):
+    assert calls(RESPONSES, *chain_across(tokens))[-1].follows == follows
