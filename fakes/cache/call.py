@@ -70,6 +70,8 @@ class ModelRequest(Struct, frozen=True, kw_only=True):
     """The index of the call whose reply this one names as its predecessor."""
     partial: bool = False
     """It refers to a chain or a resource that its trace does not hold."""
+    after_eviction: bool = False
+    """The simulation has dropped something to bound its memory, and this request may miss it."""
 
     @property
     def scope(self) -> tuple[str | None, ...]:

@@ -135,12 +135,13 @@ class Bindings:
 
     def __init__(self) -> None:
         self._prefixes: dict[int, int] = {}
+        self.evicted = False
 
     def refusal_of(self, prompt: Prompt) -> Refusal | None:
         if not prompt.outline.first_reasoning:
             return None
         if len(self._prefixes) > _BINDINGS:
-            self._prefixes.clear()
+            self._prefixes, self.evicted = {}, True
         # Reasoning that is kept behind the provider's own summary stays valid.
         summary = sum(block.content_hash for block in prompt.history[:1] if is_compaction(block))
         prefix = 0

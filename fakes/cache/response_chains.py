@@ -52,12 +52,21 @@ class Chains:
         """Hashes of the histories whose reply a chain has stood in for."""
         self._histories: dict[int, int] = {}
         """The same hashes by those of their whole prompts, for the next step to go on from."""
+        self._forgot_replies = self._forgot_histories = False
+
+    def may_have_lost(self, prompt: Prompt) -> bool:
+        """The prompt may depend on something that was dropped to bound memory."""
+        name = prompt.continues or prompt.conversation
+        return self._forgot_histories or bool(
+            name and self._forgot_replies and not self.recall(name)
+        )
 
     def remember(self, call: Call, output_tokens: int) -> None:
         answered = Answered(call, output_tokens)
         if earlier := self.recall(call.prompt.continues):
             earlier.hand_over(answered)
         if call.reply_id is None:
+            self._forgot_replies |= len(self._unnamed) == _UNNAMED
             self._unnamed.append(answered)
         for name in filter(None, (call.reply_id, call.prompt.conversation)):
             self._name(name, answered)
@@ -68,6 +77,7 @@ class Chains:
         self._tokens += answered.uncached_tokens
         while len(self._replies) > REMEMBERED or self._tokens > _REMEMBERED_TOKENS:
             self._forget(next(iter(self._replies)))
+            self._forgot_replies = True
 
     def _forget(self, name: str) -> None:
         if answered := self._replies.pop(name, None):
@@ -103,6 +113,7 @@ class Chains:
     def _stand_in_after(self, held: Prompt) -> None:
         if len(self._histories) > 100 * REMEMBERED:
             self._before_replies, self._histories = set(), {}
+            self._forgot_histories = True
         prefixes, known = held.outline.prefixes, len(held.blocks)
         while known > held.start_of(Section.HISTORY) and prefixes[known] not in self._histories:
             known -= 1

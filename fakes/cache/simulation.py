@@ -102,7 +102,10 @@ class Simulation:
             raise MalformedRequest("contents is not specified")
         refusal = refusal_of(prompt, rules, exchange.method == "WS")
         request = self._request(exchange, index, route, prompt, rules)
-        request = self._restored(replace(request, refusal=refusal))
+        evicted = (
+            self._cache.evicted or self._bindings.evicted or self._chains.may_have_lost(prompt)
+        )
+        request = self._restored(replace(request, refusal=refusal, after_eviction=evicted))
         request = replace(request, prompt=as_rendered(request))
         drops_unbound = prompt.reply_options.drops_unbound_reasoning
         if rules.binds_reasoning and not (request.refusal or drops_unbound):

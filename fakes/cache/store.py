@@ -26,6 +26,7 @@ CAPACITY = 250_000
 _SWEEP_FROM = 4096
 """Entries. A smaller cache does not trouble to drop those that have expired."""
 _FOLLOWERS = 4
+"""Blocks that are kept behind an entry, so that a read can end inside one of them."""
 _FOLLOWER_CHARS = 64_000_000
 _REPLY_SLACK = 1.2
 """The room for a reply is an estimate, so one that is this much larger still fits."""
@@ -83,6 +84,8 @@ class Cache:
         self._origin: float | None = None
         self._now = 0.0
         """Seconds since the first request that had a time. One without follows the last at once."""
+        self.evicted = False
+        """It has dropped something that had not expired, so it may read less than a host would."""
 
     def copy(self) -> "Cache":
         twin = Cache()
@@ -269,11 +272,12 @@ class Cache:
             live = [item for item in self._entries.items() if item[1].lease.expires > self._now]
             if len(live) > CAPACITY * 3 // 4:
                 live = sorted(live, key=lambda item: item[1].lease.expires)[len(live) // 2 :]
+                self.evicted = True
             self._entries = dict(live)
             self._sweep_at = max(2 * len(live), _SWEEP_FROM)
         if self._follower_chars > _FOLLOWER_CHARS:
             # They are the only text that the cache holds. Whole blocks still match without them.
-            self._follower_chars = 0
+            self._follower_chars, self.evicted = 0, True
             for entry in self._entries.values():
                 entry.followers = ()
 

@@ -2,13 +2,18 @@
 
 import pytest
 
+from cacheproof.fakes.cache import refusals, response_chains, store
 from tests.traffic import (
+    ANTHROPIC,
     CHAT,
     DEEPSEEK,
     POINT,
     RESPONSES,
+    assistant,
     calls,
     chat,
+    judged,
+    messages,
     responses,
     sent,
     sentences,
@@ -68,6 +73,39 @@ def chain_across(tokens):
     ]
 
 
+def says_it_forgot(url, *bodies):
+    return any("the simulated host forgot" in remark for remark in judged(url, *bodies).remarks)
+
+
 @pytest.mark.parametrize(("tokens", "follows"), [(24_000_000, 0), (24_000_001, None)])
 def test_replies_are_stored_up_to_a_number_of_tokens(tokens, follows):
     assert calls(RESPONSES, *chain_across(tokens))[-1].follows == follows
+    assert says_it_forgot(RESPONSES, *chain_across(tokens)) == (follows is None)
+
+
+def test_replies_that_no_request_names_are_forgotten_without_a_remark(monkeypatch):
+    monkeypatch.setattr(response_chains, "REMEMBERED", 1)
+    steps = [sent(RESPONSES, responses(talk(n)), reply=f"r{n}") for n in range(1, 5)]
+    assert not says_it_forgot(RESPONSES, *steps)
+
+
+@pytest.mark.parametrize(
+    ("bound", "value", "said"),
+    [
+        ("CAPACITY", 4, True),
+        ("CAPACITY", 40, False),
+        ("_FOLLOWER_CHARS", 10_000, True),
+        ("_FOLLOWER_CHARS", 100_000, False),
+    ],
+)
+def test_a_cache_that_evicts_says_so(monkeypatch, bound, value, said):
+    monkeypatch.setattr(store, bound, value)
+    assert says_it_forgot(CHAT, *(chat(talk(n)) for n in range(1, 6))) == said
+
+
+@pytest.mark.parametrize(("bindings", "said"), [(0, True), (1, False)])
+def test_a_host_that_forgets_what_reasoning_is_bound_to_says_so(monkeypatch, bindings, said):
+    monkeypatch.setattr(refusals, "_BINDINGS", bindings)
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "s"}
+    body = messages([user("A."), assistant(thinking, "B."), user("C.")], model="claude-fable-5-2")
+    assert says_it_forgot(ANTHROPIC, body, body, body) == said
