@@ -8,8 +8,8 @@ dropped, just before and with a prompt of its own, was the call for the summary:
     agent:    summary, reply 2, result 2                    the restart, which opens with `summary`
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -132,8 +132,8 @@ def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window)
         moved_on = same_id(old, start) and ids_differ(old, new) and kept.isdisjoint(old.history)
         if moved_on or window.tip(start) not in calls:
             continue
-        words = _letters_of(start)
-        quoted = {block for block, quote in quotes.items() if quote and quote in words}
+        holds = _search_in(start)
+        quoted = {block for block, quote in quotes.items() if quote and holds(quote)}
         if quoted and start.tool_names == old.tool_names and same_agent(old, start):
             quoted -= set(start.history)  # The agent's conversations may all open alike.
         reads = len(quoted) >= _FEWEST_QUOTED
@@ -152,9 +152,10 @@ def _is_routine(call: Sent, end: Sent, starts: Sequence[Sent], window: Window) -
 
 
 @lru_cache(maxsize=64)
-def _letters_of(start: Sent) -> bytes:
-    """Each new conversation searches the same few starts."""
-    return text.letters(text.joined(start.prompt.system + start.prompt.history))
+def _search_in(start: Sent) -> Callable[[bytes], bool]:
+    """Whether it holds a quote. Each new conversation looks for the same few in the same starts."""
+    words = text.letters(text.joined(start.prompt.system + start.prompt.history))
+    return cache(lambda quote: quote in words)
 
 
 def _quotes(words: bytes, value: Any) -> bool:
