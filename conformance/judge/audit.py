@@ -33,6 +33,8 @@ class Entry(Struct, frozen=True, kw_only=True):
     forks: bool
     compared: bool
     """It has something in common with an earlier request, and was held against it."""
+    is_fragment: bool
+    """Its log holds a small part of it, and no step with a history follows or precedes it."""
     losses: list[Loss]
     proof: Proof | None = None
     at_one_hour: Usage | None = None
@@ -115,26 +117,34 @@ class Audit:
     ) -> Entry:
         account, link = self._window.accounts[sent], self._window.links.get(sent)
         tokens = account.tokens
-        if not sent.has_body:
+        if link and link.by_usage:
             tokens = _with_losses_by_usage(tokens, losses)
         repeats = tokens.new < tokens.total or any(old.head == sent.head for old in account.similar)
         alike = bool(account.similar) and repeats and not sent.call.partial
+        if sent.is_fragment and not sent.call.usage.read:
+            alike = False  # Too little of it is logged to show that nothing could be read.
         return Entry(
             sent=sent,
             tokens=tokens,
             link=link,
             forks=self._window.forks(sent),
             compared=(alike or link is not None) and not sent.call.refusal,
+            is_fragment=sent.is_fragment and not self._is_linked_by_body(sent),
             losses=losses,
             proof=proof,
             at_one_hour=hour,
         )
 
+    def _is_linked_by_body(self, sent: Sent) -> bool:
+        links = map(self._window.links.get, (sent, *self._window.successors(sent)))
+        return any(link and not link.by_usage for link in links)
+
 
 def _with_losses_by_usage(tokens: TokenClasses, losses: list[Loss]) -> TokenClasses:
     """Without a body, only the link can show that tokens were not new."""
-    lost = min(sum(loss.tokens or 0 for loss in losses), tokens.new)
+    unread = tokens.total - tokens.read
+    lost = min(sum(loss.tokens or 0 for loss in losses), unread)
     expired = lost if any(loss.code == "cache-expired" for loss in losses) else 0
     return TokenClasses(
-        read=tokens.read, new=tokens.new - lost, expired=expired, unexplained=lost - expired
+        read=tokens.read, new=unread - lost, expired=expired, unexplained=lost - expired
     )

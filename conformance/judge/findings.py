@@ -19,6 +19,14 @@ PLACES = 10
 _PARTIAL = "Some requests refer to a chain or a cached resource that the trace does not hold."
 _ALL_SMALL = "No prompt was large enough to cache, so only the prefixes were checked."
 _NO_BODY = "Some requests were logged without a body, and are judged by their usage alone."
+_FRAGMENTS = (
+    "Some logged bodies are far smaller than their reported usage, and are judged by that usage."
+    " Log whole requests, or at least a conversation id with each."
+)
+_EVICTED = (
+    "To bound memory, the simulated host forgot some cache entries, replies or reasoning. Later"
+    " requests are judged without them."
+)
 _NOT_YET = "In this run the fix saves nothing yet, but it may in a longer conversation."
 _SHARED = "Other causes hit the same tokens, so its saving needs their fixes too."
 _HOUR_KEEPS_MORE = "The saving also counts what an hour keeps for new conversations to read."
@@ -159,6 +167,10 @@ class Ledger:
                 self._remarks[_PARTIAL] = None
             if not entry.sent.has_body:
                 self._remarks[_NO_BODY] = None
+            if entry.is_fragment:
+                self._remarks[_FRAGMENTS] = None
+            if call.after_eviction:
+                self._remarks[_EVICTED] = None
 
     def _row(self, entry: Entry) -> RequestResult:
         call, link = entry.sent.call, entry.link

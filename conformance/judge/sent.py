@@ -6,9 +6,13 @@ from itertools import groupby
 
 from xxhash import xxh3_64_intdigest
 
+from cacheproof.conformance.judge.loss import WORTH_CACHING
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.model import Block, Section
+
+_FRAGMENT = 4
+"""A reported size this many times that of a body is beyond any error of our estimate."""
 
 
 class Sent:
@@ -32,6 +36,8 @@ class Sent:
         """A hash of the scope and the settings: all that the cache goes by, but for the blocks."""
         self.last_reply = reply_before(prompt.history, len(prompt.history))
         """Its places in the history. It is empty, at 0, where there is no reply."""
+        self.is_fragment = self.has_body and not self.last_reply and _is_fragment(call)
+        """The log holds a small part of the prompt, such as only the last user message."""
 
     @cached_property
     def tool_names(self) -> frozenset[str]:
@@ -43,6 +49,20 @@ class Sent:
 
     def begins_with(self, old: "Sent") -> bool:
         return self.history[: len(old.history)] == old.history
+
+
+def _is_fragment(call: Call) -> bool:
+    prompt, text_chars = call.prompt, call.rules.text_chars
+    # A provider's own tools, a file or a stored prompt add tokens that no body shows.
+    if call.reported is None or prompt.tools or call.partial:
+        return False
+    if any(block.kind == "media" for block in prompt.history):
+        return False
+    has_cacheable_system = size_of(prompt.system) >= WORTH_CACHING * text_chars
+    logged = size_of(prompt.blocks) / text_chars
+    return not has_cacheable_system and call.reported.total >= max(
+        _FRAGMENT * logged, WORTH_CACHING
+    )
 
 
 def digest(hashes: "array[int]") -> int:

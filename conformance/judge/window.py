@@ -24,6 +24,8 @@ class Link(Struct, frozen=True):
     basis: LinkBasis
     summaries: tuple[Sent, ...] = ()
     """Of a restart: the earlier calls that have now turned out to be its summary calls."""
+    by_usage: bool = False
+    """It rests on an id and on token counts, because the log lacks the history."""
 
     @property
     def goes_on(self) -> bool:

@@ -50,7 +50,7 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
     if link is None:
         if overlap:
             yield from sharing_losses(sent, overlap, window)
-    elif not (sent.has_body and link.parent.has_body):
+    elif link.by_usage:
         yield from losses_by_usage(link.parent, sent, window)
         return
     elif link.relation == "summarises":

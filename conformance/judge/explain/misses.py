@@ -131,8 +131,8 @@ def reported_miss(earlier: Sent, sent: Sent, window: Window) -> Loss | None:
     """The provider reports less than the rules allow."""
     call, tokens = sent.call, window.accounts[sent].tokens
     neighbours = (earlier, sent, window.next(sent) or sent)
-    if call.rules.entries == "markers" and all(_cached_nothing(each) for each in neighbours):
-        return _markers_without_effect(call)
+    if call.rules.entries == "markers" and all(_marked_in_vain(each.call) for each in neighbours):
+        return markers_without_effect(call)
     missed = tokens.unexplained + tokens.not_ready
     if not _is_clear(missed, call):
         return None
@@ -143,14 +143,17 @@ def reported_miss(earlier: Sent, sent: Sent, window: Window) -> Loss | None:
     return replace(unrecorded_cause(call) or _provider_miss(earlier.call, call), tokens=missed)
 
 
-def _cached_nothing(sent: Sent) -> bool:
-    call = sent.call
-    due = call.predicted.read + call.predicted.write or not sent.has_body
+def _marked_in_vain(call: Call) -> bool:
+    return bool(call.predicted.read + call.predicted.write) and cached_nothing(call)
+
+
+def cached_nothing(call: Call) -> bool:
+    """The provider reports no read and no write for a prompt of a cacheable size."""
     large = call.predicted.total >= call.rules.minimum
-    return call.counted and bool(due) and large and not call.usage.read + call.usage.write
+    return call.counted and large and not call.usage.read + call.usage.write
 
 
-def _markers_without_effect(call: Call) -> Loss:
+def markers_without_effect(call: Call) -> Loss:
     if call.unrecorded & {"markers", "body"}:
         detail = "The log does not hold the markers, but the provider read and wrote nothing."
         return Loss("breakpoint-missing", detail=detail, severity="warning", repair="resend")

@@ -12,7 +12,7 @@ from cacheproof.conformance.judge.window import Window
 
 def losses_by_usage(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
     """Without the bodies, a prompt that grows is taken to repeat the one before it."""
-    earlier, call = parent.call, sent.call
+    earlier, call = parent.call, replace(sent.call, unrecorded=frozenset({"body"}))
     held = (
         earlier.usage.read + earlier.usage.write
         if call.rules.entries == "markers"
@@ -20,8 +20,9 @@ def losses_by_usage(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
     )
     if not call.counted or call.rules.entries == "none" or earlier.usage.total < call.rules.minimum:
         return
-    if not held and (loss := misses.reported_miss(parent, sent, window)):
-        yield replace(loss, repair=None, tokens=earlier.usage.total)
+    neighbours = (parent, sent, window.next(sent) or sent)
+    if not held and all(misses.cached_nothing(each.call) for each in neighbours):
+        yield replace(misses.markers_without_effect(call), repair=None, tokens=earlier.usage.total)
     missed = held - call.usage.read
     if missed < WORTH_CACHING or call.usage.read >= misses.NEARLY_ALL * held:
         return
@@ -34,5 +35,5 @@ def losses_by_usage(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
         yield replace(scope, severity="warning", tokens=missed)
     elif wait_s >= lifetime_s:
         yield replace(misses.expired(earlier, call), repair=None, tokens=missed)
-    elif loss := misses.unrecorded_cause(call) or misses.unrecorded_cause(earlier):
+    elif loss := misses.unrecorded_cause(call):
         yield replace(loss, tokens=missed)

@@ -29,9 +29,11 @@ class Linker:
         self._starts: deque[Sent] = deque(maxlen=_STARTS)
 
     def link(self, sent: Sent, account: Account) -> Link | None:
-        link = self._declared(sent)
+        link = self._chained(sent)
         if link is None and sent.history and not sent.call.partial:
             link = self._next_step(sent, account) or self._search(sent, account)
+        if link is None and (sent.is_fragment or not sent.has_body):
+            link = self._by_usage(sent)
         if not sent.call.refusal:
             self._remember(sent, link)
         return link
@@ -64,17 +66,20 @@ class Linker:
     def _under(self, key: Hashable) -> tuple[Sent, ...]:
         return self._found_by.get(key, ())
 
-    def _declared(self, sent: Sent) -> Link | None:
-        """By a chain id or, for a line without a body, by its conversation's id."""
-        call = sent.call
-        if sent.has_body:
-            parents = [old for old in self._under(("index", call.follows)) if old.history]
-        else:
-            # A conversation's prompts grow, so a smaller one is a side call or a fresh start.
-            earlier = self._under(("id", call.hints.conversation))
-            smaller = [old for old in earlier if old.call.usage.total <= call.usage.total]
-            parents = sorted(smaller, key=lambda old: -old.call.usage.total)
+    def _chained(self, sent: Sent) -> Link | None:
+        """To the request whose reply it names, as with `previous_response_id`."""
+        parents = [old for old in self._under(("index", sent.call.follows)) if old.history]
         return Link(parents[0], "continues", "declared") if parents else None
+
+    def _by_usage(self, sent: Sent) -> Link | None:
+        """To the largest prompt with its conversation's id that is no larger than its own."""
+        earlier = self._under(("id", sent.call.hints.conversation))
+        if sent.is_fragment:
+            earlier = tuple(old for old in earlier if old.head == sent.head and not old.last_reply)
+        # A conversation's prompts grow, so a smaller one is a side call or a fresh start.
+        smaller = [old for old in earlier if old.call.usage.total <= sent.call.usage.total]
+        parent = max(smaller, key=lambda old: old.call.usage.total, default=None)
+        return Link(parent, "continues", "declared", by_usage=True) if parent else None
 
     def _next_step(self, sent: Sent, account: Account) -> Link | None:
         """The usual case: the last reply answers a request that nothing has continued yet."""

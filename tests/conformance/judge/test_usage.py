@@ -18,6 +18,7 @@ from tests.traffic import (
     talk,
     text,
     tool_loop,
+    user,
 )
 
 
@@ -184,3 +185,60 @@ def test_tools_that_a_log_has_rewritten_in_another_format_are_not_edited():
         unrecorded=frozenset({"markers"}),
     )
     assert judged(ANTHROPIC, messages(tool_loop(0)), rewritten).findings == []
+
+
+def last_messages(url, usages, size=300, **fields):
+    """A log that keeps only the last user message of each call."""
+    model = "claude-sonnet-4-6" if url == ANTHROPIC else "gpt-4.1"
+    bodies = ({"model": model, "messages": [user(own(n, size))]} for n in range(len(usages)))
+    steps = zip(bodies, usages, strict=True)
+    return judged(url, *(sent(url, body, usage=usage, **fields) for body, usage in steps))
+
+
+def gpt_usage(total, read):
+    return {"prompt_tokens": total, "prompt_tokens_details": {"cached_tokens": read}}
+
+
+@pytest.mark.parametrize(
+    ("url", "usages", "expected"),
+    [
+        (CHAT, [gpt_usage(9000, 0), gpt_usage(9500, 0)], [("cause-unrecorded", 9000)]),
+        (CHAT, [gpt_usage(9000, 0), gpt_usage(9500, 8960)], []),
+        (ANTHROPIC, [claude_usage(0, 9000), claude_usage(0, 9500)], [("cause-unrecorded", 9000)]),
+        (ANTHROPIC, [claude_usage(0, 0, 9000)] * 2, [("breakpoint-missing", 9000)]),
+        (ANTHROPIC, [claude_usage(0, 9000), claude_usage(9000, 500)], []),
+    ],
+)
+def test_a_log_of_last_messages_is_judged_by_its_usage(url, usages, expected):
+    trace = last_messages(url, usages, conversation="c1")
+    assert [(f.code, f.tokens_lost) for f in trace.findings] == expected
+    assert trace.compared == 1
+    assert trace.tokens.total == sum(request.reported.total for request in trace.requests)
+    assert "far smaller" in trace.remarks[0]
+
+
+@pytest.mark.parametrize(
+    ("size", "total", "read", "compared"),
+    [(4400, 3990, 0, 2), (4400, 4010, 0, 0), (9, 1023, 0, 2), (9, 1024, 0, 0), (9, 9000, 8960, 2)],
+)
+def test_last_messages_without_an_id_or_a_read_get_no_verdict(size, total, read, compared):
+    assert last_messages(CHAT, [gpt_usage(total, read)] * 3, size).compared == compared
+
+
+def test_a_file_may_hold_far_more_tokens_than_its_body_shows():
+    def asking(n):
+        source = {"type": "base64", "media_type": "application/pdf", "data": str(n) * 400}
+        file = {"type": "document", "source": source}
+        body = {"model": "claude-sonnet-4-6", "messages": [user(file, "What is it?")]}
+        return sent(ANTHROPIC, body, usage=claude_usage(0, 0, 9000), conversation="c1")
+
+    trace = judged(ANTHROPIC, asking(0), asking(1))
+    assert (trace.findings, trace.remarks) == ([], [])
+
+
+def test_the_first_step_of_a_log_without_system_prompts_is_still_judged_by_its_body():
+    usages = gpt_usage(9000, 0), gpt_usage(9500, 8960)
+    bodies = ({"model": "gpt-4.1", "messages": talk(n)} for n in (1, 2))
+    steps = [sent(CHAT, body, usage=usage) for body, usage in zip(bodies, usages, strict=True)]
+    trace = judged(CHAT, *steps)
+    assert (trace.requests[1].basis, trace.findings, trace.remarks) == ("exact", [], [])
