@@ -24,7 +24,7 @@ _BLOCK_BYTES = 24
 """About what the judge keeps for each request, and for each block of it, apart from the text."""
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class AuditedCall(Struct, frozen=True, kw_only=True):
     """All that is known of one call."""
 
     sent: Sent
@@ -54,7 +54,7 @@ class Audit:
         self.forgotten = 0
         """How many calls later ones can no longer be compared with."""
 
-    def add(self, call: Call) -> list[Entry]:
+    def add(self, call: Call) -> list[AuditedCall]:
         """Take a call, and give the entries of the earlier ones that this settles, in order."""
         settled = self._next_batch() if self._is_full(call) else []
         sent = Sent(self._count, call)
@@ -67,7 +67,7 @@ class Audit:
         self._bytes += account.new_bytes + _REQUEST_BYTES + _BLOCK_BYTES * len(sent.history)
         return settled
 
-    def rest(self, replay_all: bool = True) -> list[Entry]:
+    def rest(self, replay_all: bool = True) -> list[AuditedCall]:
         """The entries of the calls not yet settled, as things stand. It changes nothing.
 
         Without `replay_all`, a short trace is replayed only as far as its losses need.
@@ -75,7 +75,7 @@ class Audit:
         thorough = replay_all or self._settled > 0
         return self._entries(self._waiting + self._filling, self._replay.copy(), thorough)
 
-    def latest(self) -> Entry | None:
+    def latest(self) -> AuditedCall | None:
         """The last call's entry, as far as can be told before the next, and without a proof."""
         if not self._filling:
             return None
@@ -90,7 +90,7 @@ class Audit:
         )
         return bool(by_size or by_time or self._bytes >= BATCH_BYTES)
 
-    def _next_batch(self) -> list[Entry]:
+    def _next_batch(self) -> list[AuditedCall]:
         entries = self._entries(self._waiting, self._replay, True)
         if self._settled > self.forgotten:
             self.forgotten = self._settled
@@ -100,7 +100,7 @@ class Audit:
         self._waiting, self._filling, self._bytes = self._filling, [], 0
         return entries
 
-    def _entries(self, batch: list[Sent], replay: Replay, thorough: bool) -> list[Entry]:
+    def _entries(self, batch: list[Sent], replay: Replay, thorough: bool) -> list[AuditedCall]:
         losses = {sent: explain(sent, self._window) for sent in batch}
         repairs = {loss.repair for own in losses.values() for loss in own}
         proofs = replay.prove(losses) if thorough or repairs - {None, "hour"} else {}
@@ -114,7 +114,7 @@ class Audit:
 
     def _entry(
         self, sent: Sent, losses: list[Loss], proof: Proof | None, hour: Usage | None
-    ) -> Entry:
+    ) -> AuditedCall:
         account, link = self._window.accounts[sent], self._window.links.get(sent)
         tokens = account.tokens
         if link and link.by_usage:
@@ -123,7 +123,7 @@ class Audit:
         alike = bool(account.similar) and repeats and not sent.call.partial
         if sent.is_fragment and not sent.call.usage.read:
             alike = False  # Too little of it is logged to show that nothing could be read.
-        return Entry(
+        return AuditedCall(
             sent=sent,
             tokens=tokens,
             link=link,

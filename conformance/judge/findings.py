@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.judge import wording
-from cacheproof.conformance.judge.audit import Entry
+from cacheproof.conformance.judge.audit import AuditedCall
 from cacheproof.conformance.judge.loss import Loss
 from cacheproof.conformance.judge.pricing import Pricing, Saving, plus
 from cacheproof.conformance.result import Finding, RequestResult, TokenClasses, TraceResult
@@ -57,7 +57,7 @@ class Causes:
         twin._places, twin._savings = copy.deepcopy(self._places), self._savings.copy()
         return twin
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: AuditedCall) -> None:
         call = entry.sent.call
         for loss in entry.losses:
             places = self._places.setdefault(loss.cause_id, {})
@@ -149,7 +149,7 @@ class Ledger:
     def forget(self, before: int) -> None:
         self._threads = {n: name for n, name in self._threads.items() if n >= before}
 
-    def enter(self, entries: Iterable[Entry], priced: bool = True) -> None:
+    def enter(self, entries: Iterable[AuditedCall], priced: bool = True) -> None:
         for entry in entries:
             call = entry.sent.call
             self._requests.append(self._row(entry))
@@ -172,7 +172,7 @@ class Ledger:
             if call.after_eviction:
                 self._remarks[_EVICTED] = None
 
-    def _row(self, entry: Entry) -> RequestResult:
+    def _row(self, entry: AuditedCall) -> RequestResult:
         call, link = entry.sent.call, entry.link
         stays = link and link.relation != "hands-off" and not entry.forks
         thread = self._threads.get(link.parent.number) if link and stays else None

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge.audit import Entry
+from cacheproof.conformance.judge.audit import AuditedCall
 from cacheproof.fakes.cache.call import Call, ModelRequest
 from cacheproof.wire.cost import Price, Prices, cost
 from cacheproof.wire.usage import Usage
@@ -79,7 +79,7 @@ class Pricing:
             call, usage, call, Usage(usage.total, read, write, min(usage.write_long, write))
         ).usd
 
-    def savings(self, entry: Entry) -> dict[str, Saving]:
+    def savings(self, entry: AuditedCall) -> dict[str, Saving]:
         """What the repairs save on one call, in equal shares by `cause_id`. It may be negative."""
         if (proof := entry.proof) is None:
             return {}

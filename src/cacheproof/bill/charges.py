@@ -4,14 +4,14 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from cacheproof.bill.forecast import Gain, at_risk
-from cacheproof.conformance.judge.audit import Entry
+from cacheproof.conformance.judge.audit import AuditedCall
 from cacheproof.conformance.judge.loss import Loss
 from cacheproof.conformance.judge.pricing import Pricing
 from cacheproof.wire.usage import Usage
 
 
 class Charge(Struct, frozen=True, kw_only=True):
-    entry: Entry
+    entry: AuditedCall
     place: str
     group: str
     usd: float | None
@@ -24,7 +24,7 @@ class Charge(Struct, frozen=True, kw_only=True):
     """None where that changes nothing."""
 
 
-def charge_of(entry: Entry, place: str, group: str, pricing: Pricing) -> Charge:
+def charge_of(entry: AuditedCall, place: str, group: str, pricing: Pricing) -> Charge:
     call = entry.sent.call
     return Charge(
         entry=entry,
@@ -37,7 +37,7 @@ def charge_of(entry: Entry, place: str, group: str, pricing: Pricing) -> Charge:
     )
 
 
-def _repaired(entry: Entry, pricing: Pricing) -> list[tuple[Loss, Gain]]:
+def _repaired(entry: AuditedCall, pricing: Pricing) -> list[tuple[Loss, Gain]]:
     if (proof := entry.proof) is None:
         return []
     savings, provider = pricing.savings(entry), proof.request.rules.provider
@@ -46,7 +46,7 @@ def _repaired(entry: Entry, pricing: Pricing) -> list[tuple[Loss, Gain]]:
     return [(losses[key], Gain(provider, saving, risk)) for key, saving in savings.items()]
 
 
-def _at_one_hour(entry: Entry, pricing: Pricing) -> Gain | None:
+def _at_one_hour(entry: AuditedCall, pricing: Pricing) -> Gain | None:
     call = entry.sent.call
     before, after = call.predicted, entry.at_one_hour
     # Where the breakpoints did not reach the provider, neither would their lifetime.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge.audit import Entry
+from cacheproof.conformance.judge.audit import AuditedCall
 from cacheproof.conformance.judge.pricing import Pricing, Saving
 from cacheproof.fakes.cache.call import ModelRequest
 from cacheproof.wire.usage import Usage
@@ -25,7 +25,7 @@ class Misses:
         self._readable: Counter[str] = Counter()
         self._missed: Counter[str] = Counter()
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: AuditedCall) -> None:
         call, tokens = entry.sent.call, entry.tokens
         explained = any(x.repair == "resend" or x.code == "affinity-changed" for x in entry.losses)
         if call.counted and not explained and not call.unrecorded & _CONTENT:

@@ -8,7 +8,7 @@ from cacheproof.bill.forecast import Misses
 from cacheproof.bill.record import Bill, Group
 from cacheproof.bill.tally import GroupTally
 from cacheproof.bill.timeline import SpendTimeline
-from cacheproof.conformance.judge.audit import Entry
+from cacheproof.conformance.judge.audit import AuditedCall
 from cacheproof.conformance.judge.pricing import Pricing
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.cost import is_date
@@ -27,7 +27,7 @@ class BillLedger:
         self._unpriced: Counter[str] = Counter()
         self._estimated = self._bodiless = 0
 
-    def enter(self, entry: Entry, place: str) -> None:
+    def enter(self, entry: AuditedCall, place: str) -> None:
         call = entry.sent.call
         name = _value_of(self._by, call) or NO_GROUP
         charge = charge_of(entry, place, name, self._pricing)
