@@ -3,7 +3,8 @@
 A position counts the blocks before it, so an entry at 3 holds the first three.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from heapq import merge
 from itertools import chain, islice
 
 from msgspec import Struct
@@ -17,7 +18,8 @@ _FIRST_TRIED, _LAST_TRIED = 2, 50
 
 
 class Positions(Struct, frozen=True):
-    lookups: set[int]
+    lookups: Iterator[int]
+    """The latest first. They are worked out only until an entry is found."""
     writes: dict[int, str | None]
     """The `ttl` of each position, in rising order."""
 
@@ -67,16 +69,14 @@ def at_markers(prompt: Prompt, rules: Rules) -> Positions:
     if prompt.mark and (last := last_markable(prompt)):
         marks.setdefault(last, prompt.mark)
     heeded, blocks = _latest(sorted(marks), rules.max_markers), prompt.blocks
-    lookups = {n for mark in heeded for n in _tried_from(mark, blocks, rules)}
+    lookups = merge(*(_tried_from(mark, blocks, rules) for mark in heeded), reverse=True)
     return Positions(lookups, {position: marks[position].ttl for position in heeded})
 
 
-def _tried_from(mark: int, blocks: list[Block], rules: Rules) -> Iterable[int]:
-    nearest = range(mark, max(mark - rules.lookback, 0), -1)
-    kinds = {block.kind for block in blocks[nearest.stop : mark]}
-    if not rules.tool_runs_count_once or kinds.isdisjoint(("call", "result")):
-        return nearest
-    earlier = (n for n in range(mark - 1, 0, -1) if not _inside_run(blocks, n))
+def _tried_from(mark: int, blocks: list[Block], rules: Rules) -> Iterator[int]:
+    earlier = iter(range(mark - 1, 0, -1))
+    if rules.tool_runs_count_once:
+        earlier = (n for n in earlier if not _inside_run(blocks, n))
     return islice(chain([mark], earlier), rules.lookback)
 
 
@@ -88,13 +88,16 @@ def _inside_run(blocks: list[Block], position: int) -> bool:
 def at_boundaries(prompt: Prompt, rules: Rules) -> Positions:
     marks = {n: mark.ttl or prompt.ttl for n, mark in block_marks(prompt, rules).items()}
     marked = list(marks)
-    lookups = {*marked[:_FIRST_TRIED], *_latest(marked, _LAST_TRIED)}
+    tried = {*marked[:_FIRST_TRIED], *_latest(marked, _LAST_TRIED)}
     if prompt.explicit_only:
-        return Positions(lookups, {n: marks[n] for n in _latest(marked, rules.max_markers)})
-    ends = list(islice(_message_ends(prompt), rules.lookback + 1))
+        writes = _latest(marked, rules.max_markers)
+        return Positions(iter(sorted(tried, reverse=True)), {n: marks[n] for n in writes})
     head = [prompt.start_of(Section.HISTORY)] if prompt.system else []
-    writes = sorted({*head, *ends[:1], *_latest(marked, rules.max_markers - 1)})
-    return Positions(lookups | {*ends, *head}, {n: marks.get(n, prompt.ttl) for n in writes})
+    last_end = islice(_message_ends(prompt), 1)
+    writes = sorted({*head, *last_end, *_latest(marked, rules.max_markers - 1)})
+    ends = islice(_message_ends(prompt), rules.lookback + 1)
+    lookups = merge(ends, sorted({*tried, *head}, reverse=True), reverse=True)
+    return Positions(lookups, {n: marks.get(n, prompt.ttl) for n in writes})
 
 
 def _message_ends(prompt: Prompt) -> Iterator[int]:

@@ -8,6 +8,7 @@ A host with breakpoints does so at those only, and any other host after every bl
 """
 
 import math
+from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -150,9 +151,9 @@ class Cache:
             fault=fault,
         )
 
-    def _look_up_at(self, positions: set[int], keys: Keys) -> dict[int, CacheEntry]:
+    def _look_up_at(self, positions: Iterator[int], keys: Keys) -> dict[int, CacheEntry]:
         """The longest entry at one of the positions, under its position."""
-        for position in sorted(positions, reverse=True):
+        for position in positions:
             if entry := self._live(keys.at(position)):
                 return {position: entry}
         return {}
