@@ -80,7 +80,11 @@ class Index:
         return length, self.claims[prefixes[length]].sent if length else None
 
     def add(self, sent: Sent, repeated: int) -> None:
-        """It takes over the claim of a request that has just its first `repeated` blocks."""
+        """Make `sent` the latest sender of its prefixes and blocks.
+
+        If its first `repeated` blocks are a whole earlier request, it takes over that request's
+        claim, so that a long history is not entered again at every step.
+        """
         outline = sent.prompt.outline
         claim = self.claims[outline.prefixes[repeated]] if repeated else Claim(sent)
         keys = [*claim.lost, *outline.prefixes[repeated + 1 :], *outline.contents[repeated:]]
@@ -171,12 +175,15 @@ class Accountant:
 
 
 def _may_quote(sent: Sent, other: Sent) -> bool:
-    """A side call may hold a conversation as one text. What that appended is not in the index."""
+    """`sent` may be a side call that holds the conversation `other` as a transcript.
+
+    The index cannot show that, since it does not keep the sentences of steps that only append.
+    """
     return sent.head != other.head and bool(other.last_reply) and not sent.last_reply
 
 
 def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> Overlap:
-    """Unless the index shows that the two have passages in common, none is searched for."""
+    """Measure what two requests share. Only with `has_passages` are unequal blocks searched."""
     was, now = source.prompt.outline, sent.prompt.outline
     prefix = shared_length(was.prefixes, now.prefixes) - 1
     old, new, intact = was.blocks[prefix:], now.blocks[prefix:], sizes.up_to(prefix)
@@ -205,7 +212,10 @@ def _fullest(overlaps: list[Overlap]) -> Overlap | None:
 
 
 def _classes(sent: Sent, longest: Overlap | None, fullest: Overlap | None) -> TokenClasses:
-    """The classes lie one behind another in the prompt, so each begins where the last has ended."""
+    """Split a prompt's tokens into classes, which follow each other in this order:
+
+    read | could have been read | intact, but with no live entry | behind a change | new
+    """
     call = sent.call
     total, read = call.usage.total, call.usage.read
     if longest is None or fullest is None:
@@ -249,7 +259,10 @@ def last_entry(call: Call, position: int) -> int:
 
 
 def was_running(overlap: Overlap, call: Call) -> bool:
-    """The source was still writing the shared prefix. A request that holds its reply came later."""
+    """Whether the source was still writing the shared prefix when `call` was sent.
+
+    It was not if `call` continues it, because `call` then holds its reply.
+    """
     earlier, wait_s = overlap.source.call, call.seconds_since(overlap.source.call)
     answered = overlap.blocks == len(earlier.prompt.blocks) < len(call.prompt.blocks)
     writing = 2 * earlier.usage.read < overlap.intact

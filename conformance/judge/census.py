@@ -7,7 +7,7 @@ from cacheproof.conformance.judge.account import Account
 from cacheproof.conformance.judge.sent import Sent
 
 HABIT = 3
-"""Two calls may be alike by chance, as a question and its title are. Three are a habit."""
+"""This many similar calls are a habit. Two, such as a question and its title, may be chance."""
 
 
 class Census:
@@ -52,7 +52,7 @@ class Census:
         return len(self._tools_by_system[sent.system]) >= HABIT
 
     def previous_of_habit(self, sent: Sent) -> Sent | None:
-        """The request before it with its tools and system text, if those are a habit."""
+        """The previous request with its tools and system text, if at least `HABIT` have those."""
         alike = self._by_head[sent.head]
         place = bisect_left(alike, sent.number, key=lambda each: each.number)
         return alike[place - 1] if place and len(alike) >= HABIT else None

@@ -14,7 +14,7 @@ from cacheproof.conformance.judge.pricing import Pricing, Saving, plus
 from cacheproof.conformance.result import Finding, RequestResult, TokenClasses, TraceResult
 
 PLACES = 10
-"""Findings for one cause that moves along the prompt. The last holds all further places."""
+"""The most findings for one cause that moves along the prompt. The last takes all the rest."""
 
 _PARTIAL = "Some requests refer to a chain or a cached resource that the trace does not hold."
 _ALL_SMALL = "No prompt was large enough to cache, so only the prefixes were checked."

@@ -50,7 +50,7 @@ class Loss(Struct, frozen=True):
 
     @property
     def cause_id(self) -> str:
-        """The same wherever in the history the cause has moved to."""
+        """A short hash for the cause, which stays the same as it moves along a history."""
         path = self.path or ""
         if self.code.startswith("tools-"):
             path = ""

@@ -21,7 +21,7 @@ Losses = dict[Sent, list[Loss]]
 
 _HOUR_S = 3600
 _STILL_FITS = 0.8
-"""A request joins a template if it leaves at least this share of it."""
+"""A request joins a template if it has at least this share of the template's text."""
 
 
 class Proof(Struct, frozen=True):

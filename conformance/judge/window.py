@@ -10,9 +10,14 @@ from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.result import LinkBasis
 
 Relation = Literal["continues", "grows", "restarts", "summarises", "hands-off"]
-"""To its parent a request is the next step; the next step of a history that is kept inside one
-text; the first step after a compaction; the call for a summary, made with a prompt of its own; or
-another agent's turn at the same history."""
+"""What a request is to its parent:
+
+- `continues`: the next step.
+- `grows`: the next step of a history that is kept inside one text.
+- `restarts`: the first step after a compaction.
+- `summarises`: the call for a summary, made with a prompt of its own.
+- `hands-off`: another agent's turn at the same history.
+"""
 
 _SUCCESSORS = 8
 """Of the requests that follow on from one, this many of the latest are remembered."""
@@ -44,7 +49,7 @@ class Window:
         self._successors: dict[Sent, list[Sent]] = {}
         self._branches: dict[Sent, _Branch] = {}
         self._conversing: dict[int, Sent] = {}
-        """By head, the latest request that another went on from."""
+        """By the hash of the tools and system text, the latest request that was continued."""
         self.census = Census()
 
     def add(self, sent: Sent, account: Account, link: Link | None) -> None:

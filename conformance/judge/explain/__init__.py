@@ -95,7 +95,7 @@ def _of_next_step(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
 
 
 def _is_one_small_addition(parent: Sent, sent: Sent, window: Window) -> bool:
-    """A question behind the last breakpoint is asked again with a hint added: no history grows."""
+    """A question is asked once more with a short hint added, behind the last breakpoint."""
     unmarked = parent.call.lookup.marked_to < len(parent.prompt.blocks)
     alone = not window.parent(parent) and not window.next(sent)
     small = window.accounts[sent].tokens.paid_again < WORTH_CACHING
@@ -180,7 +180,7 @@ def _history_tokens(parent: Sent, sent: Sent) -> int:
 
 
 def _of_fork(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
-    """What it changed is no break, but a long history may be worth reading from the cache."""
+    """A fork may change what it likes, so it gets a finding only if it pays for a long history."""
     history, lost = _history_tokens(parent, sent), window.accounts[sent].tokens.paid_again
     if min(history, lost) < WORTH_CACHING or parent.prompt.model != sent.prompt.model:
         return
@@ -191,7 +191,7 @@ def _of_fork(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
 
 
 def _of_restart(parent: Sent, sent: Sent, summarised: bool) -> Iterator[Loss]:
-    """The history is rebuilt, but the tools and the system prompt must still be read."""
+    """After a compaction or a cut, a new history is a note. A changed head is still an error."""
     moved = compaction.system_is_rebuilt(parent, sent)
     for loss in edits.head_changes(parent.call, sent.call):
         if not (moved and loss.code == "system-changed"):

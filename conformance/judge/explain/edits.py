@@ -59,7 +59,7 @@ def setting_changes(earlier: Call, call: Call) -> list[Loss]:
 
 
 def affinity_change(earlier: Call, call: Call, missed: int) -> Loss | None:
-    """`missed` tokens were not read, although the rules allow it."""
+    """A changed routing key or header, which is blamed for the `missed` tokens."""
     was, now = earlier.steering(), call.steering()
     either = [found for found in (was, now) if found]
     if was == now:
@@ -87,7 +87,10 @@ def head_changes(earlier: Call, call: Call) -> Iterator[Loss]:
 
 
 def head_losses(difference: Difference, call: Call) -> list[Loss]:
-    """One for each value that changed in a system text, since a date may hide an id behind it."""
+    """The losses for a change in the tools or the system text.
+
+    Each changed value gets its own, so that accepting a date does not excuse an id behind it.
+    """
     if difference.section == Section.TOOLS:
         code = _key_order(difference) or _TOOL_CODES.get(difference.change, "tool-edited")
         unproven = code == "key-order-changed" and "key_order" in call.unrecorded
@@ -105,7 +108,7 @@ def head_losses(difference: Difference, call: Call) -> list[Loss]:
 
 
 def history_change(earlier: Call, call: Call) -> tuple[list[Loss], Difference | None]:
-    """The harmless differences, and the first other one, which they must not hide."""
+    """The harmless differences, such as stripped reasoning, and the first harmful one."""
     old, new, harmless = earlier.prompt, call.prompt, []
     while (difference := difference_in(Section.HISTORY, old, new)) and (
         code := _excuse(difference, earlier, call)
@@ -149,7 +152,7 @@ def history_code(difference: Difference, earlier: Call, call: Call) -> str:
 
 
 def loss_behind(difference: Difference, earlier: Call, call: Call) -> Loss | None:
-    """The cause that an edited block hides, as a clock in the first message hides a window."""
+    """The next cause once the edit is undone, such as a sliding window behind a clock."""
     if difference.change != "edited" or difference.new is None:
         return None
     history = earlier.prompt.history.copy()

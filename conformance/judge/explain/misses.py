@@ -28,7 +28,7 @@ _PART_NAMES = {
 
 
 def no_breakpoint(earlier: Call, call: Call) -> Loss | None:
-    """Neither request has one, whatever else is wrong with them."""
+    """A loss if the host needs a breakpoint and neither request has one."""
     rules = call.rules
     needed = rules.entries in ("markers", "boundaries") or rules.needs_marker_to_write
     if not needed or earlier.lookup.marked_to or call.lookup.marked_to:
@@ -122,7 +122,10 @@ def hedged(loss: Loss, call: Call) -> Loss:
 
 
 def was_read_anyway(call: Call, tokens: int) -> bool:
-    """The provider's word outranks our rules: a gateway may add markers, and keys share a cache."""
+    """The provider reports reading about `tokens`, although the rules predict far fewer.
+
+    That happens where a gateway adds markers, or where two keys belong to one account.
+    """
     read = call.usage.read
     return call.counted and read >= NEARLY_ALL * tokens and 2 * read > tokens + call.predicted.read
 
@@ -161,7 +164,7 @@ def markers_without_effect(call: Call) -> Loss:
 
 
 def _is_clear(missed: int, call: Call) -> bool:
-    """Entries at markers are read whole. Other hosts often read a little less than they could."""
+    """Whether a miss is large enough to report. Hosts without markers often miss a little."""
     rules, read = call.rules, call.usage.read
     if missed and not read and rules.basis("minimum") != "assumed":
         return True
@@ -182,7 +185,7 @@ def unrecorded_cause(call: Call) -> Loss | None:
 
 
 def _provider_miss(earlier: Call, call: Call) -> Loss:
-    """With the likeliest reason that the evidence leaves."""
+    """A miss that the rules do not explain, with its likeliest reason and the fix for that."""
     rules = call.rules
     if _reasoning_left_out(earlier, call):
         detail = "The reply before was far longer than what came back, so its reasoning is missing."

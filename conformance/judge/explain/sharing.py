@@ -23,7 +23,8 @@ _ONE_SETTING = "Send one value with all requests that share this text. Ask for t
 _ONE_LIST = "Send one list of tools with all these requests, and name the right one in a message."
 _FIXES = {"system-changed": _SHARED_FIRST, "tools-added": _ONE_LIST, "tools-removed": _ONE_LIST}
 _GIVEN_ANYWAY = ("affinity-changed", "breakpoint-too-early")
-"""The replay knows no replicas, and a breakpoint without effect is a mistake at any price."""
+"""Reported even if the replay saves nothing: it has no replicas, and a breakpoint that has no
+effect is a mistake at any price."""
 
 
 def sharing_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
@@ -51,7 +52,10 @@ def sharing_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Los
 
 
 def _same_job(sent: Sent, overlap: Overlap, window: Window) -> bool:
-    """The two do one job. Another agent's cold start does not, nor a branch of a conversation."""
+    """Whether both requests are built from one prompt template, and so ought to share it.
+
+    Another agent's first request is not, and a branch of a conversation is judged as a fork.
+    """
     source = overlap.source
     shared_history = source.prompt.blocks[source.prompt.start_of(Section.HISTORY) : overlap.blocks]
     opening = len(window.root(source).history)
@@ -77,7 +81,7 @@ def _is_one_of_several(sent: Sent, source: Sent, window: Window) -> bool:
 
 
 def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
-    """A key for each conversation is meant. One for each question only stops them from sharing."""
+    """A new cache key for each one-off request. A key for each conversation is no loss."""
     pair, rules = (overlap.source, sent), sent.call.rules
     was, now = (each.prompt.settings.get("cache_key") for each in pair)
     if not was or not now or overlap.tokens < max(rules.minimum, WORTH_CACHING):
@@ -93,7 +97,7 @@ def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
 
 
 def _setting_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
-    """Such as an output schema, or a forced tool, for each step on one long document."""
+    """Settings that vary over one long text, such as a new output schema for each step."""
     lost = overlap.intact - sent.call.predicted.read
     if lost < WORTH_CACHING or not window.census.varies_settings(sent):
         return []
@@ -177,7 +181,7 @@ def _writes_in_vain(sent: Sent, overlap: Overlap, window: Window) -> bool:
 
 
 def _did_so_before(sent: Sent, overlap: Overlap, window: Window) -> bool:
-    """The same job wrote in vain before. Another job's one write may well be read in production."""
+    """An earlier request with this prompt wrote in vain too. One write alone may be read later."""
     earlier, source = window.census.previous_of_habit(sent), overlap.source
     if not earlier and same_template(source, sent) and _is_one_of_several(sent, source, window):
         earlier = source

@@ -134,10 +134,10 @@ class Linker:
         return sorted((old for old in found if old.history), key=rank, reverse=True)
 
     def _past_rewritten_reply(self, old: Sent, sent: Sent) -> Link | None:
-        """`old` was answered before, and that reply now reads differently or is gone.
+        """The link for a request that has rewritten or dropped the reply that `old` got.
 
-        A side branch looks the same, so it takes more: the request stands just where the thread's
-        next step would, or it has left out tool steps.
+        A side branch from `old` looks the same. So the request is linked to the thread's tip only
+        if it has one reply more than the tip, or if it has left out tool steps.
         """
         window, end = self._window, len(old.history)
         tip = window.tip(old)

@@ -31,7 +31,7 @@ _SHORTEST_QUOTE, _LONGEST_QUOTE = 10, 80
 _FEWEST_CUT = 3
 """Blocks. One image or one result may be most of a short history, so a cut takes several."""
 _FEWEST_QUOTED = 2
-"""Blocks. A title call quotes the first message too, and a guard the last."""
+"""Blocks that a summary call quotes. A title call or a safety check quotes only one."""
 _SAMPLED = 6
 """Blocks at each end of a history that a summary call is searched for."""
 
@@ -54,7 +54,7 @@ def restart_link(sent: Sent, tip: Sent, starts: Sequence[Sent], window: Window) 
 
 
 def _is_detour(before: Sent, step: Sent, after: Sent) -> bool:
-    """Only this step has a prompt of its own: no tools, or another system text."""
+    """`step` drops the tools or changes the system text, and `after` goes back to them."""
     if before.tool_names and after.tool_names and not step.tool_names:
         return True
     changed_back = before.head == after.head != step.head
@@ -112,7 +112,7 @@ def _evidence(old: Sent, new: Sent, opening: list[Block], window: Window) -> Lin
 
 
 def _is_transcript(opening: list[Block], old: Sent) -> bool:
-    """It holds the history and is hardly shorter, so it asks for a summary and is not yet one."""
+    """The opening quotes the history at nearly full length, so it is a request for a summary."""
     history = old.prompt.history
     if size_of(opening) <= SHRINKS_TO * size_of(history):
         return False
@@ -214,5 +214,5 @@ def _changes_past(old: Sent | None, new: Sent | None) -> bool:
 
 
 def summary_in_place(old: Sent, new: Sent) -> bool:
-    """New text stands where the dropped replies were, so it is more than a cut."""
+    """New text stands where the dropped replies were, which makes it a compaction, not a cut."""
     return bool(_opening(old, new))

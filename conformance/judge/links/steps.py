@@ -11,7 +11,7 @@ from cacheproof.wire.prompt.model import Block
 from cacheproof.wire.sequences import shared_length
 
 SHORTEST_PASSAGE = 20
-"""Characters. Less is a heading or a filled-in value, and no step or line of instructions."""
+"""Characters. Anything shorter is taken for a heading or a value, such as a name."""
 
 
 def same_agent(old: Sent, new: Sent) -> bool:
@@ -60,7 +60,7 @@ def ids_differ(old: Sent, new: Sent) -> bool:
 
 
 def step_basis(old: Sent, new: Sent) -> LinkBasis | None:
-    """Why `new` takes `old` further. None if it asks something else after the same opening."""
+    """The evidence that `new` continues `old`. None if they only open alike."""
     shared = shared_length(old.history, new.history)
     dropped, added = old.prompt.history[shared:], new.prompt.history[shared:]
     is_prefill = len(dropped) == 1 and is_reply(dropped[0])
@@ -107,7 +107,7 @@ def _answers(old: Sent, new: Sent, loosely: bool) -> bool:
 
 
 def grew(old: Sent, new: Sent) -> bool:
-    """A history that is kept inside one text has gained a passage behind all that it had."""
+    """The history is kept inside one text, and has grown: "Q1 A1" has become "Q1 A1 Q2 A2"."""
     if len(old.history) != len(new.history) or not new.history or ids_differ(old, new):
         return False
     pairs = zip(old.prompt.history, new.prompt.history, strict=True)
