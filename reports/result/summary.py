@@ -142,7 +142,8 @@ def why_undecided(trace: TraceResult) -> str | None:
     if trace.verdict != "inconclusive":
         return None
     if trace.requests:
-        return trace.not_run or trace.problem or "No request could be compared with an earlier one."
+        alone = "No request could be compared with an earlier one. Send a second turn or question."
+        return trace.not_run or trace.problem or alone
     return trace.not_run or trace.problem or "No model call was seen."
 
 
