@@ -225,10 +225,18 @@ def test_last_messages_without_an_id_or_a_read_get_no_verdict(size, total, read,
     assert last_messages(CHAT, [gpt_usage(total, read)] * 3, size).compared == compared
 
 
-def test_a_file_may_hold_far_more_tokens_than_its_body_shows():
+@pytest.mark.parametrize(
+    ("kind", "field", "start"),
+    [
+        ("base64", "data", "J" * 400),
+        ("url", "url", "https://example.com/"),
+        ("file", "file_id", "f"),
+    ],
+    ids=["inline", "linked", "stored"],
+)
+def test_a_file_may_hold_far_more_tokens_than_its_body_shows(kind, field, start):
     def asking(n):
-        source = {"type": "base64", "media_type": "application/pdf", "data": str(n) * 400}
-        file = {"type": "document", "source": source}
+        file = {"type": "document", "source": {"type": kind, field: f"{start}{n}"}}
         body = {"model": "claude-sonnet-4-6", "messages": [user(file, "What is it?")]}
         return sent(ANTHROPIC, body, usage=claude_usage(0, 0, 9000), conversation="c1")
 

@@ -4,6 +4,7 @@ Content ignores markers, nulls, JSON escapes and the order of an envelope's keys
 of keys in schemas and arguments, because providers render those as they come.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -32,6 +33,8 @@ _MEDIA_FIELDS = frozenset({"data", "bytes", "url", "image_url", "file_data", "re
 _MEDIA = "<media "
 _MEDIA_SIZE = 5000
 """An image costs about a thousand tokens, however many bytes it has."""
+_LINK = re.compile(rb'"(?:\w*(?:url|uri|Uri)|file_id)":"')
+"""The field of a file that the provider fetches or stores, so that the body only names it."""
 _SIGNATURE_SHARE = 0.8
 """A signature holds the whole reasoning, of which the visible text may be only a summary."""
 _TYPE_NAMES: dict[type, str] = {dict: "an object", list: "an array", str: "a string"}
@@ -119,7 +122,10 @@ def block(
     encoded = msgspec.json.encode(value if essence is None else canonical(essence))
     content_hash = cache_hash = xxh3_64_intdigest(role.encode() + encoded)
     size = len(value.encode()) if isinstance(value, str) else len(encoded)
-    size += _MEDIA_SIZE * encoded.count(f'"{_MEDIA}'.encode())
+    files = encoded.count(f'"{_MEDIA}'.encode())
+    if not files and kind == "media" and _LINK.search(encoded):
+        files = 1
+    size += _MEDIA_SIZE * files
     if signature and signature.value:
         signed = str(signature.value)
         cache_hash = xxh3_64_intdigest(signed.encode(), content_hash)
