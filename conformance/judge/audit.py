@@ -117,7 +117,7 @@ class Audit:
     ) -> AuditedCall:
         account, link = self._window.accounts[sent], self._window.links.get(sent)
         tokens = account.tokens
-        if link and link.by_usage:
+        if (link and link.by_usage) or (link is None and sent.is_fragment):
             tokens = _with_losses_by_usage(tokens, losses)
         repeats = tokens.new < tokens.total or any(old.head == sent.head for old in account.similar)
         alike = bool(account.similar) and repeats and not sent.call.partial

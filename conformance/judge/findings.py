@@ -169,6 +169,7 @@ class Ledger:
                 self._remarks[_NO_BODY] = None
             if entry.is_fragment:
                 self._remarks[_FRAGMENTS] = None
+                self._counts["uncompared fragments"] += not entry.compared
             if call.after_eviction:
                 self._remarks[_EVICTED] = None
 
@@ -218,8 +219,14 @@ class Ledger:
             tokens=self._tokens,
             input_usd=_rounded(self._input_usd) if counts["entered"] else None,
             saves_usd=_rounded(plus(*savings)),
-            unseen=["no request continued another"]
-            if counts["compared"] and not counts["linked"]
-            else [],
+            unseen=self._unseen(),
             remarks=remarks,
         )
+
+    def _unseen(self) -> list[str]:
+        counts, unseen = self._counts, []
+        if counts["compared"] and not counts["linked"]:
+            unseen.append("no request continued another")
+        if counts["uncompared fragments"] > counts["compared"] > 0:
+            unseen.append("most requests are logged only in part, and could not be compared")
+        return unseen

@@ -48,6 +48,8 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
     if call.refusal:
         yield Loss("request-refused", call.refusal.param, detail=call.refusal.message, tokens=0)
     if link is None:
+        if sent.is_fragment:
+            return  # What it shares with other requests lies in the part that is not logged.
         if overlap:
             yield from sharing_losses(sent, overlap, window)
     elif link.by_usage:
