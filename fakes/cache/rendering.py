@@ -18,7 +18,7 @@ def as_rendered(request: ModelRequest) -> Prompt:
     if rules.strips_attribution and system and _is_attribution(system[0]):
         system = system[1:]
     rendered = replace(prompt, tools=_tools(request), system=system, history=_history(request))
-    prompt = rendered if rendered != prompt else prompt
+    prompt = rendered if rendered != prompt else prompt  # An unchanged one keeps its outline.
     settings = _settings(prompt, rules)
     if settings != prompt.settings:
         prompt = replace(prompt, settings=settings)
