@@ -92,11 +92,18 @@ def _matrix(matrix: Matrix) -> Iterator[str]:
 
 def _excuses(traces: Sequence[TraceResult]) -> Iterator[str]:
     rows = [
-        [scenarios.EXCUSES[e.kind], code(e.name), *map(prose, (e.reason, e.whose, e.loss.price))]
-        for e in scenarios.excuses(traces)[:MAX_ROWS]
+        [
+            scenarios.EXCUSES[excuse.kind],
+            code(excuse.name),
+            *map(
+                prose, (excuse.reason, excuse.whose, f"{excuse.loss.tokens:,}", excuse.loss.price)
+            ),
+        ]
+        for excuse in scenarios.excuses(traces)[:MAX_ROWS]
     ]
     if rows:
-        yield table(["Excused as", "What", "Reason", "Where", "Cost"], rows, numbers=1)
+        heads = ["Excused as", "What", "Reason", "Where", "Tokens lost", "Cost"]
+        yield table(heads, rows, numbers=2)
 
 
 def _trace(trace: TraceResult, verbose: bool) -> Iterator[str]:
