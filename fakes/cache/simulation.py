@@ -161,6 +161,10 @@ class Simulation:
         self._chains.remember(call, output_tokens)
         return call
 
+    def forget_idle_text(self) -> None:
+        """Free memory that only saves time. The cache and the stored replies stay as they are."""
+        self._decoder.forget_idle_text()
+
     def recall(self, reply_id: str) -> Call | None:
         found = self._chains.recall(reply_id)
         return found.call if found else None

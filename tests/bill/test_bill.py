@@ -8,7 +8,9 @@ from cacheproof.bill import bill
 from cacheproof.bill.timeline import MAX_PERIODS
 from cacheproof.conformance.judge import judge
 from cacheproof.conformance.judge.sent import Sent
+from cacheproof.fakes.cache import store
 from cacheproof.wire.exchange import Response
+from cacheproof.wire.prompt.model import Block
 from tests.bill.helpers import answered, billed, bodiless, conversation, three_teams, usage
 from tests.traffic import ANTHROPIC, CHAT, HOUR, MARK, START, chat, sent, talk
 
@@ -214,6 +216,29 @@ def test_it_forgets_requests_that_no_lifetime_could_hold():
     held = [remembered()]
     assert bill(hours()).total.requests == 90
     assert held[1] - held[0] <= 12
+
+
+def test_it_frees_the_blocks_of_the_requests_that_it_forgets():
+    def decoded():
+        gc.collect()
+        lists = (each for each in gc.get_objects() if type(each) is list and each)
+        return sum(isinstance(each[0], Block) for each in lists)
+
+    def hours():
+        for hour in range(60):
+            yield from conversation(f"t{hour}x", 3, start_s=3600 * hour)
+            if hour in (19, 59):
+                held.append(decoded())
+
+    held = []
+    bill(hours())
+    assert held[1] - held[0] < 80  # The 40 conversations between them have 200 messages.
+
+
+def test_it_says_so_if_the_simulated_host_evicts(monkeypatch):
+    monkeypatch.setattr(store, "CAPACITY", 2)
+    (remark,) = bill(conversation("a", 9)).remarks
+    assert "the simulated host forgot some cache entries" in remark
 
 
 def test_it_says_so_if_it_must_forget_sooner(monkeypatch):

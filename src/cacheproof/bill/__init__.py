@@ -26,6 +26,10 @@ _DENSE = (
     "To bound memory, some requests were forgotten within an hour. What later ones lost against"
     " them has no cause here. Bill each application's log by itself to see more."
 )
+_EVICTED = (
+    "To bound memory, the simulated host forgot some cache entries, replies or reasoning. Later"
+    " predictions are made without them."
+)
 
 
 def bill(
@@ -44,6 +48,10 @@ def bill(
         settled = audit.add(call)
         for entry in settled:
             ledger.enter(entry, places.popleft())
+        if settled:
+            simulation.forget_idle_text()
+        if call.after_eviction:
+            notes.add_remark(_EVICTED)
         if settled and audit.forgotten:
             remembered_s = call.seconds_since(settled[0].sent.call)
             if remembered_s is not None and remembered_s < _HOUR_S:

@@ -41,12 +41,19 @@ class Memory:
     def __init__(self) -> None:
         self._seen: dict[tuple[Reader, str], dict[int, list[Block]]] = {}
         self._values: dict[int, Any] = {}
+        self._older_values: dict[int, Any] = {}
         self._outliners: dict[int, Outliner] = {}
         self._bytes = 0
 
+    def age(self) -> None:
+        """Start afresh, but let content that comes again before the next aging share its text."""
+        self._older_values = self._values
+        self._seen, self._values, self._outliners, self._bytes = {}, {}, {}, 0
+
     def blocks(self, field: str, elements: list[Raw], read: Reader) -> list[Block]:
         if self._bytes > _MEMORY_BYTES:
-            self._seen, self._values, self._outliners, self._bytes = {}, {}, {}, 0
+            self._values = {}
+            self.age()
         seen = self._seen.setdefault((read, field), {})
         # Blocks know their paths, so the index seeds the hash.
         keys = list(map(xxh3_64_intdigest, elements, count()))
@@ -69,7 +76,8 @@ class Memory:
     def shared(self, block: Block) -> Block:
         """Content that has only moved, or lost its marker, is kept once."""
         self._bytes += _BLOCK_BYTES + (0 if block.content_hash in self._values else block.size)
-        known = self._values.setdefault(block.content_hash, block.value)
+        value = self._older_values.get(block.content_hash, block.value)
+        known = self._values.setdefault(block.content_hash, value)
         return replace(block, value=known) if known == block.value else block
 
 

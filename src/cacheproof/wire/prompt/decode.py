@@ -34,6 +34,10 @@ class Decoder:
     def __init__(self) -> None:
         self._memory = Memory()
 
+    def forget_idle_text(self) -> None:
+        """Free the text that no request has held since this was last called."""
+        self._memory.age()
+
     def decode(self, route: Route, body: bytes | Raw | Sliced) -> Prompt:
         try:
             sliced = Body(body, self._memory)
