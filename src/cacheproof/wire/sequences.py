@@ -4,6 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 
+def starts_with(items: list[Any], start: list[Any]) -> bool:
+    """`items[: len(start)] == start`, but far quicker, since a slice touches every item.
+
+    It shortens `items` for a moment, so no other thread may have that list yet.
+    """
+    rest = items[len(start) :]
+    del items[len(start) :]
+    same = items == start
+    items += rest
+    return same
+
+
 def shared_length(old: Sequence[Any], new: Sequence[Any]) -> int:
     """The length of the common prefix. Halving compares slices, which is done in C."""
     if len(new) < len(old):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from cacheproof.wire.sequences import shared_length
+from cacheproof.wire.sequences import shared_length, starts_with
 
 if TYPE_CHECKING:
     from cacheproof.wire.prompt.model import Block
@@ -45,13 +45,14 @@ class Outliner:
 
     def outline(self, blocks: "list[Block]") -> Outline:
         old = self._latest
-        kept = shared_length(old.blocks, blocks)
+        appends = starts_with(blocks, old.blocks)
+        kept = len(old.blocks) if appends else shared_length(old.blocks, blocks)
         if kept == len(old.blocks) == len(blocks):
             return old
-        sizes, prefixes = old.sizes[: kept + 1], old.prefixes[: kept + 1]
         flagged = {position: block for position, block in old.flagged.items() if position <= kept}
         reasoning = old.first_reasoning if (old.first_reasoning or 0) <= kept else None
-        size, prefix, added = sizes[-1], prefixes[-1], blocks[kept:]
+        size, prefix, added = old.sizes[kept], old.prefixes[kept], blocks[kept:]
+        sizes, prefixes = array("q"), array("q")
         for position, block in enumerate(added, kept + 1):
             size, prefix = size + block.size, hash((prefix, block.cache_hash))
             sizes.append(size)
@@ -60,6 +61,14 @@ class Outliner:
                 flagged[position] = block
             if block.kind == "reasoning":
                 reasoning = reasoning or position
-        contents = old.contents[:kept] + array("Q", [block.content_hash for block in added])
+        contents = array("Q", [block.content_hash for block in added])
+        contents = _start(old.contents, kept) + contents
+        sizes = _start(old.sizes, kept + 1) + sizes
+        prefixes = _start(old.prefixes, kept + 1) + prefixes
         outline = self._latest = Outline(blocks, sizes, prefixes, contents, flagged, reasoning)
         return outline
+
+
+def _start(numbers: "array[int]", length: int) -> "array[int]":
+    """Unlike a slice, it does not copy an array that is wanted whole."""
+    return numbers if length == len(numbers) else numbers[:length]
