@@ -71,6 +71,8 @@ class Index:
     def __init__(self) -> None:
         self.claims: dict[int, Claim] = {}
         """By the hash of a prefix or of a block's content."""
+        self._claimants: set[int] = set()
+        """The numbers of the requests whose claims were not taken over."""
         self.sentences: dict[int, Sent] = {}
         self.latest: Sent | None = None
 
@@ -88,6 +90,8 @@ class Index:
         outline = sent.prompt.outline
         claim = self.claims[outline.prefixes[repeated]] if repeated else Claim(sent)
         keys = [*claim.lost, *outline.prefixes[repeated + 1 :], *outline.contents[repeated:]]
+        self._claimants.discard(claim.sent.number)
+        self._claimants.add(sent.number)
         claim.sent, claim.lost, self.latest = sent, [], sent
         for key in keys:
             if (earlier := self.claims.get(key, claim)) is not claim:
@@ -113,7 +117,9 @@ class Index:
         return sorted(votes, key=lambda sender: -votes[sender])[:2]
 
     def forget(self, before: int) -> None:
-        self.claims = {k: claim for k, claim in self.claims.items() if claim.sent.number >= before}
+        if gone := {number for number in self._claimants if number < before}:
+            self._claimants -= gone
+            self.claims = {k: c for k, c in self.claims.items() if c.sent.number not in gone}
         self.sentences = {k: sent for k, sent in self.sentences.items() if sent.number >= before}
 
 
