@@ -44,6 +44,7 @@ class Outliner:
         return isinstance(other, Outliner)
 
     def outline(self, blocks: "list[Block]") -> Outline:
+        """The list must be the caller's own. The outline keeps it."""
         old = self._latest
         appends = starts_with(blocks, old.blocks)
         kept = len(old.blocks) if appends else shared_length(old.blocks, blocks)
