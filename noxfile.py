@@ -123,7 +123,7 @@ def bench(session: nox.Session) -> None:
     session.install(".", *nox.project.dependency_groups(PYPROJECT, "bench"))
     if shutil.which("npm"):
         install_npm(session, "@copilotkit/aimock@1.44.0")
-    session.run("python", "-m", "tests.bench", *session.posargs)
+    session.run(*isolated(session), "python", "-m", "tests.bench", *session.posargs, external=True)
 
 
 @nox.session(default=False)
