@@ -8,7 +8,9 @@ import shutil
 import sys
 import tempfile
 import timeit
+from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
+from multiprocessing import get_context
 from pathlib import Path
 
 from cacheproof import engine
@@ -190,8 +192,15 @@ ROWS = {
     )
 }
 
+
+def run_row(name):
+    with tempfile.TemporaryDirectory() as scratch:
+        ROWS[name](Path(scratch))
+
+
 if __name__ == "__main__":
-    print(f"{'work':<42}{'time':>13}{'floor':>13}{'ratio':>8}")
+    print(f"{'work':<42}{'time':>13}{'floor':>13}{'ratio':>8}", flush=True)
     for name in sys.argv[1:] or ROWS:
-        with tempfile.TemporaryDirectory() as scratch:
-            ROWS[name](Path(scratch))
+        # A child's peak memory starts at its parent's, so no row may grow the next one's parent.
+        with ProcessPoolExecutor(1, get_context("fork")) as pool:
+            pool.submit(run_row, name).result()
