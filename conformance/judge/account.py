@@ -6,7 +6,6 @@ sentences lead to the earlier requests that had them, and the text is measured a
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -19,6 +18,7 @@ from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.model import Block
+from cacheproof.wire.prompt.outline import Outline
 from cacheproof.wire.sequences import shared_length
 
 RUNNING_S = 2
@@ -65,6 +65,23 @@ class Claim(Struct):
     """Those of its own that later requests have sent since."""
 
 
+class Passage(Struct, eq=False):
+    """The text of a block, and the latest request that sent it or a version with another value."""
+
+    words: str
+    sent: Sent
+
+
+class Senders(Struct, frozen=True):
+    """Who has sent some blocks before, as far as the index knows."""
+
+    likeliest: list[Sent]
+    """The two requests that sent the most of them."""
+    of_whole_blocks: set[Sent]
+    size: int
+    """That of all the blocks of which anyone has sent a part."""
+
+
 class Index:
     """The latest request to one model and account that sent each prefix, block and sentence."""
 
@@ -73,12 +90,13 @@ class Index:
         """By the hash of a prefix or of a block's content."""
         self._claimants: set[int] = set()
         """The numbers of the requests whose claims were not taken over."""
-        self.sentences: dict[int, Sent] = {}
+        self.sentences: dict[int, Passage] = {}
         self.latest: Sent | None = None
 
-    def longest(self, prefixes: Sequence[int]) -> tuple[int, Sent | None]:
+    def longest(self, outline: Outline) -> tuple[int, Sent | None]:
         """How many blocks of a prompt were sent before as a prefix, and by whom."""
-        length = bisect_left(prefixes, True, 1, key=lambda key: key not in self.claims) - 1
+        prefixes, end = outline.prefixes, len(outline.blocks) + 1
+        length = bisect_left(prefixes, True, 1, end, key=lambda key: key not in self.claims) - 1
         return length, self.claims[prefixes[length]].sent if length else None
 
     def add(self, sent: Sent, repeated: int) -> None:
@@ -87,9 +105,10 @@ class Index:
         If its first `repeated` blocks are a whole earlier request, it takes over that request's
         claim, so that a long history is not entered again at every step.
         """
-        outline = sent.prompt.outline
+        outline, end = sent.prompt.outline, len(sent.prompt.blocks)
         claim = self.claims[outline.prefixes[repeated]] if repeated else Claim(sent)
-        keys = [*claim.lost, *outline.prefixes[repeated + 1 :], *outline.contents[repeated:]]
+        added = *outline.prefixes[repeated + 1 : end + 1], *outline.contents[repeated:end]
+        keys = [*claim.lost, *added]
         self._claimants.discard(claim.sent.number)
         self._claimants.add(sent.number)
         claim.sent, claim.lost, self.latest = sent, [], sent
@@ -98,29 +117,46 @@ class Index:
                 earlier.lost.append(key)
             self.claims[key] = claim
 
-    def senders_of(self, blocks: list[Block], sent: Sent) -> list[Sent]:
-        """The two requests that sent the most of these blocks. Their sentences are remembered."""
+    def senders_of(self, blocks: list[Block], sent: Sent) -> Senders:
+        """Look these blocks of `sent` up, and remember their sentences."""
         votes: defaultdict[Sent, int] = defaultdict(int)
-        fresh: list[int] = []
+        of_whole_blocks, size = set(), 0
+        fresh: dict[int, Passage] = {}
         for block in blocks:
             if claim := self.claims.get(block.content_hash):
                 votes[claim.sent] += block.size
+                of_whole_blocks.add(claim.sent)
+            elif shares := self._shares_in(text_of(block.value), sent, fresh):
+                for sender, share in shares.items():
+                    votes[sender] += int(block.size * share)
+            else:
                 continue
-            words = text_of(block.value)
-            long = [hash(each) for each in text.sentences(words) if len(each) >= _EDGE]
-            edges = [hash(words[:_EDGE]), hash(words[-_EDGE:])]
-            senders = list(filter(None, map(self.sentences.get, long + edges)))
-            for sender, hits in Counter(senders).items() if senders else ():
-                votes[sender] += block.size * min(hits * _SAMPLED, len(long) + 2) // (len(long) + 2)
-            fresh += long[::_SAMPLED] + edges
-        self.sentences.update(dict.fromkeys(fresh, sent))
-        return sorted(votes, key=lambda sender: -votes[sender])[:2]
+            size += block.size
+        self.sentences.update(fresh)
+        votes.pop(sent, None)  # It may hold two versions of one text.
+        return Senders(sorted(votes, key=lambda each: -votes[each])[:2], of_whole_blocks, size)
+
+    def _shares_in(self, words: str, sent: Sent, fresh: dict[int, Passage]) -> dict[Sent, float]:
+        """About how much of a text each request has sent. Its keys go into `fresh`."""
+        edges = [hash(words[:_EDGE]), hash(words[-_EDGE:])]
+        for known in filter(None, map(self.sentences.get, edges)):
+            if text.differ_by_a_value(known.words, words):
+                # Its sentences are known, so it takes them over in one step.
+                sender, known.words, known.sent = known.sent, words, sent
+                return {sender: 1}
+        long = [hash(each) for each in text.sentences(words) if len(each) >= _EDGE]
+        fresh.update(dict.fromkeys(long[::_SAMPLED] + edges, Passage(words, sent)))
+        senders = [known.sent for known in filter(None, map(self.sentences.get, long + edges))]
+        if not senders:
+            return {}
+        weight = _SAMPLED / (len(long) + len(edges))
+        return {sender: min(hits * weight, 1) for sender, hits in Counter(senders).items()}
 
     def forget(self, before: int) -> None:
         if gone := {number for number in self._claimants if number < before}:
             self._claimants -= gone
             self.claims = {k: c for k, c in self.claims.items() if c.sent.number not in gone}
-        self.sentences = {k: sent for k, sent in self.sentences.items() if sent.number >= before}
+        self.sentences = {k: p for k, p in self.sentences.items() if p.sent.number >= before}
 
 
 class Accountant:
@@ -133,11 +169,10 @@ class Accountant:
         if not blocks:
             return Account(_classes(sent, None, None))
         own = self._index_of(call)
-        prefixes = sent.prompt.outline.prefixes
-        known, source = own.longest(prefixes)
+        known, source = own.longest(sent.prompt.outline)
         longest, nearest = known, source
         for index in islice(reversed(self._indexes.values()), 1, _SCOPES):
-            if (found := index.longest(prefixes))[0] > longest:
+            if (found := index.longest(sent.prompt.outline))[0] > longest:
                 longest, nearest = found
 
         repeated = known if source and known == len(source.prompt.blocks) else 0
@@ -147,13 +182,10 @@ class Accountant:
             intact = call.lookup.found_tokens if was_read else call.sizes().up_to(known)
             overlaps = [Overlap(source, known, intact, 0)]
         else:
-            senders, sizes = own.senders_of(blocks[known:], sent), call.sizes()
-            others = filter(None, dict.fromkeys([*senders, source or own.latest, nearest]))
-            likely = [*senders, nearest] if longest > known else senders
-            overlaps = [
-                _overlap(sent, other, sizes, other in likely or _may_quote(sent, other))
-                for other in others
-            ]
+            senders = own.senders_of(blocks[known:], sent)
+            others = [each for each in (source or own.latest, nearest) if each]
+            elsewhere = nearest if longest > known else None
+            overlaps = _overlaps(sent, senders, others, elsewhere)
         in_scope = [each for each in overlaps if each.source is not nearest or nearest is source]
         account = Account(
             tokens=_classes(sent, _longest(overlaps), _fullest(overlaps)),
@@ -180,6 +212,23 @@ class Accountant:
         return self._indexes[place]
 
 
+def _overlaps(
+    sent: Sent, senders: Senders, others: list[Sent], elsewhere: Sent | None
+) -> list[Overlap]:
+    """With each of its senders and the others. `elsewhere` has a longer prefix in another scope.
+
+    Passages are slow to search for, so that ends once a sender has all the text that is known.
+    """
+    sizes, overlaps = sent.call.sizes(), dict.fromkeys([*senders.likeliest, *others])
+    all_found = False
+    for other in sorted(overlaps, key=lambda each: each not in senders.of_whole_blocks):
+        is_likely = other in senders.likeliest and not all_found
+        has_passages = is_likely or other is elsewhere or _may_quote(sent, other)
+        overlaps[other], shared = _overlap(sent, other, sizes, has_passages)
+        all_found |= is_likely and shared + text.SHORTEST_RUN >= senders.size
+    return list(filter(None, overlaps.values()))
+
+
 def _may_quote(sent: Sent, other: Sent) -> bool:
     """`sent` may be a side call that holds the conversation `other` as a transcript.
 
@@ -188,14 +237,17 @@ def _may_quote(sent: Sent, other: Sent) -> bool:
     return sent.head != other.head and bool(other.last_reply) and not sent.last_reply
 
 
-def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> Overlap:
-    """Measure what two requests share. Only with `has_passages` are unequal blocks searched."""
+def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> tuple[Overlap, int]:
+    """What two requests share, and how many bytes of that are behind their common prefix.
+
+    Only with `has_passages` are unequal blocks searched.
+    """
     was, now = source.prompt.outline, sent.prompt.outline
-    prefix = shared_length(was.prefixes, now.prefixes) - 1
+    prefix = was.shared_with(now)
     old, new, intact = was.blocks[prefix:], now.blocks[prefix:], sizes.up_to(prefix)
     if not old or not new:
-        return Overlap(source, prefix, intact, 0)
-    had = set(was.contents[prefix:])
+        return Overlap(source, prefix, intact, 0), 0
+    had = set(was.contents[prefix : len(was.blocks)])
     shared = size_of([block for block in new if block.content_hash in had])
     if has_passages:
         shared += text.size(text.shared_text(*text.unmatched(old, new)))
@@ -203,10 +255,10 @@ def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> Over
     if old[0].role == new[0].role and old[0].content_hash != new[0].content_hash:
         first = text_of(new[0].value)
         start = text.size(first[: shared_length(text_of(old[0].value), first)])
-    rest = now.sizes[-1] - now.sizes[prefix]
+    rest = now.sizes[len(now.blocks)] - now.sizes[prefix]
     tokens_a_byte = (sizes.up_to(len(now.blocks)) - intact) / max(rest, 1)
     behind = int(max(shared - start if has_passages else shared, 0) * tokens_a_byte)
-    return Overlap(source, prefix, intact + int(start * tokens_a_byte), behind)
+    return Overlap(source, prefix, intact + int(start * tokens_a_byte), behind), shared
 
 
 def _longest(overlaps: list[Overlap]) -> Overlap | None:

@@ -27,7 +27,7 @@ class Sent:
         """A hash of the tools and the system text."""
         self.system = digest(contents[len(prompt.tools) : head])
         """A hash of the system text alone."""
-        self.history = contents[head:]
+        self.history = contents[head : len(prompt.blocks)]
         """The content hash of each block of the history."""
         rendered = {name: settings[name].value for name in call.rules.settings if name in settings}
         self.settings = text_of(rendered)

@@ -14,6 +14,8 @@ SHORTEST_RUN = 64
 """Characters. Unrelated texts share shorter passages by chance."""
 SHORT_SPAN = 200
 """Characters. A change that is no longer is a value filled in, such as a name or a clock."""
+_LONG_TEXT = 10 * SHORT_SPAN
+"""Characters. From here on, a value is too small a part of a text to make it another."""
 _PROBE = 32
 _PROBES = 32
 """The characters in a sample of one text that is looked for in another, and the most samples."""
@@ -139,7 +141,17 @@ def alike(one: str, other: str) -> bool:
     short, long = sorted((one, other), key=len)
     if not short:
         return False
-    return short in long or 2 * sum(run.length for run in shared_runs(long, short)) >= len(short)
+    half = len(short) // 2
+    if long.endswith(short[half:]) or short in long:
+        return True
+    return 2 * sum(run.length for run in shared_runs(long, short)) >= len(short)
+
+
+def differ_by_a_value(one: str, other: str) -> bool:
+    """Two long texts are the same, but for one short span."""
+    if min(len(one), len(other)) < _LONG_TEXT or abs(len(one) - len(other)) > SHORT_SPAN:
+        return False
+    return one.endswith(other[shared_length(one, other) + SHORT_SPAN :])
 
 
 def changed_values(old: str, new: str) -> Iterator[tuple[str, int, int]]:

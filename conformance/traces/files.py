@@ -16,7 +16,7 @@ from cacheproof.wire.errors import InputError
 Progress = Callable[[int], None]
 """Is told how many more bytes of a file have been read."""
 
-BUFFER_BYTES = limits.MB
+BUFFER_BYTES = 4 * limits.MB
 """`readline` is several times as fast on a line that lies within its buffer."""
 
 

@@ -5,10 +5,9 @@ A position counts the blocks before it, so an entry at 3 holds the first three.
 
 from collections.abc import Iterator
 from heapq import merge
-from itertools import chain, islice
+from itertools import islice, pairwise
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt, Section
@@ -37,20 +36,8 @@ def marked_at(prompt: Prompt, positions: set[int], rules: Rules, ttl: str | None
     if not rules.marker_fields:
         return prompt
     field = rules.marker_fields[0]
-    blocks = list(prompt.blocks)
-    for position in prompt.marks():
-        blocks[position - 1] = replace(blocks[position - 1], mark=None)
-    for position in positions - {0}:
-        blocks[position - 1] = replace(blocks[position - 1], mark=Breakpoint(field, field, ttl))
-    system, history = prompt.start_of(Section.SYSTEM), prompt.start_of(Section.HISTORY)
-    return replace(
-        prompt,
-        tools=blocks[:system],
-        system=blocks[system:history],
-        history=blocks[history:],
-        mark=None,
-        explicit_only=True,
-    )
+    moved = dict.fromkeys(sorted(positions - {0}), Breakpoint(field, field, ttl))
+    return prompt.with_same_blocks(moved_marks=moved, mark=None, explicit_only=True)
 
 
 def last_markable(prompt: Prompt) -> int:
@@ -68,16 +55,23 @@ def at_markers(prompt: Prompt, rules: Rules) -> Positions:
     marks = block_marks(prompt, rules)
     if prompt.mark and (last := last_markable(prompt)):
         marks.setdefault(last, prompt.mark)
-    heeded, blocks = _latest(sorted(marks), rules.max_markers), prompt.blocks
-    lookups = merge(*(_tried_from(mark, blocks, rules) for mark in heeded), reverse=True)
-    return Positions(lookups, {position: marks[position].ttl for position in heeded})
+    heeded = _latest(sorted(marks), rules.max_markers)
+    writes = {position: marks[position].ttl for position in heeded}
+    return Positions(_tried_from(heeded, prompt.blocks, rules), writes)
 
 
-def _tried_from(mark: int, blocks: list[Block], rules: Rules) -> Iterator[int]:
-    earlier = iter(range(mark - 1, 0, -1))
-    if rules.tool_runs_count_once:
-        earlier = (n for n in earlier if not _inside_run(blocks, n))
-    return islice(chain([mark], earlier), rules.lookback)
+def _tried_from(marks: list[int], blocks: list[Block], rules: Rules) -> Iterator[int]:
+    """Each marker and the positions before it. One that is reached looks back afresh."""
+    for mark, previous in pairwise([*reversed(marks), 0]):
+        tries = rules.lookback
+        for position in range(mark, previous, -1):
+            if not tries:
+                break
+            if position == mark or not (
+                rules.tool_runs_count_once and _inside_run(blocks, position)
+            ):
+                tries -= 1
+                yield position
 
 
 def _inside_run(blocks: list[Block], position: int) -> bool:

@@ -21,7 +21,7 @@ def as_rendered(request: ModelRequest) -> Prompt:
     prompt = rendered if rendered != prompt else prompt  # An unchanged one keeps its outline.
     settings = _settings(prompt, rules)
     if settings != prompt.settings:
-        prompt = replace(prompt, settings=settings)
+        prompt = prompt.with_same_blocks(settings=settings)
     takes_options = _OPTIONS in rules.marker_fields and prompt.fields.get(_OPTIONS)
     return _with_options(prompt) if takes_options else prompt
 
@@ -75,7 +75,7 @@ def _settings(prompt: Prompt, rules: Rules) -> dict[str, Located]:
         if name in settings and settings[name].value == default:
             del settings[name]
     head = prompt.start_of(Section.HISTORY)
-    for position, block in prompt.outline.flagged.items():
+    for position, block in prompt.outline.switches.items():
         if position > head and block.turns_on and block.turns_on in rules.settings:
             settings.setdefault(block.turns_on, Located(block.path, True))
     return settings

@@ -119,7 +119,7 @@ class Chains:
         while known > held.start_of(Section.HISTORY) and prefixes[known] not in self._histories:
             known -= 1
         history = _without_replies(held.blocks[known:], self._histories.get(prefixes[known], 0))
-        self._histories[prefixes[-1]] = history
+        self._histories[prefixes[len(held.blocks)]] = history
         self._before_replies.add(history)
 
     def recognise(self, prompt: Prompt) -> Prompt:

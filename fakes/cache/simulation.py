@@ -60,7 +60,7 @@ class Simulation:
         refusal = _recorded_refusal(request, status, response)
         if refusal or status >= 400:
             return uncached(request, refusal, failed=status >= 400)
-        reported = read_usage(request.route.format, response.usage or {})
+        reported = read_usage(request.route.format, response.usage) if response.usage else None
         counted = reported is not None and _has_counters(request.route, response)
         if reported and not counted and _is_only_the_uncached_rest(reported, request):
             reported = None

@@ -69,7 +69,7 @@ class Keys:
         ]
 
     def at(self, position: int) -> int:
-        key = hash((self._scope, self._prefixes[position]))
+        key = self._scope ^ self._prefixes[position]
         for start, name, value in self._settings:
             if start < position:
                 key = hash((key, start, name, value))

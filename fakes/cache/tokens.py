@@ -16,7 +16,7 @@ class Sizes:
         self._rules, self._tools = rules, len(prompt.tools)
         self._head = prompt.start_of(Section.HISTORY)
         self._chars = prompt.outline.sizes
-        self._whole = self._estimate(len(self._chars) - 1)
+        self._whole = self._estimate(len(prompt.blocks))
         self._anchor = (0, 0, 0)
         self.total = (reported.total if reported else 0) or self._whole + REPLY_PRIMER
 

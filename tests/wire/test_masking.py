@@ -63,6 +63,12 @@ def test_other_text_is_left_alone(value):
     assert masked(value) == value
 
 
+@pytest.mark.parametrize("offset", range(2020, 2060))
+def test_a_secret_is_masked_wherever_the_text_is_cut_into_pieces(offset):
+    value = {"text": "x" * offset, "password": f"a.b,c}},{{{SECRET}"}
+    assert masked(value)["password"].removeprefix("masked-").isalnum()
+
+
 def test_only_the_secret_changes():
     value = [*FILLER, {"a": 1, "api_key": SECRET, "b": "two"}, *FILLER]
     found = masked(value)

@@ -14,13 +14,27 @@ THOUGHT = block("", "reasoning", "assistant", "so")
 def test_positions_count_the_blocks_before_them():
     outline = Outliner().outline([PLAIN, THOUGHT, MARKED, THOUGHT])
     assert list(outline.sizes) == [0, 4, 6, 10, 12]
-    assert (outline.flagged, outline.first_reasoning) == ({3: MARKED}, 2)
+    assert (outline.marks, outline.first_reasoning) == ({3: MARK}, 2)
     assert len(set(outline.prefixes)) == 5
 
 
-def test_what_was_outlined_before_changes_nothing():
-    rng, outliner, blocks = random.Random(0), Outliner(), []
+def contents_of(outline):
+    end = len(outline.blocks)
+    totals = outline.sizes[: end + 1], outline.prefixes[: end + 1], outline.contents[:end]
+    return outline.blocks, totals, outline.marks, outline.first_reasoning
+
+
+def test_what_is_outlined_before_or_after_changes_nothing():
+    rng, outliner, blocks, outlines = random.Random(0), Outliner(), [], []
     for _ in range(300):
         kept = blocks[: rng.randrange(len(blocks) + 2)]
         blocks = kept + rng.choices([PLAIN, MARKED, THOUGHT], k=rng.randrange(4))
-        assert outliner.outline(blocks) == Outliner().outline(blocks)
+        outlines.append((outliner.outline(blocks), Outliner().outline(blocks)))
+    assert all(contents_of(went_on) == contents_of(afresh) for went_on, afresh in outlines)
+
+
+def test_a_prompt_shares_no_more_than_its_own_blocks_with_one_that_extends_it():
+    outliner = Outliner()
+    short, long = outliner.outline([PLAIN]), outliner.outline([PLAIN, THOUGHT, PLAIN])
+    other = outliner.outline([PLAIN, THOUGHT, THOUGHT])
+    assert [each.shared_with(long) for each in (short, other, long)] == [1, 2, 3]

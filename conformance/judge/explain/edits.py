@@ -28,9 +28,10 @@ _SELLERS_ADDITIONS = re.compile(r"^.*(/|anthropic\.)|[-@]\d{8}|-v\d(:\d)?$|[-.]"
 
 
 def scope_change(earlier: Call, call: Call) -> Loss | None:
-    models, providers = zip(
-        *((c.prompt.model, c.rules.provider) for c in (earlier, call)), strict=True
-    )
+    if earlier.scope == call.scope:
+        return None
+    models = earlier.prompt.model, call.prompt.model
+    providers = earlier.rules.provider, call.rules.provider
     same_model = len({_SELLERS_ADDITIONS.sub("", model) for model in models}) == 1
     if providers[0] != providers[1] and same_model:
         return Loss("provider-changed", "url", *providers)

@@ -1,5 +1,6 @@
 """One request and what came of it, and the line that stands for them in a trace."""
 
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -66,11 +67,19 @@ class Exchange(Struct, kw_only=True):
 
     def mask_keys(self) -> None:
         """Note the account, and mask the request's own key: an agent may have read its `.env`."""
-        self.account = self.account or account_of(self.url, self.headers)
-        if keys := credentials.keys_of(self.url, self.headers):
+        account, keys = _account_and_keys(self.url, tuple(self.headers.items()))
+        self.account = self.account or account
+        if keys:
             text = self.text
             if any(key in text for key in keys):
                 self.body = Raw(credentials.without(text, keys))
+
+
+@lru_cache(maxsize=256)  # A client sends the same headers again and again.
+def _account_and_keys(
+    url: str, headers: tuple[tuple[str, str], ...]
+) -> tuple[str | None, list[bytes]]:
+    return account_of(url, dict(headers)), credentials.keys_of(url, dict(headers))
 
 
 def as_body(data: bytes | Raw) -> Raw:

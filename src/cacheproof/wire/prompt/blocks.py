@@ -121,11 +121,12 @@ def block(
     value = canonical(value)
     encoded = msgspec.json.encode(value if essence is None else canonical(essence))
     content_hash = cache_hash = xxh3_64_intdigest(role.encode() + encoded)
-    size = len(value.encode()) if isinstance(value, str) else len(encoded)
-    files = encoded.count(f'"{_MEDIA}'.encode())
-    if not files and kind == "media" and _LINK.search(encoded):
-        files = 1
-    size += _MEDIA_SIZE * files
+    if isinstance(value, str):
+        size = len(value.encode())
+    else:
+        files = encoded.count(f'"{_MEDIA}'.encode())
+        is_linked = kind == "media" and _LINK.search(encoded) is not None
+        size = len(encoded) + _MEDIA_SIZE * max(files, is_linked)
     if signature and signature.value:
         signed = str(signature.value)
         cache_hash = xxh3_64_intdigest(signed.encode(), content_hash)

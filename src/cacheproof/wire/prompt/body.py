@@ -5,12 +5,13 @@ are remembered under the hash of its bytes. Whatever is decoded loses its secret
 prompt holds one that a report could quote.
 """
 
+from array import array
 from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
@@ -22,6 +23,7 @@ from cacheproof.wire.masking import without_secrets
 from cacheproof.wire.prompt.blocks import canonical
 from cacheproof.wire.prompt.model import Block, Located, SettingName
 from cacheproof.wire.prompt.outline import Outliner
+from cacheproof.wire.sequences import shared_length
 
 T = TypeVar("T")
 Reader = Callable[[Any, str], list[Block]]
@@ -35,11 +37,24 @@ _BLOCK_BYTES = 400
 """About what a block takes apart from its text."""
 
 
+class Array(Struct, frozen=True):
+    """The hash of each of its elements, their blocks, and how many blocks stand before each."""
+
+    keys: "array[int]"
+    blocks: list[Block]
+    starts: list[int]
+
+
+_NO_ARRAY = Array(array("Q"), [], [0])
+
+
 class Memory:
     """The blocks of elements already seen. It starts afresh when it is full."""
 
     def __init__(self) -> None:
         self._seen: dict[tuple[Reader, str], dict[int, list[Block]]] = {}
+        self._latest: dict[tuple[Reader, str, int], Array] = {}
+        """By the hash of an array's first element, so about one for each conversation."""
         self._values: dict[int, Any] = {}
         self._older_values: dict[int, Any] = {}
         self._outliners: dict[int, Outliner] = {}
@@ -48,21 +63,28 @@ class Memory:
     def age(self) -> None:
         """Start afresh, but let content that comes again before the next aging share its text."""
         self._older_values = self._values
-        self._seen, self._values, self._outliners, self._bytes = {}, {}, {}, 0
+        self._seen, self._latest, self._values, self._outliners = {}, {}, {}, {}
+        self._bytes = 0
 
     def blocks(self, field: str, elements: list[Raw], read: Reader) -> list[Block]:
         if self._bytes > _MEMORY_BYTES:
             self._values = {}
             self.age()
-        seen = self._seen.setdefault((read, field), {})
+        if not elements:
+            return []
         # Blocks know their paths, so the index seeds the hash.
-        keys = list(map(xxh3_64_intdigest, elements, count()))
-        blocks: list[Block] = []
-        for index, known in enumerate(map(seen.get, keys)):
-            if known is None:
+        keys = array("Q", map(xxh3_64_intdigest, elements, count()))
+        old = self._latest.get((read, field, keys[0]), _NO_ARRAY)
+        same = shared_length(old.keys, keys)
+        blocks, starts = old.blocks[: old.starts[same]], old.starts[: same + 1]
+        seen = self._seen.setdefault((read, field), {})
+        for index, key in enumerate(keys[same:], same):
+            if key not in seen:
                 fresh = read(_decoded(elements[index]), f"{field}[{index}]")
-                known = seen[keys[index]] = [self.shared(block) for block in fresh]
-            blocks += known
+                seen[key] = [self.shared(block) for block in fresh]
+            blocks += seen[key]
+            starts.append(len(blocks))
+        self._latest[read, field, keys[0]] = Array(keys, blocks, starts)
         return blocks
 
     def outliner(self, history: list[Block]) -> Outliner:
@@ -78,7 +100,8 @@ class Memory:
         self._bytes += _BLOCK_BYTES + (0 if block.content_hash in self._values else block.size)
         value = self._older_values.get(block.content_hash, block.value)
         known = self._values.setdefault(block.content_hash, value)
-        return replace(block, value=known) if known == block.value else block
+        is_copy = known is not block.value and known == block.value
+        return replace(block, value=known) if is_copy else block
 
 
 class Body:

@@ -124,6 +124,8 @@ class Prompt(Struct, kw_only=True, dict=True):
     """By `SettingName`. One at its default is left out, once the prompt is rendered."""
     mark: Breakpoint | None = None
     """A request-level marker, which the host places on the last block that can take one."""
+    moved_marks: dict[int, Breakpoint] | None = None
+    """Breakpoints by position that stand in for those of the blocks, as a repair places them."""
     ttl: str | None = None
     """A retention asked for the whole request."""
     explicit_only: bool = False
@@ -150,8 +152,14 @@ class Prompt(Struct, kw_only=True, dict=True):
         return self.outline.blocks
 
     def marks(self) -> dict[int, Breakpoint]:
-        """By the number of blocks up to and including the marked one."""
-        return {n: block.mark for n, block in self.outline.flagged.items() if block.mark}
+        """By the number of blocks up to and including the marked one. Do not change it."""
+        return self.outline.marks if self.moved_marks is None else self.moved_marks
+
+    def with_same_blocks(self, **changes: Any) -> "Prompt":
+        """As `replace`, but it keeps the outline."""
+        twin = replace(self, **changes)
+        twin.outline = self.outline
+        return twin
 
     def start_of(self, section: Section) -> int:
         return (0, len(self.tools), len(self.tools) + len(self.system))[section]

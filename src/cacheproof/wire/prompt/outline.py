@@ -5,18 +5,25 @@ request may therefore walk over all the blocks.
 """
 
 from array import array
-from typing import TYPE_CHECKING
+from bisect import bisect_left
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
 from cacheproof.wire.sequences import shared_length, starts_with
 
 if TYPE_CHECKING:
-    from cacheproof.wire.prompt.model import Block
+    from cacheproof.wire.prompt.model import Block, Breakpoint
+
+T = TypeVar("T")
 
 
-class Outline(Struct, frozen=True):
-    """A position counts the blocks before it, so the first total is that of no blocks."""
+class Outline(Struct, frozen=True, gc=False):
+    """A position counts the blocks before it, so the first total is that of no blocks.
+
+    A prompt that only appends to this one appends to its arrays too. So they may be longer than
+    `blocks`, and are read by position and never from the end.
+    """
 
     blocks: "list[Block]"
     sizes: "array[int]"
@@ -25,13 +32,20 @@ class Outline(Struct, frozen=True):
     """A hash of the cache hashes before each position."""
     contents: "array[int]"
     """Each block's content hash."""
-    flagged: "dict[int, Block]"
-    """The few blocks that have a marker or turn a setting on, by the position of their ends."""
+    marks: "dict[int, Breakpoint]"
+    switches: "dict[int, Block]"
+    """The blocks that turn a setting on. These and the marks are by the position of their ends."""
     first_reasoning: int | None
     """The position behind the first block of reasoning."""
 
+    def shared_with(self, other: "Outline") -> int:
+        """How many blocks both prompts begin with."""
+        most = min(len(self.blocks), len(other.blocks))
+        mine, theirs = self.prefixes, other.prefixes
+        return bisect_left(range(1, most + 1), True, key=lambda n: mine[n] != theirs[n])
 
-_EMPTY = Outline([], array("q", [0]), array("q", [0]), array("Q"), {}, None)
+
+_EMPTY = Outline([], array("q", [0]), array("q", [0]), array("Q"), {}, {}, None)
 
 
 class Outliner:
@@ -50,26 +64,26 @@ class Outliner:
         kept = len(old.blocks) if appends else shared_length(old.blocks, blocks)
         if kept == len(old.blocks) == len(blocks):
             return old
-        flagged = {position: block for position, block in old.flagged.items() if position <= kept}
+        sizes, prefixes, contents = old.sizes, old.prefixes, old.contents
+        if not (kept and kept == len(contents)):
+            sizes, prefixes, contents = sizes[: kept + 1], prefixes[: kept + 1], contents[:kept]
+        marks, switches = _up_to(kept, old.marks), _up_to(kept, old.switches)
         reasoning = old.first_reasoning if (old.first_reasoning or 0) <= kept else None
-        size, prefix, added = old.sizes[kept], old.prefixes[kept], blocks[kept:]
-        sizes, prefixes = array("q"), array("q")
-        for position, block in enumerate(added, kept + 1):
+        size, prefix = sizes[kept], prefixes[kept]
+        for position, block in enumerate(blocks[kept:], kept + 1):
             size, prefix = size + block.size, hash((prefix, block.cache_hash))
             sizes.append(size)
             prefixes.append(prefix)
-            if block.mark or block.turns_on:
-                flagged[position] = block
+            contents.append(block.content_hash)
+            if block.mark:
+                marks[position] = block.mark
+            if block.turns_on:
+                switches[position] = block
             if block.kind == "reasoning":
                 reasoning = reasoning or position
-        contents = array("Q", [block.content_hash for block in added])
-        contents = _start(old.contents, kept) + contents
-        sizes = _start(old.sizes, kept + 1) + sizes
-        prefixes = _start(old.prefixes, kept + 1) + prefixes
-        outline = self._latest = Outline(blocks, sizes, prefixes, contents, flagged, reasoning)
-        return outline
+        self._latest = Outline(blocks, sizes, prefixes, contents, marks, switches, reasoning)
+        return self._latest
 
 
-def _start(numbers: "array[int]", length: int) -> "array[int]":
-    """Unlike a slice, it does not copy an array that is wanted whole."""
-    return numbers if length == len(numbers) else numbers[:length]
+def _up_to(end: int, by_position: dict[int, T]) -> dict[int, T]:
+    return {n: each for n, each in by_position.items() if n <= end} if by_position else {}
