@@ -7,6 +7,7 @@ sentences lead to the earlier requests that had them, and the text is measured a
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from itertools import islice
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -52,7 +53,7 @@ class Account(Struct, frozen=True):
     overlap: Overlap | None = None
     """With the request that has the most in common, of those to the same model and account."""
     similar: tuple[Sent, ...] = ()
-    """Every request that it was measured against."""
+    """The requests that may have the most in common with it."""
     new_bytes: int = 0
     """The size of the blocks that had not been sent before."""
 
@@ -180,17 +181,17 @@ class Accountant:
             # It only appends to an earlier request, so nothing in it follows a difference.
             was_read = known == call.lookup.read_to
             intact = call.lookup.found_tokens if was_read else call.sizes().up_to(known)
-            overlaps = [Overlap(source, known, intact, 0)]
+            overlaps, similar = [Overlap(source, known, intact, 0)], [source]
         else:
             senders = own.senders_of(blocks[known:], sent)
-            others = [each for each in (source or own.latest, nearest) if each]
-            elsewhere = nearest if longest > known else None
-            overlaps = _overlaps(sent, senders, others, elsewhere)
+            others = filter(None, (source or own.latest, nearest))
+            similar = list(dict.fromkeys([*senders.likeliest, *others]))
+            overlaps = _overlaps(sent, similar, senders, source, nearest)
         in_scope = [each for each in overlaps if each.source is not nearest or nearest is source]
         account = Account(
             tokens=_classes(sent, _longest(overlaps), _fullest(overlaps)),
             overlap=_fullest(in_scope),
-            similar=tuple(each.source for each in overlaps),
+            similar=tuple(similar),
             new_bytes=size_of([b for b in blocks[known:] if b.content_hash not in own.claims]),
         )
         own.add(sent, repeated)
@@ -213,20 +214,22 @@ class Accountant:
 
 
 def _overlaps(
-    sent: Sent, senders: Senders, others: list[Sent], elsewhere: Sent | None
+    sent: Sent, similar: list[Sent], senders: Senders, source: Sent | None, nearest: Sent | None
 ) -> list[Overlap]:
-    """With each of its senders and the others. `elsewhere` has a longer prefix in another scope.
+    """`source` has sent its longest prefix to this model and account, and `nearest` to any.
 
-    Passages are slow to search for, so that ends once a sender has all the text that is known.
+    Once one sender has all the text that is known, only those two can have more.
     """
-    sizes, overlaps = sent.call.sizes(), dict.fromkeys([*senders.likeliest, *others])
-    all_found = False
-    for other in sorted(overlaps, key=lambda each: each not in senders.of_whole_blocks):
-        is_likely = other in senders.likeliest and not all_found
-        has_passages = is_likely or other is elsewhere or _may_quote(sent, other)
-        overlaps[other], shared = _overlap(sent, other, sizes, has_passages)
-        all_found |= is_likely and shared + text.SHORTEST_RUN >= senders.size
-    return list(filter(None, overlaps.values()))
+    sizes, overlaps, all_found = sent.call.sizes(), [], False
+    for other in sorted(similar, key=senders.of_whole_blocks.__contains__, reverse=True):
+        is_sender = other in senders.likeliest and not all_found
+        is_elsewhere = other is nearest and other is not source
+        has_passages = is_sender or is_elsewhere or _may_quote(sent, other)
+        if has_passages or other is source or not all_found:
+            overlap, shared = _overlap(sent, other, sizes, has_passages)
+            overlaps.append(overlap)
+            all_found |= is_sender and shared + text.SHORTEST_RUN >= senders.size
+    return overlaps
 
 
 def _may_quote(sent: Sent, other: Sent) -> bool:
@@ -262,11 +265,11 @@ def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> tupl
 
 
 def _longest(overlaps: list[Overlap]) -> Overlap | None:
-    return max(overlaps, key=lambda each: (each.intact, each.source.number), default=None)
+    return max(overlaps, key=attrgetter("intact", "source.number"), default=None)
 
 
 def _fullest(overlaps: list[Overlap]) -> Overlap | None:
-    return max(overlaps, key=lambda each: (each.tokens, each.source.number), default=None)
+    return max(overlaps, key=attrgetter("tokens", "source.number"), default=None)
 
 
 def _classes(sent: Sent, longest: Overlap | None, fullest: Overlap | None) -> TokenClasses:

@@ -1,6 +1,7 @@
 """One cause of loss at one request, and the repair that answers it."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -51,12 +52,16 @@ class Loss(Struct, frozen=True):
     @property
     def cause_id(self) -> str:
         """A short hash for the cause, which stays the same as it moves along a history."""
-        path = self.path or ""
-        if self.code.startswith("tools-"):
-            path = ""
-        elif self.code != "system-changed":
-            path = _MESSAGE.sub("", path)
-        return xxh3_64_hexdigest(f"{self.code} {self.level} {path} {self.label}".encode())[:6]
+        return _cause_id(self.code, self.level, self.path or "", self.label)
+
+
+@lru_cache(maxsize=1024)
+def _cause_id(code: str, level: Severity, path: str, label: str) -> str:
+    if code.startswith("tools-"):
+        path = ""
+    elif code != "system-changed":
+        path = _MESSAGE.sub("", path)
+    return xxh3_64_hexdigest(f"{code} {level} {path} {label}".encode())[:6]
 
 
 def loss_at(code: str, difference: Difference) -> Loss:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from cacheproof.conformance.judge.audit import AuditedCall
 from cacheproof.fakes.cache.call import Call, ModelRequest
-from cacheproof.wire.cost import Price, Prices, cost
+from cacheproof.wire.cost import Price, Prices, prompt_cost
 from cacheproof.wire.usage import Usage
 
 _BATCH_SHARE = 0.5
@@ -50,19 +50,27 @@ def plus(*amounts: float | None) -> float | None:
 class Pricing:
     def __init__(self, prices: Prices) -> None:
         self._prices = prices
+        self._asked: tuple[object, ...] = ()
+        self._answer: Price | None = None
 
     def usd(self, request: ModelRequest, usage: Usage) -> float | None:
         """What the prompt costs with this usage."""
         if not usage.total:
             return 0
+        price = self._price(request, usage.total)
+        return price and prompt_cost(usage, price) * (_BATCH_SHARE if request.batched else 1)
+
+    def _price(self, request: ModelRequest, tokens: int) -> Price | None:
+        """One request is priced several times in a row, so the last answer is kept."""
         rules = request.rules
-        price = self._prices(rules.provider, request.prompt.model, request.ts, usage.total)
-        if price is None and request.answered_by:
-            price = self._prices(rules.provider, request.answered_by, request.ts, usage.total)
-        if price is None:
-            return None
-        usd = cost(replace(usage, output=0), price.with_long_write(rules.long_write_price))
-        return usd * _BATCH_SHARE if request.batched else usd
+        asked = rules, request.prompt.model, request.answered_by, request.ts, tokens
+        if asked != self._asked:
+            price = self._prices(rules.provider, request.prompt.model, request.ts, tokens)
+            if price is None and request.answered_by:
+                price = self._prices(rules.provider, request.answered_by, request.ts, tokens)
+            self._asked = asked
+            self._answer = price and price.with_long_write(rules.long_write_price)
+        return self._answer
 
     def input(self, call: Call) -> float | None:
         """What the prompt cost, by the reported usage where there is any."""
@@ -75,9 +83,9 @@ class Pricing:
         usage = call.usage
         write = max(usage.write - tokens, 0)
         read = min(usage.read + tokens, usage.total)
-        return self.saving(
-            call, usage, call, Usage(usage.total, read, write, min(usage.write_long, write))
-        ).usd
+        if_read = Usage(usage.total, read, write, min(usage.write_long, write))
+        was, now = self.usd(call, usage), self.usd(call, if_read)
+        return None if was is None or now is None else was - now
 
     def savings(self, entry: AuditedCall) -> dict[str, Saving]:
         """What the repairs save on one call, in equal shares by `cause_id`. It may be negative."""
@@ -85,8 +93,9 @@ class Pricing:
             return {}
         cause_ids = dict.fromkeys(loss.cause_id for loss in proof.causes)
         whole = self.saving(entry.sent.call, proof.before, proof.request, proof.after)
-        share = replace(whole.times(1 / len(cause_ids)), shared=len(cause_ids) > 1)
-        return dict.fromkeys(cause_ids, share)
+        if len(cause_ids) > 1:
+            whole = replace(whole.times(1 / len(cause_ids)), shared=True)
+        return dict.fromkeys(cause_ids, whole)
 
     def saving(
         self, call: ModelRequest, before: Usage, repaired: ModelRequest, after: Usage
@@ -104,5 +113,5 @@ class Pricing:
 
 def _relative(request: ModelRequest, usage: Usage) -> float:
     rules = request.rules
-    price = Price(1, 0, rules.read_price, rules.write_price)
-    return cost(usage, price.with_long_write(rules.long_write_price))
+    long_write = max(rules.write_price, rules.long_write_price)
+    return prompt_cost(usage, Price(1, 0, rules.read_price, rules.write_price, long_write))

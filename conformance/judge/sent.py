@@ -3,6 +3,7 @@
 from array import array
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 
 from xxhash import xxh3_64_intdigest
 
@@ -11,6 +12,7 @@ from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.model import Block, Section
 
+_SIZE = attrgetter("size")
 _FRAGMENT = 4
 """A reported size this many times that of a body is beyond any error of our estimate."""
 
@@ -29,8 +31,8 @@ class Sent:
         """A hash of the system text alone."""
         self.history = contents[head : len(prompt.blocks)]
         """The content hash of each block of the history."""
-        rendered = {name: settings[name].value for name in call.rules.settings if name in settings}
-        self.settings = text_of(rendered)
+        rendered = {n: settings[n].value for n in sorted(settings) if n in call.rules.settings}
+        self.settings = text_of(rendered) if rendered else ""
         """Those that the provider renders into the prompt, such as the effort."""
         self.setup = hash((call.scope, self.settings))
         """A hash of the scope and the settings: all that the cache goes by, but for the blocks."""
@@ -85,4 +87,4 @@ def reply_before(history: list[Block], place: int) -> range:
 
 
 def size_of(blocks: list[Block]) -> int:
-    return sum(block.size for block in blocks)
+    return sum(map(_SIZE, blocks))

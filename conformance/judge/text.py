@@ -3,12 +3,13 @@
 import re
 import string
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
-from typing import NamedTuple
+from operator import attrgetter
+
+from msgspec import Struct
 
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.model import Block
-from cacheproof.wire.sequences import shared_length
+from cacheproof.wire.sequences import shared_end, shared_length
 
 SHORTEST_RUN = 64
 """Characters. Unrelated texts share shorter passages by chance."""
@@ -21,12 +22,13 @@ _PROBES = 32
 """The characters in a sample of one text that is looked for in another, and the most samples."""
 _LONG_PROBE = 256
 """Code and records repeat their short phrases, so a sample of this length is preferred."""
+_CONTENT = attrgetter("content_hash")
 _ESCAPE = re.compile(r"\\\\*(?:u([0-9a-fA-F]{4})|[nrt])")  # Far quicker to search than `\\+`.
 _LAYOUT = (string.whitespace + string.punctuation).encode()
 _SENTENCE = re.compile(r".*?(?:\n|\. |。|$)")
 
 
-class Run(NamedTuple):
+class Run(Struct, frozen=True):
     """A passage that two texts share: where it starts in each, and its length."""
 
     old: int
@@ -34,7 +36,7 @@ class Run(NamedTuple):
     length: int
 
 
-class Span(NamedTuple):
+class Span(Struct, frozen=True):
     """What one text has in place of a part of another. Either may be empty."""
 
     offset: int
@@ -45,14 +47,14 @@ class Span(NamedTuple):
 
 def joined(blocks: Iterable[Block]) -> str:
     """Their text without JSON's escapes, so that a transcript matches what it quotes."""
-    whole = "\n".join(text_of(block.value) for block in blocks)
-    return _unescaped(whole)
+    return _unescaped("\n".join([text_of(block.value) for block in blocks]))
 
 
 def unmatched(old: list[Block], new: list[Block]) -> tuple[str, str]:
     """The text of the blocks that only `old` has, and of those that only `new` has."""
-    both = {block.content_hash for block in old} & {block.content_hash for block in new}
-    was, now = (joined(b for b in blocks if b.content_hash not in both) for blocks in (old, new))
+    both = set(map(_CONTENT, old)).intersection(map(_CONTENT, new))
+    was = joined([block for block in old if block.content_hash not in both])
+    now = joined([block for block in new if block.content_hash not in both])
     return was, now
 
 
@@ -83,62 +85,51 @@ def shared_runs(old: str, new: str) -> list[Run]:
     The first and the last run are always there, and may be empty.
     """
     start = shared_length(old, new)
-    end = _shared_end(old[start:], new[start:])
+    end = shared_end(old, new, min(len(old), len(new)) - start)
     old_end, new_end = len(old) - end, len(new) - end
     runs = [Run(0, 0, start)]
     stride = max(_PROBE, (new_end - start) // _PROBES)
     at = covered = start
-    while at + _PROBE <= new_end:
+    unfound = old_end - start
+    while at + _PROBE <= new_end and unfound >= _PROBE:
         found = old.find(new[at : at + _PROBE], start, old_end)
         if found >= 0:
             found = max(found, old.find(new[at : min(at + _LONG_PROBE, new_end)], found, old_end))
-            back = _shared_end(old[start:found], new[covered:at])
+            back = shared_end(old[start:found], new[covered:at], at - covered)
             ahead = shared_length(old[found:old_end], new[at:new_end])
             if back + ahead >= SHORTEST_RUN:
                 runs.append(Run(found - back, at - back, back + ahead))
                 at = covered = at + ahead
+                unfound = min(unfound, old_end - start - back - ahead)
                 continue
         at += stride
     return [*runs, Run(old_end, new_end, end)]
 
 
-def _shared_end(one: str, other: str) -> int:
-    """The length of the common suffix, found by halving as `shared_length` does."""
-    same, most = 0, min(len(one), len(other)) if one[-1:] == other[-1:] else 0
-    while same < most:
-        middle = (same + most + 1) // 2
-        if one[-middle : -same or None] == other[-middle : -same or None]:
-            same = middle
-        else:
-            most = middle - 1
-    return same
-
-
 def shared_text(old: str, new: str) -> str:
     """The long passages of `new` that `old` has too, put together."""
-    runs = [run for run in shared_runs(old, new) if run.length >= SHORTEST_RUN]
-    return "".join(new[run.new : run.new + run.length] for run in runs)
+    runs = shared_runs(old, new)
+    return "".join([new[r.new : r.new + r.length] for r in runs if r.length >= SHORTEST_RUN])
 
 
 def spans(old: str, new: str) -> list[Span]:
     """What stands between the shared runs."""
     found, old_at, new_at = [], 0, 0
     for run in shared_runs(old, new):
-        span = Span(new_at, old[old_at : run.old], new[new_at : run.new])
-        if span.old or span.new:
-            found.append(span)
+        if run.old > old_at or run.new > new_at:
+            found.append(Span(new_at, old[old_at : run.old], new[new_at : run.new]))
         old_at, new_at = run.old + run.length, run.new + run.length
     return found
 
 
 def own_text(old: str, new: str) -> str:
     """What `new` has that `old` has not."""
-    return "".join(span.new for span in spans(old, new))
+    return "".join([span.new for span in spans(old, new)])
 
 
 def alike(one: str, other: str) -> bool:
     """At least half of the shorter text is in the longer."""
-    short, long = sorted((one, other), key=len)
+    short, long = (one, other) if len(one) <= len(other) else (other, one)
     if not short:
         return False
     half = len(short) // 2
@@ -169,16 +160,14 @@ def changed_values(old: str, new: str) -> Iterator[tuple[str, int, int]]:
             continue
         lead = _SENTENCE.findall(new[max(new_at - SHORT_SPAN, 0) : new_at] + " ")[-2][:-1]
         was, now = _SENTENCE.findall(lead + span.old), _SENTENCE.findall(lead + span.new)
-        old_starts = accumulate(map(len, was), initial=old_at - len(lead))
-        new_starts = accumulate(map(len, now), initial=new_at - len(lead))
         if len(was) != len(now):
             yield "", old_at, new_at
             continue
-        for before, after, old_start, new_start in zip(
-            was, now, old_starts, new_starts, strict=False
-        ):
+        old_at, new_at = old_at - len(lead), new_at - len(lead)
+        for before, after in zip(was, now, strict=True):
             if before != after:
                 same = shared_length(before, after)
                 label, space, _ = before[:same].partition(" ")
                 is_label = space and not any(map(str.isdigit, label))
-                yield label if is_label else "", old_start + same, new_start + same
+                yield label if is_label else "", old_at + same, new_at + same
+            old_at, new_at = old_at + len(before), new_at + len(after)

@@ -91,8 +91,10 @@ class Window:
 
     def next(self, sent: Sent) -> Sent | None:
         """The step after it in its thread."""
-        steps = (each for each in reversed(self.successors(sent)) if not self.forks(each))
-        return next(steps, None)
+        for step in reversed(self.successors(sent)):
+            if not self.forks(step):
+                return step
+        return None
 
     def root(self, sent: Sent) -> Sent:
         return self._branches[sent].root if sent in self._branches else sent

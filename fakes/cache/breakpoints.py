@@ -67,11 +67,10 @@ def _tried_from(marks: list[int], blocks: list[Block], rules: Rules) -> Iterator
         for position in range(mark, previous, -1):
             if not tries:
                 break
-            if position == mark or not (
-                rules.tool_runs_count_once and _inside_run(blocks, position)
-            ):
-                tries -= 1
-                yield position
+            if position < mark and rules.tool_runs_count_once and _inside_run(blocks, position):
+                continue
+            tries -= 1
+            yield position
 
 
 def _inside_run(blocks: list[Block], position: int) -> bool:

@@ -122,41 +122,40 @@ class Cache:
     ) -> tuple[Usage, Lookup]:
         rules = request.rules
         positions = positions_of(request.prompt, rules)
-        found = {} if fault.miss else self._look_up_at(positions.lookups, keys)
-        read_to = max(found, default=0)
-        if found:
-            sizes.anchor(read_to, found[read_to].tokens)
-        written = {
-            position: self._keep(
-                keys.at(position), tokens, self._lease(rules.lifetime_of(ttl), fault)
-            )
-            for position, ttl in positions.writes.items()
-            if (tokens := sizes.up_to(position)) >= rules.minimum
-        }
-        kept = found | written
-        for entry in kept.values():
-            self._renew(entry.lease, rules)
+        read_to, entry = (0, None) if fault.miss else self._look_up_at(positions.lookups, keys)
+        kept_to, long_to, expires = read_to, read_to, math.inf
+        if entry:
+            sizes.anchor(read_to, entry.tokens)
+            expires = self._renew(entry.lease, rules)
+        read = kept_tokens = sizes.up_to(read_to)
+        for position, ttl in positions.writes.items():
+            tokens, lifetime_s = sizes.up_to(position), rules.lifetime_of(ttl)
+            if tokens < rules.minimum:
+                continue
+            entry = self._keep(keys.at(position), tokens, self._lease(lifetime_s, fault))
+            renewed = self._renew(entry.lease, rules)
+            if position > read_to:
+                kept_to, kept_tokens, expires = position, tokens, renewed
+                long_to = position if lifetime_s > rules.lifetime_s else long_to
 
-        kept_to = max(kept, default=0)
-        long = [n for n in written if rules.lifetime_of(positions.writes[n]) > rules.lifetime_s]
-        read, kept_tokens, long_tokens = map(sizes.up_to, (read_to, kept_to, max([read_to, *long])))
+        long_tokens = sizes.up_to(long_to) if long_to > read_to else read
         return Usage(sizes.total, read, kept_tokens - read, long_tokens - read), Lookup(
             read_to=read_to,
             found_tokens=read,
             kept_to=kept_to,
             kept_tokens=kept_tokens,
             at=self._now,
-            expires=kept[kept_to].lease.expires if kept else math.inf,
+            expires=expires,
             marked_to=max(positions.writes, default=0),
             fault=fault,
         )
 
-    def _look_up_at(self, positions: Iterator[int], keys: Keys) -> dict[int, CacheEntry]:
-        """The longest entry at one of the positions, under its position."""
+    def _look_up_at(self, positions: Iterator[int], keys: Keys) -> tuple[int, CacheEntry | None]:
+        """The longest entry at one of the positions, with its position."""
         for position in positions:
-            if entry := self._live(keys.at(position)):
-                return {position: entry}
-        return {}
+            if (key := keys.at(position)) in self._entries and (entry := self._live(key)):
+                return position, entry
+        return 0, None
 
     def _everywhere(
         self, request: ModelRequest, keys: Keys, sizes: Sizes, fault: InjectedFault
@@ -248,9 +247,11 @@ class Cache:
         entry = self._entries.get(key)
         return entry if entry and entry.lease.readable <= self._now < entry.lease.expires else None
 
-    def _renew(self, lease: Lease, rules: Rules) -> None:
+    def _renew(self, lease: Lease, rules: Rules) -> float:
+        """When it expires now."""
         if rules.renews:
             lease.expires = self._now + lease.lifetime_s
+        return lease.expires
 
     def _lease(self, lifetime_s: float, fault: InjectedFault) -> Lease:
         # Traces give whole seconds and are not always in order, so no delay means none at all.

@@ -1,7 +1,7 @@
 """Token counts without a tokenizer: an estimate by family, corrected by reported sizes."""
 
 from cacheproof.fakes.cache.rules import Rules
-from cacheproof.wire.prompt.model import Prompt, Section
+from cacheproof.wire.prompt.model import Prompt
 from cacheproof.wire.usage import Usage
 
 BLOCK_FRAMING = 4
@@ -13,10 +13,10 @@ class Sizes:
     """Tokens from the start of a prompt to the end of each block."""
 
     def __init__(self, prompt: Prompt, rules: Rules, reported: Usage | None = None) -> None:
-        self._rules, self._tools = rules, len(prompt.tools)
-        self._head = prompt.start_of(Section.HISTORY)
-        self._chars = prompt.outline.sizes
-        self._whole = self._estimate(len(prompt.blocks))
+        outline = prompt.outline
+        self._rules, self._chars, self._tools = rules, outline.sizes, len(prompt.tools)
+        self._head = self._tools + len(prompt.system)
+        self._whole = self._estimate(len(outline.blocks))
         self._anchor = (0, 0, 0)
         self.total = (reported.total if reported else 0) or self._whole + REPLY_PRIMER
 
@@ -37,8 +37,11 @@ class Sizes:
         return self._whole - self._estimate(position)
 
     def _estimate(self, position: int) -> int:
-        rules, in_tools = self._rules, self._chars[min(position, self._tools)]
-        tokens = in_tools / rules.json_chars + (self._chars[position] - in_tools) / rules.text_chars
+        rules, chars = self._rules, self._chars[position]
+        if not self._tools:
+            return int(chars / rules.text_chars) + BLOCK_FRAMING * position
+        in_tools = min(chars, self._chars[self._tools])
+        tokens = in_tools / rules.json_chars + (chars - in_tools) / rules.text_chars
         # Recordings put a provider's own words on tools after the system prompt's marker.
-        past_head = self._tools and position > self._head
-        return int(tokens) + BLOCK_FRAMING * position + (rules.tools_overhead if past_head else 0)
+        overhead = rules.tools_overhead if position > self._head else 0
+        return int(tokens) + BLOCK_FRAMING * position + overhead

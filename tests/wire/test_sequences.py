@@ -1,6 +1,9 @@
+import os
+import random
+
 import pytest
 
-from cacheproof.wire.sequences import starts_with
+from cacheproof.wire.sequences import shared_end, shared_length, starts_with
 
 
 @pytest.mark.parametrize(
@@ -11,3 +14,13 @@ def test_starts_with_leaves_the_list_as_it_was(start, expected):
     items = [1, 2, 3]
     assert starts_with(items, start) is expected
     assert items == [1, 2, 3]
+
+
+def test_both_ends_agree_with_the_standard_library():
+    rng = random.Random(0)
+    for _ in range(2000):
+        shared = "".join(rng.choices("ab", k=rng.randrange(120)))
+        old, new = (shared + "".join(rng.choices("ab", k=rng.randrange(40))) for _ in range(2))
+        length, most = len(os.path.commonprefix([old, new])), rng.randrange(160)
+        assert shared_length(old, new) == shared_length(list(old), list(new)) == length
+        assert shared_end(old[::-1], new[::-1], most) == min(length, most)

@@ -121,9 +121,11 @@ def _changes(parent: Sent, sent: Sent, window: Window) -> list[Loss]:
         if parent.head != sent.head:
             changes += edits.head_changes(earlier, call)
         # Reasoning is bound to its model, and if signed to its prompt, and goes with them.
-        unbound = parent.prompt.model != sent.prompt.model or (changes and _is_signed(parent))
-        in_history = _history_changes(parent, sent, window)
-        changes += [loss for loss in in_history if not (unbound and loss.code in _OF_REASONING)]
+        in_history = list(_history_changes(parent, sent, window))
+        same_model = parent.prompt.model == sent.prompt.model
+        if in_history and (not same_model or (changes and _is_signed(parent))):
+            in_history = [loss for loss in in_history if loss.code not in _OF_REASONING]
+        changes += in_history
     if window.links[sent].relation == "grows":
         changes = [replace(x, fix=_AS_MESSAGES) if x.code in _OF_TEXT else x for x in changes]
     return [x if x.code in _NO_FAULT else replace(x, repair="append") for x in changes]

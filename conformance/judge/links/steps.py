@@ -29,7 +29,7 @@ def same_agent(old: Sent, new: Sent) -> bool:
 def same_template(old: Sent, new: Sent) -> bool:
     """Their system texts are alike, or have the same instructions around much retrieved text."""
     was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
-    return _of_one_template(was, now, new.call.rules.text_chars)
+    return text.differ_by_a_value(was, now) or _of_one_template(was, now, new.call.rules.text_chars)
 
 
 @lru_cache(maxsize=32)  # The agents of a service are compared with each other again and again.

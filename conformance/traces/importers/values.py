@@ -123,7 +123,7 @@ def text(value: Any) -> str | None:
 def number(value: Any) -> float | None:
     """A count or a duration, which OTLP, CSV and ClickHouse write as text."""
     with suppress(TypeError, ValueError, OverflowError):
-        if 0 <= float(value) < 2**53:
+        if value is not None and 0 <= float(value) < 2**53:
             return float(value)
     return None
 

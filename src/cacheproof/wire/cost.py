@@ -49,12 +49,15 @@ class Prices(Protocol):
 
 def cost(usage: Usage, price: Price) -> float:
     """The dollars for one call, its output included."""
+    return prompt_cost(usage, price) + usage.output * price.output
+
+
+def prompt_cost(usage: Usage, price: Price) -> float:
     return (
         usage.uncached * price.input
         + usage.read * price.read
         + (usage.write - usage.write_long) * price.write
         + usage.write_long * (price.write_long or price.write)
-        + usage.output * price.output
     )
 
 
@@ -72,8 +75,10 @@ def price_of(
     """
     if at is None or not is_date(at):
         at = datetime.combine(datetime.now(UTC), time(12), UTC).timestamp()
-    tiers = _tiers(provider, model, int(at // 60))
-    return next((price for start, price in tiers if prompt_tokens > start), None)
+    for start, price in _tiers(provider, model, int(at // 60)):
+        if prompt_tokens > start:
+            return price
+    return None
 
 
 @lru_cache(maxsize=1024)

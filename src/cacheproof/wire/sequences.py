@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+_FEW = 16
+"""Items. So few are compared one by one, and more by halving, since slices are compared in C."""
+
 
 def starts_with(items: list[Any], start: list[Any]) -> bool:
     """`items[: len(start)] == start`, but far quicker, since a slice touches every item.
@@ -17,18 +20,32 @@ def starts_with(items: list[Any], start: list[Any]) -> bool:
 
 
 def shared_length(old: Sequence[Any], new: Sequence[Any]) -> int:
-    """The length of the common prefix. Halving compares slices, which is done in C."""
-    if len(new) < len(old):
-        old, new = new, old
-    same, most = 0, len(old)
-    if not most or old[0] != new[0]:
-        return 0
-    if old == new[:most]:
-        return most
-    while same < most:
-        middle = (same + most + 1) // 2
-        if old[same:middle] == new[same:middle]:
-            same = middle
-        else:
-            most = middle - 1
+    """The length of the common prefix."""
+    same, most = 0, min(len(old), len(new))
+    if most > _FEW and old[:_FEW] == new[:_FEW]:
+        middle = most  # Often one begins with all of the other.
+        while most - same > _FEW:
+            if old[same:middle] == new[same:middle]:
+                same = middle
+            else:
+                most = middle
+            middle = (same + most) // 2
+    while same < most and old[same] == new[same]:
+        same += 1
+    return same
+
+
+def shared_end(old: str, new: str, most: int) -> int:
+    """The length of the common suffix, up to `most`."""
+    same, most = 0, min(len(old), len(new), most)
+    if most > _FEW and old[-_FEW:] == new[-_FEW:]:
+        middle = most - _FEW  # Often they differ only in a value at the start.
+        while most - same > _FEW:
+            if old.endswith(new[-middle : len(new) - same], 0, len(old) - same):
+                same = middle
+            else:
+                most = middle
+            middle = (same + most) // 2
+    while same < most and old[~same] == new[~same]:
+        same += 1
     return same

@@ -17,9 +17,9 @@ def test_a_shared_passage_must_be_long_enough_not_to_be_chance(length, found):
 def test_spans_are_what_stands_between_the_shared_passages():
     one, two = sentences("one", 900), sentences("two", 900)
     assert text.spans(f"A{one}B{two}", f"CC{one}{two}D") == [
-        (0, "A", "CC"),
-        (902, "B", ""),
-        (1802, "", "D"),
+        text.Span(0, "A", "CC"),
+        text.Span(902, "B", ""),
+        text.Span(1802, "", "D"),
     ]
 
 

@@ -143,7 +143,7 @@ def _decoded(element: Raw) -> Any:
 
 def _masked(value: Any) -> Any:
     """For a field that slicing has decoded already. An array waits until it is decoded."""
-    if not isinstance(value, str | dict):
+    if not isinstance(value, (str, dict)):
         return value
     text = msgspec.json.encode(value)
     masked = without_secrets(text)
@@ -152,11 +152,10 @@ def _masked(value: Any) -> Any:
 
 def field_at(fields: Any, path: str) -> Any:
     """What stands at a dotted path, or None."""
-    for name in path.split("."):
-        if not isinstance(fields, dict):
-            return None
-        fields = fields.get(name)
-    return fields
+    if not isinstance(fields, dict):
+        return None
+    name, _, rest = path.partition(".")
+    return field_at(fields[name], rest) if rest and name in fields else fields.get(name)
 
 
 def typed(fields: Any, path: str, kind: type[T]) -> T | None:

@@ -1,6 +1,7 @@
 """The first place where one prompt stops repeating another."""
 
 import re
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -14,6 +15,7 @@ from cacheproof.wire.sequences import shared_length
 Change = Literal[
     "added", "removed", "moved", "edited", "keys-reordered", "respaced", "signature", "regrouped"
 ]
+_CACHE_HASH = attrgetter("cache_hash")
 _CONTEXT = 30
 _EXCERPT = 70
 
@@ -61,7 +63,7 @@ def difference_in(section: Section, old: Prompt, new: Prompt) -> Difference | No
     """The first difference in one section, whatever happened before it."""
     sections = (old.tools, old.system, old.history)
     was, now = sections[section], (new.tools, new.system, new.history)[section]
-    shared = shared_length([b.cache_hash for b in was], [b.cache_hash for b in now])
+    shared = shared_length([*map(_CACHE_HASH, was)], [*map(_CACHE_HASH, now)])
     # Adding to a section is harmless only if the old prompt had nothing behind it.
     if shared < len(was) or (shared < len(now) and any(sections[section + 1 :])):
         return _explain(section, old.start_of(section) + shared, shared, was[shared:], now[shared:])
@@ -75,7 +77,8 @@ def _explain(
     old, new = (was[0] if was else None), (now[0] if now else None)
 
     def found(change: Change, path: str, before: Any, after: Any) -> Difference:
-        before, after = (None if value is None else text_of(value) for value in (before, after))
+        before = None if before is None else text_of(before)
+        after = None if after is None else text_of(after)
         return Difference(
             section=section,
             position=position,

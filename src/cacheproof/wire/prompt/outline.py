@@ -6,7 +6,7 @@ request may therefore walk over all the blocks.
 
 from array import array
 from bisect import bisect_left
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -14,8 +14,6 @@ from cacheproof.wire.sequences import shared_length, starts_with
 
 if TYPE_CHECKING:
     from cacheproof.wire.prompt.model import Block, Breakpoint
-
-T = TypeVar("T")
 
 
 class Outline(Struct, frozen=True, gc=False):
@@ -67,7 +65,8 @@ class Outliner:
         sizes, prefixes, contents = old.sizes, old.prefixes, old.contents
         if not (kept and kept == len(contents)):
             sizes, prefixes, contents = sizes[: kept + 1], prefixes[: kept + 1], contents[:kept]
-        marks, switches = _up_to(kept, old.marks), _up_to(kept, old.switches)
+        marks = {position: mark for position, mark in old.marks.items() if position <= kept}
+        switches = {position: each for position, each in old.switches.items() if position <= kept}
         reasoning = old.first_reasoning if (old.first_reasoning or 0) <= kept else None
         size, prefix = sizes[kept], prefixes[kept]
         for position, block in enumerate(blocks[kept:], kept + 1):
@@ -83,7 +82,3 @@ class Outliner:
                 reasoning = reasoning or position
         self._latest = Outline(blocks, sizes, prefixes, contents, marks, switches, reasoning)
         return self._latest
-
-
-def _up_to(end: int, by_position: dict[int, T]) -> dict[int, T]:
-    return {n: each for n, each in by_position.items() if n <= end} if by_position else {}
