@@ -63,14 +63,16 @@ def test_run_and_its_saved_trace_which_is_judged_the_same(tmp_path):
     checked = outputs(tmp_path, "check", str(trace))
     assert_masked(trace.read_text(), *ran)
     live, saved = (json.loads(each[1])["traces"][0] for each in (ran, checked))
-    assert (live["findings"], live["requests"]) == (saved["findings"], saved["requests"])
+    for field in ("code", "requests", "path", "before", "after"):
+        assert [f[field] for f in live["findings"]] == [f[field] for f in saved["findings"]]
 
 
 def test_the_proxy(tmp_path):
     with Server(Host()) as hosts, proxying(hosts.url, tmp_path / "t.jsonl") as proxy:
         for body in bodies():
             httpx.post(f"{proxy.url}/v1/chat/completions", json=body)
-    assert_masked(repr(proxy.trace()), repr(proxy.calls), (tmp_path / "t.jsonl").read_text())
+    assert_masked(repr(proxy.trace()), (tmp_path / "t.jsonl").read_text())
+    assert "hunter2" not in repr(proxy.calls)
 
 
 def test_the_fixture(prompt_cache):

@@ -12,6 +12,7 @@ from cacheproof.conformance.judge.audit import AuditedCall
 from cacheproof.conformance.judge.loss import Loss
 from cacheproof.conformance.judge.pricing import Pricing, Saving, plus
 from cacheproof.conformance.result import Finding, RequestResult, TokenClasses, TraceResult
+from cacheproof.wire.prompt.excerpt import masked
 
 PLACES = 10
 """The most findings for one cause that moves along the prompt. The last takes all the rest."""
@@ -89,7 +90,8 @@ class Causes:
 def finding_of(place: Place, saving: Saving | None) -> Finding:
     loss, code = place.first, CODES[place.first.code]
     severity, fix = loss.level, loss.fix or code.fix
-    kind = wording.looks_like(loss.before, loss.after) if loss.offset is not None else ""
+    before, after = (None if each is None else str(each) for each in (loss.before, loss.after))
+    kind = wording.looks_like(before, after) if loss.offset is not None else ""
     sentences = [code.meaning, loss.detail, kind if severity != "note" else ""]
     if saving and not saving.pays:
         saving = Saving()
@@ -107,10 +109,10 @@ def finding_of(place: Place, saving: Saving | None) -> Finding:
         code=loss.code,
         severity=severity,
         requests=sorted(place.requests),
-        path=loss.path,
+        path=loss.path and masked(loss.path),
         offset=loss.offset,
-        before=loss.before,
-        after=loss.after,
+        before=before,
+        after=after,
         cause=" ".join(filter(None, sentences)),
         fix=fix,
         tokens_lost=place.tokens,

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from cacheproof.conformance.codes import CODES
 from cacheproof.conformance.result import Severity
 from cacheproof.wire.prompt.diff import Difference
+from cacheproof.wire.prompt.excerpt import Excerpt
 
 WORTH_CACHING = 1024
 """Tokens. A smaller loss that does not grow with the conversation is not worth a finding."""
@@ -30,8 +31,9 @@ _MESSAGE = re.compile(r"^(messages|input|contents)\[\d+\].*")
 class Loss(Struct, frozen=True):
     code: str
     path: str | None = None
-    before: str | None = None
-    after: str | None = None
+    before: Excerpt | str | None = None
+    after: Excerpt | str | None = None
+    """A plain string is no part of the prompt, such as a model's name."""
     offset: int | None = None
     label: str = ""
     """Tells it from other causes at the same path. It is prompt text, and is never shown."""

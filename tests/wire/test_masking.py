@@ -76,17 +76,6 @@ def test_only_the_secret_changes():
     assert found == value
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"system": f"DB_PASSWORD={SECRET}"},
-        {"messages": [{"role": "user", "content": f"DB_PASSWORD={SECRET}"}]},
-        {"metadata": {"api_key": SECRET}},
-        {"others": [{"api_key": SECRET}]},
-    ],
-    ids=["text", "array", "object", "unknown-array"],
-)
-def test_no_prompt_holds_a_secret(fields):
-    body = json.dumps({"model": "m", "messages": []} | fields).encode()
-    prompt = repr(Decoder().decode(Route("anthropic-messages"), body))
-    assert ("masked-" in prompt, SECRET in prompt) == (True, False)
+def test_a_prompt_is_printed_without_its_text():
+    body = json.dumps({"model": "m", "system": SECRET, "messages": [], "metadata": {"a": SECRET}})
+    assert SECRET not in repr(Decoder().decode(Route("anthropic-messages"), body.encode()))

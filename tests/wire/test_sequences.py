@@ -1,4 +1,3 @@
-import os
 import random
 
 import pytest
@@ -16,11 +15,12 @@ def test_starts_with_leaves_the_list_as_it_was(start, expected):
     assert items == [1, 2, 3]
 
 
-def test_both_ends_agree_with_the_standard_library():
+def test_both_ends_agree_with_a_plain_search():
     rng = random.Random(0)
     for _ in range(2000):
         shared = "".join(rng.choices("ab", k=rng.randrange(120)))
         old, new = (shared + "".join(rng.choices("ab", k=rng.randrange(40))) for _ in range(2))
-        length, most = len(os.path.commonprefix([old, new])), rng.randrange(160)
+        length = max(n for n in range(len(old) + 1) if new.startswith(old[:n]))
+        most = rng.randrange(160)
         assert shared_length(old, new) == shared_length(list(old), list(new)) == length
         assert shared_end(old[::-1], new[::-1], most) == min(length, most)

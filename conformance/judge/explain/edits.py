@@ -11,7 +11,8 @@ from cacheproof.conformance.judge.loss import Loss, loss_at
 from cacheproof.conformance.judge.sent import is_reply
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.prompt.diff import Difference, difference_in, excerpt
+from cacheproof.wire.prompt.diff import Difference, difference_in
+from cacheproof.wire.prompt.excerpt import Excerpt
 from cacheproof.wire.prompt.model import Block, Located, Prompt, Section
 
 _SETTING_CODES = {
@@ -77,7 +78,7 @@ def affinity_change(earlier: Call, call: Call, missed: int) -> Loss | None:
 
 def between(code: str, was: Located | None, now: Located | None) -> Loss:
     path = next(found.path for found in (now, was) if found)
-    before, after = (excerpt(text_of(found.value)) if found else None for found in (was, now))
+    before, after = (found and Excerpt(text_of(found.value), found.path) for found in (was, now))
     return Loss(code, path, before, after)
 
 
@@ -96,15 +97,13 @@ def head_losses(difference: Difference, call: Call) -> list[Loss]:
         code = _key_order(difference) or _TOOL_CODES.get(difference.change, "tool-edited")
         unproven = code == "key-order-changed" and "key_order" in call.unrecorded
         return [] if unproven else [loss_at(code, difference)]
-    was, now = difference.was, difference.now
+    was, now, path = difference.was, difference.now, difference.path
     if difference.change != "edited" or was is None or now is None:
         return [loss_at("system-changed", difference)]
     losses: dict[str, Loss] = {}
     for label, old_at, new_at in text.changed_values(was, now):
-        before, after = excerpt(was, old_at), excerpt(now, new_at)
-        losses.setdefault(
-            label, Loss("system-changed", difference.path, before, after, new_at, label)
-        )
+        before, after = Excerpt(was, path, old_at), Excerpt(now, path, new_at)
+        losses.setdefault(label, Loss("system-changed", path, before, after, new_at, label))
     return list(losses.values())
 
 

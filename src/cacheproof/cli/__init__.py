@@ -25,6 +25,8 @@ COMMANDS = (
 )
 _OBJECTS_PER_COLLECTION = 50_000
 """At the default of 700, a tenth of the time goes to looking for garbage among what is kept."""
+_OBJECTS_PER_COLLECTION_IN_FILES = 2_000_000
+"""Judging files leaves no cycles to collect, as serving requests does."""
 
 
 class NoVerdict(click.ClickException):
@@ -41,7 +43,6 @@ class Commands(click.Group):
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         atexit.register(gc.freeze)  # The process is about to end, so nothing needs collecting.
         # Status 1 means a broken cache, so nothing else may end with it.
         try:
@@ -67,6 +68,8 @@ def main(ctx: click.Context, folder: str | None) -> None:
 
     Exit status: 0 passed, 1 the cache broke, 2 no verdict.
     """
+    reads_files = ctx.invoked_subcommand in ("check", "bill")
+    gc.set_threshold(_OBJECTS_PER_COLLECTION_IN_FILES if reads_files else _OBJECTS_PER_COLLECTION)
     if folder is not None:
         if ctx.invoked_subcommand != "cache":
             raise click.UsageError("--dir is for `cache` only")

@@ -1,8 +1,7 @@
 """A request body that is decoded only where it is new.
 
 Request n repeats request n-1, so arrays are sliced without being decoded, and each element's blocks
-are remembered under the hash of its bytes. Whatever is decoded loses its secrets first, so that no
-prompt holds one that a report could quote.
+are remembered under the hash of its bytes.
 """
 
 from array import array
@@ -19,7 +18,6 @@ from cacheproof.wire import limits
 from cacheproof.wire.codecs import json
 from cacheproof.wire.codecs.json import Json, Sliced
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.masking import without_secrets
 from cacheproof.wire.prompt.blocks import canonical
 from cacheproof.wire.prompt.model import Block, Located, SettingName
 from cacheproof.wire.prompt.outline import Outliner
@@ -80,7 +78,7 @@ class Memory:
         seen = self._seen.setdefault((read, field), {})
         for index, key in enumerate(keys[same:], same):
             if key not in seen:
-                fresh = read(_decoded(elements[index]), f"{field}[{index}]")
+                fresh = read(json.parse(elements[index]), f"{field}[{index}]")
                 seen[key] = [self.shared(block) for block in fresh]
             blocks += seen[key]
             starts.append(len(blocks))
@@ -107,7 +105,7 @@ class Memory:
 class Body:
     def __init__(self, body: bytes | Raw | Sliced, memory: Memory) -> None:
         sliced = body if isinstance(body, dict) else json.decode(body, _SLICER)
-        self.fields: Json = {field: _masked(value) for field, value in sliced.items()}
+        self.fields: Json = dict(sliced)
         self._memory = memory
 
     def blocks(self, field: str, read: Reader, *, required: bool = False) -> list[Block]:
@@ -132,22 +130,9 @@ class Body:
 
     def rest(self) -> Json:
         return {
-            field: list(map(_decoded, value)) if isinstance(value, list) else value
+            field: list(map(json.parse, value)) if isinstance(value, list) else value
             for field, value in self.fields.items()
         }
-
-
-def _decoded(element: Raw) -> Any:
-    return json.parse(without_secrets(bytes(element)))
-
-
-def _masked(value: Any) -> Any:
-    """For a field that slicing has decoded already. An array waits until it is decoded."""
-    if not isinstance(value, (str, dict)):
-        return value
-    text = msgspec.json.encode(value)
-    masked = without_secrets(text)
-    return value if masked == text else json.parse(masked)
 
 
 def field_at(fields: Any, path: str) -> Any:

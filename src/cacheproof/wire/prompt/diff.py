@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from cacheproof.wire.codecs import json
 from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.prompt.excerpt import Excerpt
 from cacheproof.wire.prompt.model import Block, Prompt, Section
 from cacheproof.wire.sequences import shared_length
 
@@ -16,8 +17,6 @@ Change = Literal[
     "added", "removed", "moved", "edited", "keys-reordered", "respaced", "signature", "regrouped"
 ]
 _CACHE_HASH = attrgetter("cache_hash")
-_CONTEXT = 30
-_EXCERPT = 70
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -38,20 +37,12 @@ class Difference(Struct, frozen=True, kw_only=True):
     """The whole of what stood at `path`, and of what stands there now."""
 
     @property
-    def before(self) -> str | None:
-        return excerpt(self.was, self.offset)
+    def before(self) -> Excerpt | None:
+        return None if self.was is None else Excerpt(self.was, self.path, self.offset or 0)
 
     @property
-    def after(self) -> str | None:
-        return excerpt(self.now, self.offset)
-
-
-def excerpt(text: str | None, offset: int | None = None) -> str | None:
-    if text is None:
-        return None
-    start = max(0, (offset or 0) - _CONTEXT)
-    end = start + _EXCERPT
-    return ("..." if start else "") + text[start:end] + ("..." if end < len(text) else "")
+    def after(self) -> Excerpt | None:
+        return None if self.now is None else Excerpt(self.now, self.path, self.offset or 0)
 
 
 def first_difference(old: Prompt, new: Prompt) -> Difference | None:

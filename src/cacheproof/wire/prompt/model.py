@@ -143,6 +143,10 @@ class Prompt(Struct, kw_only=True, dict=True):
     """The request's other top-level fields, as sent."""
     outliner: Outliner = field(default_factory=Outliner)
 
+    def __repr__(self) -> str:
+        """Without its text, which may hold secrets, and which a failed assertion would print."""
+        return f"<Prompt of {len(self.blocks)} blocks for {self.model}>"
+
     @cached_property
     def outline(self) -> Outline:
         return self.outliner.outline(self.tools + self.system + self.history)
