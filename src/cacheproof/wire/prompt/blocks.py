@@ -6,7 +6,8 @@ of keys in schemas and arguments, because providers render those as they come.
 
 import re
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from itertools import product
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -37,6 +38,8 @@ _LINK = re.compile(rb'"(?:\w*(?:url|uri|Uri)|file_id)":"')
 """The field of a file that the provider fetches or stores, so that the body only names it."""
 _SIGNATURE_SHARE = 0.8
 """A signature holds the whole reasoning, of which the visible text may be only a summary."""
+_SEEDS = {key: seed for seed, key in enumerate(product(get_args(Role), (False, True)))}
+"""By role and by whether it is text, since the same bytes then mean something else."""
 _TYPE_NAMES: dict[type, str] = {dict: "an object", list: "an array", str: "a string"}
 
 
@@ -119,14 +122,14 @@ def block(
 ) -> Block:
     """`essence` is hashed in place of `value`, where a format has two spellings of one thing."""
     value = canonical(value)
-    encoded = msgspec.json.encode(value if essence is None else canonical(essence))
-    content_hash = cache_hash = xxh3_64_intdigest(role.encode() + encoded)
-    if isinstance(value, str):
-        size = len(value.encode())
-    else:
-        files = encoded.count(f'"{_MEDIA}'.encode())
+    hashed = value if essence is None else canonical(essence)
+    is_text = isinstance(hashed, str)
+    encoded = hashed.encode() if is_text else msgspec.json.encode(hashed)
+    content_hash = cache_hash = xxh3_64_intdigest(encoded, _SEEDS[role, is_text])
+    size = len(encoded)
+    if not is_text:
         is_linked = kind == "media" and _LINK.search(encoded) is not None
-        size = len(encoded) + _MEDIA_SIZE * max(files, is_linked)
+        size += _MEDIA_SIZE * max(encoded.count(f'"{_MEDIA}'.encode()), is_linked)
     if signature and signature.value:
         signed = str(signature.value)
         cache_hash = xxh3_64_intdigest(signed.encode(), content_hash)

@@ -32,7 +32,8 @@ Setting = tuple[SettingName, str, *tuple[Any, ...]]
 _SLICER = msgspec.json.Decoder(Sliced)
 _MEMORY_BYTES = 64_000_000
 _BLOCK_BYTES = 400
-"""About what a block takes apart from its text."""
+_ELEMENT_BYTES = 50
+"""About what a block takes apart from its text, and what an `Array` takes for each element."""
 
 
 class Array(Struct, frozen=True):
@@ -83,6 +84,7 @@ class Memory:
             blocks += seen[key]
             starts.append(len(blocks))
         self._latest[read, field, keys[0]] = Array(keys, blocks, starts)
+        self._bytes += _ELEMENT_BYTES * (len(keys) - len(old.keys))
         return blocks
 
     def outliner(self, history: list[Block]) -> Outliner:
