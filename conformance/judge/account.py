@@ -118,6 +118,16 @@ class Index:
                 earlier.lost.append(key)
             self.claims[key] = claim
 
+    def appended_from(self, sent: Sent) -> int:
+        """Where its last reply starts, if an earlier request had just the history before that.
+
+        Otherwise, its end. What a step appends is new, whatever has changed in front of it.
+        """
+        asked, end = sent.history[: sent.last_reply.start], len(sent.prompt.blocks)
+        claim = self.claims.get(asked[-1]) if asked else None
+        is_next_step = claim is not None and claim.sent.history == asked
+        return end - len(sent.history) + len(asked) if is_next_step else end
+
     def senders_of(self, blocks: list[Block], sent: Sent) -> Senders:
         """Look these blocks of `sent` up, and remember their sentences."""
         votes: defaultdict[Sent, int] = defaultdict(int)
@@ -183,10 +193,11 @@ class Accountant:
             intact = call.lookup.found_tokens if was_read else call.sizes().up_to(known)
             overlaps, similar = [Overlap(source, known, intact, 0)], [source]
         else:
-            senders = own.senders_of(blocks[known:], sent)
+            end = max(own.appended_from(sent), longest)
+            senders = own.senders_of(blocks[known:end], sent)
             others = filter(None, (source or own.latest, nearest))
             similar = list(dict.fromkeys([*senders.likeliest, *others]))
-            overlaps = _overlaps(sent, similar, senders, source, nearest)
+            overlaps = _overlaps(sent, end, similar, senders, source, nearest)
         in_scope = [each for each in overlaps if each.source is not nearest or nearest is source]
         account = Account(
             tokens=_classes(sent, _longest(overlaps), _fullest(overlaps)),
@@ -214,7 +225,12 @@ class Accountant:
 
 
 def _overlaps(
-    sent: Sent, similar: list[Sent], senders: Senders, source: Sent | None, nearest: Sent | None
+    sent: Sent,
+    end: int,
+    similar: list[Sent],
+    senders: Senders,
+    source: Sent | None,
+    nearest: Sent | None,
 ) -> list[Overlap]:
     """`source` has sent its longest prefix to this model and account, and `nearest` to any.
 
@@ -226,7 +242,7 @@ def _overlaps(
         is_elsewhere = other is nearest and other is not source
         has_passages = is_sender or is_elsewhere or _may_quote(sent, other)
         if has_passages or other is source or not all_found:
-            overlap, shared = _overlap(sent, other, sizes, has_passages)
+            overlap, shared = _overlap(sent, end, other, sizes, has_passages)
             overlaps.append(overlap)
             all_found |= is_sender and shared + text.SHORTEST_RUN >= senders.size
     return overlaps
@@ -240,14 +256,16 @@ def _may_quote(sent: Sent, other: Sent) -> bool:
     return sent.head != other.head and bool(other.last_reply) and not sent.last_reply
 
 
-def _overlap(sent: Sent, source: Sent, sizes: Sizes, has_passages: bool) -> tuple[Overlap, int]:
+def _overlap(
+    sent: Sent, end: int, source: Sent, sizes: Sizes, has_passages: bool
+) -> tuple[Overlap, int]:
     """What two requests share, and how many bytes of that are behind their common prefix.
 
     Only with `has_passages` are unequal blocks searched.
     """
     was, now = source.prompt.outline, sent.prompt.outline
     prefix = was.shared_with(now)
-    old, new, intact = was.blocks[prefix:], now.blocks[prefix:], sizes.up_to(prefix)
+    old, new, intact = was.blocks[prefix:], now.blocks[prefix:end], sizes.up_to(prefix)
     if not old or not new:
         return Overlap(source, prefix, intact, 0), 0
     had = set(was.contents[prefix : len(was.blocks)])

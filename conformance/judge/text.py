@@ -90,8 +90,7 @@ def shared_runs(old: str, new: str) -> list[Run]:
     runs = [Run(0, 0, start)]
     stride = max(_PROBE, (new_end - start) // _PROBES)
     at = covered = start
-    unfound = old_end - start
-    while at + _PROBE <= new_end and unfound >= _PROBE:
+    while at + _PROBE <= new_end:
         found = old.find(new[at : at + _PROBE], start, old_end)
         if found >= 0:
             found = max(found, old.find(new[at : min(at + _LONG_PROBE, new_end)], found, old_end))
@@ -100,7 +99,6 @@ def shared_runs(old: str, new: str) -> list[Run]:
             if back + ahead >= SHORTEST_RUN:
                 runs.append(Run(found - back, at - back, back + ahead))
                 at = covered = at + ahead
-                unfound = min(unfound, old_end - start - back - ahead)
                 continue
         at += stride
     return [*runs, Run(old_end, new_end, end)]
