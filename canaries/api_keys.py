@@ -15,11 +15,14 @@ _VARIABLE = re.compile(r"\{(\w+)\}")
 _WORD = re.compile(r"[\w*.~+/=%-]+")
 _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:\s*([!-~][ -~]*?)\s*", re.ASCII)
 _PIECE_CHARS = 8
-"""So many characters of a key in a row count as the key."""
+"""A word that holds this many consecutive characters of a key is hidden as the key."""
 
 
 def read_variables(dotenv: Path) -> dict[str, str]:
-    """The environment, over the file. The file's values never enter the environment."""
+    """The variables of the environment and of the .env file.
+
+    The environment wins, and is not changed.
+    """
     try:
         saved = dotenv_values(dotenv, encoding="utf-8-sig", interpolate=False)
     except UnicodeError:
@@ -30,7 +33,7 @@ def read_variables(dotenv: Path) -> dict[str, str]:
 
 
 def read_headers(options: Sequence[str]) -> dict[str, str]:
-    """Each `--header`. The messages do not repeat one, since any part of it may be a secret."""
+    """Parse each `--header`. An error never quotes one, since any part of it may be a secret."""
     headers = {}
     for number, option in enumerate(options, 1):
         found = _HEADER.fullmatch(option)
@@ -52,7 +55,7 @@ class Access:
         variables: Mapping[str, str] | None,
         headers: Mapping[str, str] = {},
     ) -> None:
-        """Without `variables` it is for a simulation, which needs neither key nor account."""
+        """A simulation passes None for `variables`, since it needs neither key nor account."""
         endpoint = target.endpoint
         self._variables = variables
         self._key = variables.get(endpoint.key, "") if variables else ""
@@ -98,7 +101,7 @@ class Access:
 
 
 def _without(secret: str, text: str) -> str:
-    """Errors quote a key whole, cut short or starred."""
+    """`text` with `secret` hidden, whether it is quoted whole, cut short or starred."""
     starts = range(len(secret) - _PIECE_CHARS + 1)
     pieces = {secret[start : start + _PIECE_CHARS] for start in starts}
 

@@ -12,11 +12,11 @@ from cacheproof.wire.cost import cost
 from cacheproof.wire.usage import Usage
 
 _MARGIN = 1.2
-"""On a prompt's size, which is an estimate until the host has counted it."""
+"""A prompt's size is an estimate until the host has counted it, so plans multiply it by this."""
 _SETUP_CALLS, _SETUP_SPARES = 10, 21
-"""Every canary starts with `Prober.prepare`."""
+"""The usual and the spare calls of `Prober.prepare`, with which every canary starts."""
 UNKNOWN_USD_PER_MILLION = 75
-"""For every token of a model without a known price: what Claude Opus 4.1 takes for its output."""
+"""The rate assumed for a model without a known price: that of Claude Opus 4.1's output."""
 _OTHER_HOST_USD_PER_MILLION = 1
 
 
@@ -27,7 +27,7 @@ class Budget(Struct, frozen=True):
     """Tokens count against the dollars at this flat rate, where that is more than their price."""
 
     def shortfall(self, total: Spend) -> str | None:
-        """The options that `total` would need, if it does not fit."""
+        """The options that would allow `total`, such as `--max-usd 1.20`. None if it fits."""
         needs = []
         usd = max(total.usd, total.tokens * self.usd_per_million / 1e6)
         if usd > self.max_usd:
@@ -53,7 +53,10 @@ def budget_for(target: CanaryTarget, max_usd: float, max_tokens: int | None) -> 
 def plan_for(
     target: CanaryTarget, calls: int, spares: int, waiting_s: float = 0, ttl: str | None = None
 ) -> Plan:
-    """Spares are for a host that is slow to show its cache, or that misses often."""
+    """The plan for `calls` calls.
+
+    `spares` more are allowed for a host that is slow to show its cache, or misses often.
+    """
 
     def spend(calls: int, size: float) -> Spend:
         each = _cost(target, ttl, int(size), 0, target.endpoint.max_output)
@@ -75,13 +78,16 @@ def plan_for(
 def worst_cost(
     target: CanaryTarget, tokens: int, ttl: str | None, earlier: Sequence[Sample]
 ) -> Spend:
-    """Some hosts ignore the output cap, or reason beyond it."""
+    """The most that a call may cost.
+
+    Some hosts ignore the output cap, or reason beyond it, so the longest output so far counts too.
+    """
     output = max([target.endpoint.max_output, *(sample.output for sample in earlier)])
     return _cost(target, ttl, tokens, 0, output)
 
 
 def cost_of(target: CanaryTarget, sample: Sample) -> Spend:
-    """Some gateways leave the cached tokens out of the total."""
+    """What an answered call cost. Some gateways leave the cached tokens out of the total."""
     unread = max(sample.total - sample.read, sample.write)
     return _cost(target, sample.ttl, unread, sample.read, sample.output)
 

@@ -19,7 +19,7 @@ class RunHalted(Exception):
 
 
 class OutOfBudget(RunHalted):
-    """A halt that was asked for, so what has been proven by then stands."""
+    """The user's budget is spent. What the run has proven so far stands."""
 
 
 class Inconclusive(Exception):
@@ -38,7 +38,7 @@ class Time(Struct, frozen=True):
 
 
 ProgressListener = Callable[[Record, float, str], None]
-"""Is given the record so far, the seconds until the next call, and the cause if that is a retry."""
+"""Takes the record so far, the seconds until the next call, and the cause if that is a retry."""
 
 
 class Caller:

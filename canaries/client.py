@@ -41,7 +41,7 @@ _NO_CREDIT = re.compile(
     re.I,
 )
 _KNOWN_DIAGNOSIS = re.compile(r"none|absent|pending|unavailable|[a-z_]+_(changed|not_found)")
-"""These are not scrubbed, or a header's value such as `messages` would change a finding."""
+"""These diagnoses are not scrubbed: a header value such as `messages` would blank part of one."""
 
 
 class Probe(Struct, frozen=True, kw_only=True):
@@ -49,9 +49,9 @@ class Probe(Struct, frozen=True, kw_only=True):
     prefix: str
     chars: int
     tokens: int
-    """No fewer than the host will count."""
+    """An upper bound on the prompt tokens that the host will count."""
     messages: tuple[Message, ...]
-    """The first holds the prefix, and takes the marker where the host needs one."""
+    """The first holds the prefix, and takes the breakpoint where the host needs one."""
     system: str = ""
     tools: tuple[Tool, ...] = ()
     ttl: str | None = None
@@ -160,7 +160,7 @@ class ProviderClient:
             return self._failure(response, text, said)
         if not usage:
             self._uncounted += 1
-            # A host that starts with two such replies never counts. Later, one is a passing fault.
+            # If the first two replies lack counts, the host has none. A later lack is retried.
             retryable = self._counted > 0 or self._uncounted < 2
             return Failure(cause="the host's reply has no token counts", retryable=retryable)
         self._counted += 1

@@ -8,7 +8,7 @@ from cacheproof.wire.codecs.json import Json
 def check(
     rule: str, basis: Basis, expected: object, found: object, agrees: bool, facts: Json
 ) -> Check:
-    """A rule that was only assumed cannot drift: whatever is found is the first that is known."""
+    """Compare a finding with its rule. A rule that was only assumed cannot drift."""
     standing: Standing = (
         "newly-known" if basis == "assumed" else "confirmed" if agrees else "drifted"
     )
@@ -23,7 +23,11 @@ def check(
 
 
 def check_lifetime(record: Bracketed, rules: Rules, ttl: str | None) -> list[Check]:
-    """A lifetime is a floor, so only an early expiry is drift. Short waits test nothing."""
+    """Compare the measured lifetime with the rule's.
+
+    A rule promises only a minimum, so only an early expiry is drift. There is no check if the waits
+    were too short to reach that minimum.
+    """
     alive, expired = record.alive_s or 0, record.expired_s
     floor = rules.ttls.get(ttl) if ttl else rules.lifetime_s
     if expired is None and alive < (floor or 0):
@@ -31,7 +35,7 @@ def check_lifetime(record: Bracketed, rules: Rules, ttl: str | None) -> list[Che
     basis = rules.basis("ttls" if ttl else "lifetime_s") if floor else "assumed"
     if floor and basis != "assumed" and expired and alive < floor <= expired:
         value = floor
-    else:  # A fake's entry is gone at the very end of its lifetime, and this one was still read.
+    else:  # Go just past `alive`, since a fake host drops an entry at the very end of its lifetime.
         value = round(alive + min(1, ((expired or alive + 2) - alive) / 2), 3)
     return [
         check(

@@ -29,7 +29,10 @@ class Header(Struct):
 
 
 class Attempt(Struct, tag="attempt"):
-    """What the call may cost. It stands unless a sample follows, or its negative as a refund."""
+    """What a call may cost, noted before it is sent.
+
+    The charge stands unless a sample follows, or an attempt with the negative charge as a refund.
+    """
 
     charge: Spend
 

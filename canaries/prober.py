@@ -14,7 +14,10 @@ from cacheproof.wire.formats.messages import Message, Text
 
 CONTROL = "control"
 _PAUSES_S = (0, 0, 0, 0.5, 1, 3)
-"""Before each try at the first read. Some hosts take seconds to make an entry readable."""
+"""The pause before each try at the first read.
+
+Some hosts take seconds to make an entry readable.
+"""
 _NO_PAUSE_S = 0.1
 _SHORTER = (0, 0, 0.25, 0.5)
 _GROWTH = (1, 2, 4)
@@ -41,7 +44,7 @@ class Prober:
 
     @property
     def now(self) -> float:
-        """As of the latest answer. A canary reads no clock, so that a resumed run repeats it."""
+        """When the latest answer came. A canary reads no clock, so that it can be replayed."""
         return self.samples[-1].received
 
     @property
@@ -56,7 +59,7 @@ class Prober:
         return self._delay_s + self._slack_s
 
     def prepare(self, next_turn: bool = False) -> None:
-        """Try the key, the model and the counts in two small calls, then show that it caches."""
+        """Check the key, the model and the token counts, and then show that the host caches."""
         small, large = (self.write("sizing", chars) for chars in (200, 1800))
         rate = (large.total - small.total) / (large.chars - small.chars)
         if not 1 / 16 <= rate <= 2:
@@ -65,7 +68,7 @@ class Prober:
         self._overhead = max(round(small.total - small.chars * rate), 0)
         for growth in _GROWTH:
             self.chars = int(self.target.prefix_tokens * growth * self.chars_per_token)
-            # What holds for a smaller prompt holds comfortably for the full one.
+            # If a prompt of 85% of the size is cached, the full size is safely above the minimum.
             written = self.write("warm-up", self.chars * 85 // 100)
             if 2 * written.total < written.chars * rate:
                 raise UnfitHost("the host counts too few prompt tokens: it may omit cached ones")
@@ -78,7 +81,7 @@ class Prober:
                         room = int(self._delay_s / max(self.latency_s, _NO_PAUSE_S))
                         self.batch = min(1 + room, _LARGEST_BATCH)
                     return
-        # Some hosts read an exact repeat and no next turn, and the other canaries send repeats.
+        # Some hosts cache only exact repeats. The other canaries send those, so they can still run.
         raise (Inconclusive if next_turn else UnfitHost)(self._why_no_read(written))
 
     def write(self, label: str, chars: int = 0, **more: Any) -> Sample:
@@ -89,7 +92,7 @@ class Prober:
     def read(
         self, label: str, written: Sample, at: float = 0, next_turn: bool = False, **more: Any
     ) -> Sample:
-        """Send it again, no sooner than `at`: as it was, or with another turn after it."""
+        """Send `written` again, no sooner than `at`: as it was, or with another turn after it."""
         turn = (_says("assistant", f"{len(self.samples)} noted."), _says("user", "Go on."))
         added = turn if next_turn else ()
         more = {"ttl": written.ttl} | more
@@ -115,7 +118,7 @@ class Prober:
         self.pairs(CONTROL, [self.chars] * count)
 
     def trial_of(self, sample: Sample) -> Trial | None:
-        """None if a retry spoilt it."""
+        """The trial that `sample` belongs to. None if a retry may have touched its prefix."""
         return next((t for t in trials(self.samples, sample.label) if t.sample is sample), None)
 
     def _why_no_read(self, written: Sample) -> str:

@@ -68,7 +68,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     tokens: int
     usd: float | None
     needs: Spend
-    """Enough for a host that seldom misses. Spares are spent only as far as the budget goes."""
+    """The cost on a host that seldom misses. Spare calls are made only while the budget lasts."""
     seconds: float
     """An estimate."""
 
@@ -129,17 +129,17 @@ class Lifetime(Bracketed, kw_only=True, tag="lifetime"):
 class HourTtl(Bracketed, kw_only=True, tag="ttl-1h"):
     accepted: bool | None = None
     counted: bool | None = None
-    """The usage has the write under the hour's own counter."""
+    """The usage reported the write in the counter for one-hour entries."""
     control_expired: bool | None = None
     """An entry without the ttl was gone at the first wait."""
     dropped: bool | None = None
-    """The host took the ttl, and kept the entry no longer for it."""
+    """The host accepted the ttl, but the entry lived no longer than one without it."""
     warm_resend: Literal["read", "rewritten"] | None = None
 
 
 class Granularity(Record, kw_only=True, tag="granularity"):
     step_tokens: int | None = None
-    """1 where reads are exact to the token or the marker."""
+    """1 where reads are exact to the token or the breakpoint."""
     irregular: bool | None = None
     """The reads follow no fixed step."""
     tail_tokens: tuple[int, int] | None = None
@@ -147,7 +147,7 @@ class Granularity(Record, kw_only=True, tag="granularity"):
     minimum_tokens: int | None = None
     """The smallest prompt that the next turn read from."""
     uncached_tokens: int | None = None
-    """A prompt that is too small for that."""
+    """The size of a prompt that was too small to be read from."""
     smallest_read_tokens: int | None = None
     chance: float | None = None
     """That random misses alone would have looked like this minimum."""
@@ -170,7 +170,7 @@ class DiagnosticsCanaryRecord(Record, kw_only=True, tag="diagnostics"):
     answers: dict[str, str] = {}
     """What the host said of each change."""
     alarm: bool | None = None
-    """It did not find a message that it had sent less than five minutes before."""
+    """The host did not find a message that it had sent less than five minutes before."""
 
 
 AnyRecord = Lifetime | HourTtl | Granularity | MissRate | DiagnosticsCanaryRecord

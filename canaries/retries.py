@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 BACKOFF_S = (0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 60, 60, 60, 120, 120, 120)
 """The least wait before each retry: eleven minutes in all."""
 LONGEST_WAIT_S = 900
-"""A host that asks for more has a daily limit, and the run is better resumed."""
+"""A host that asks for a longer wait has a daily limit, so the run halts and can be resumed."""
 
 _WAIT_IN_BODY = re.compile(
     r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )"

@@ -109,7 +109,11 @@ def execute(records: Sequence[Record], target: CanaryTarget, caller: Caller, see
 
 
 def _conclude(record: Record, target: CanaryTarget, cause: str, complete: bool) -> None:
-    """`cause` is what stopped the canary early. Only a complete one can be a measurement."""
+    """Set the record's outcome.
+
+    `cause` is what stopped the canary early, if anything did. Only a `complete` record can count as
+    measured.
+    """
     if any(sample.simulated for sample in record.samples):
         record.source = "simulated"
     if CANARIES[record.canary].conclude(record, target) and complete:

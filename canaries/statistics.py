@@ -14,7 +14,10 @@ from cacheproof.canaries.records import Sample
 SIGNIFICANCE = 1 / 5000
 """A run of misses counts once chance would produce it less often than this."""
 USUAL_MISS_RATE = 0.25
-"""No host is trusted to miss less: one backend was seen to miss so often after a cold call."""
+"""The lowest miss rate that is assumed of any host.
+
+One backend missed this often after a cold call.
+"""
 JITTER = 8
 """Tokens by which framing, and salts that start alike, move a count."""
 _MOST_CHARS_PER_TOKEN = 32
@@ -45,7 +48,7 @@ class Trial(Struct, frozen=True):
 
     @property
     def timely(self) -> bool:
-        """After a longer gap, such as an interruption leaves, a miss might be an expiry."""
+        """Whether the read came soon enough that a miss cannot be an expiry."""
         return self.idle_s <= _LONGEST_GAP_S
 
     @property
@@ -60,7 +63,10 @@ class Trial(Struct, frozen=True):
 
 
 def trials(samples: Sequence[Sample], *labels: str) -> list[Trial]:
-    """Those with one of the labels, on prefixes whose every call is accounted for."""
+    """The trials that have one of `labels`.
+
+    A disturbed or refused call ends those of its prefix.
+    """
     first: dict[str, Sample] = {}
     latest: dict[str, Sample] = {}
     spoilt: set[str] = set()
@@ -74,7 +80,7 @@ def trials(samples: Sequence[Sample], *labels: str) -> list[Trial]:
             found.append((first[sample.prefix], latest[sample.prefix], sample))
         first.setdefault(sample.prefix, sample)
         latest[sample.prefix] = sample
-    # Not the highest, which may be a call that a gateway sent twice.
+    # The second highest first read, since the highest may be a call that a gateway sent twice.
     shared = sorted([0, 0, *(sample.read for sample in first.values())])[-2]
     return [Trial(*each, max(shared, each[0].read)) for each in found]
 
@@ -90,13 +96,13 @@ class MissHistory(Struct, frozen=True):
         return cls(len(hits), hits.count(False))
 
     def chance(self, misses: int) -> float:
-        """Of so many random misses in a row, by Laplace's rule of succession."""
+        """The chance of so many random misses in a row, by Laplace's rule of succession."""
         seen = math.prod((self.missed + 1 + n) / (self.tried + 2 + n) for n in range(misses))
         return max(seen, USUAL_MISS_RATE**misses)
 
     @property
     def needed(self) -> int:
-        """Misses in a row that rule chance out, or more than any plan has room for."""
+        """How many misses in a row rule chance out, or 1000 if no plan has room for enough."""
         return next(
             (misses for misses in range(1, 60) if self.chance(misses) <= SIGNIFICANCE), 1000
         )
@@ -107,7 +113,7 @@ class HitBoundary(Struct, frozen=True):
 
     last_hit: float | None
     misses: list[float]
-    """Those past the last hit, the nearest first."""
+    """The places of the misses beyond the last hit, the nearest first."""
     history: MissHistory
 
     @classmethod

@@ -104,7 +104,7 @@ class CanaryTarget(Struct, frozen=True):
 def endpoints() -> list[LiveEndpoint]:
     text = Path(__file__).with_name("endpoints.toml").read_bytes()
     tables = msgspec.toml.decode(text, type=dict[str, list[LiveEndpoint]])["endpoints"]
-    # A user's rules are not asked, or a rules file could send a provider's key to another host.
+    # Only built-in URLs count, or a user's rules file could send a provider's key to another host.
     urls = {provider.name: provider.base_url for provider in built_in()}
     return [replace(each, url=urls[each.provider] or each.url) for each in tables]
 
@@ -133,7 +133,7 @@ def resolve_target(options: CanaryOptions, rulebook: Rulebook) -> CanaryTarget:
             key=OWN_KEY,
             max_output=max(endpoint.max_output, 1),
         )
-        # A gateway passes the markers on to the model's maker, who may cache nothing without them.
+        # A gateway passes breakpoints on to the model's maker, who may cache nothing without them.
         maker = rulebook.provider_for("", endpoint.format, model)
         if endpoint.format == "openai-chat" and rulebook.rules(maker, model).entries == "markers":
             needs_markers = True
@@ -156,7 +156,7 @@ def is_local(url: str) -> bool:
 
 
 def _checked(base_url: str) -> str:
-    """The messages do not repeat the URL, which may hold a key."""
+    """The URL, if it is usable. An error never quotes it, since it may hold a key."""
     try:
         url = httpx.URL(base_url.strip())
         usable = url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16

@@ -90,7 +90,7 @@ def conclude(record: DiagnosticsCanaryRecord, target: CanaryTarget) -> bool:
 
 
 def _gaps(waits: tuple[float, ...]) -> list[float]:
-    """The waits that are short enough for the alarm."""
+    """The waits after which the host must still know the last message, or `alarm` is set."""
     return [wait for wait in waits if wait < _SHORT_GAP_S]
 
 

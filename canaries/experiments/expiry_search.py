@@ -1,7 +1,7 @@
 """How long entries survive: a pool of prefixes, written early and each read once.
 
-A read renews an entry, so no prefix serves twice. The pool ages together, and any of it can be
-read at any wait: few entries where they are alive, and many where misses need proof.
+A read renews an entry, so no prefix serves twice. All entries age together, and any of them can be
+read at any wait. One hit settles a wait, whereas it takes many misses to prove an expiry.
 """
 
 import math
@@ -16,9 +16,9 @@ WAIT = "wait"
 FIRST_CONTROLS = 6
 _SPARES = 8
 _LATE = 1.1
-"""An entry that is older than so many times the wait is kept for a later one."""
+"""An entry older than this multiple of the wait is kept for a longer wait."""
 _SHORT_RUN_S = 60
-"""Waits that add up to no more are taken one by one, unasked, if the host needs it."""
+"""If the cache is too small for a pool, a run no longer than this turns sequential by itself."""
 _ROUNDING_S = 1e-4
 
 
@@ -32,7 +32,7 @@ def boundary_of(samples: Sequence[Sample], ttl: str | None) -> HitBoundary:
 
 
 def expiry_of(samples: Sequence[Sample], ttl: str | None) -> float | None:
-    """Misses show an expiry only if the host was still caching after them."""
+    """The idle time by which entries were gone. None unless the host still cached afterwards."""
     found = trials(samples, CONTROL, WAIT)
     own = [n for n, t in enumerate(found) if t.sample.label == WAIT and t.sample.ttl == ttl]
     still_caching = own and any(t.hit for t in found[own[-1] :])
@@ -40,7 +40,7 @@ def expiry_of(samples: Sequence[Sample], ttl: str | None) -> float | None:
 
 
 def bracket(record: Bracketed, ttl: str | None) -> None:
-    """Fill in the bracket, rounded outwards."""
+    """Set the record's `alive_s`, rounded down, and its `expired_s`, rounded up."""
     boundary, expired_s = boundary_of(record.samples, ttl), expiry_of(record.samples, ttl)
     if boundary.last_hit is not None:
         record.alive_s = math.floor(round(boundary.last_hit * 100, 3)) / 100
@@ -62,7 +62,7 @@ class EntryPool:
         """Read entries of this age until one hits, or their expiry is certain."""
         prober = self._prober
         if wait <= prober.pause_s:
-            return True  # It cannot be read yet, and the controls have outlived it.
+            return True  # No entry is readable this early, and the controls have lived longer.
         self.top_up(wait)
         while True:
             boundary = boundary_of(prober.samples, self._ttl)
@@ -104,7 +104,10 @@ class EntryPool:
         self._unread += self._uncrowded(batch)
 
     def _uncrowded(self, batch: list[Sample]) -> list[Sample]:
-        """A small cache evicts the oldest of a batch, which must not pass for an expiry."""
+        """The unread rest of `batch`, once a read has shown that its oldest entries are there.
+
+        A small cache evicts the oldest of a batch, which must not pass for an expiry.
+        """
         prober, tries = self._prober, boundary_of(self._prober.samples, self._ttl).history.needed
         if len(batch) < 3:
             return batch
@@ -122,7 +125,10 @@ class EntryPool:
         return []
 
     def _is_settled(self, boundary: HitBoundary, wait: float) -> bool:
-        """Late reads would leave the bracket wider than was asked for, so a few are made good."""
+        """Whether the misses prove an expiry close enough to `wait`.
+
+        Late reads prove only a later expiry, so up to `_SPARES` more are tried.
+        """
         if boundary.gone_by is None:
             return False
         on_time = boundary.gone_by <= wait * _LATE + 3 * self._prober.latency_s

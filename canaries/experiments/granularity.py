@@ -23,7 +23,7 @@ STEP, MINIMUM = "step", "minimum"
 _HITS = 12
 _MAX_HITS = 30
 _SPANS = (600, 1500, 3000, 6000, 10_000)
-"""Tokens over which sizes are spread. It widens until the reads show several steps."""
+"""Ranges of prompt sizes, in tokens. The next is tried if the reads show too few steps."""
 _SMALLEST_CHARS = 96
 _RESOLUTION = 2 * JITTER
 """Tokens to which the tail and the minimum are narrowed, and may differ from a rule."""
@@ -43,7 +43,8 @@ def probe(prober: Prober) -> None:
     for _ in range(10):
         hits = _hits(prober.samples)
         if step and (tail := _tail(hits, step)) and (width := tail[1] - tail[0]) > _RESOLUTION:
-            # This prompt ends just past a step. One step on, aim at the middle of what is unknown.
+            # `nearest` ends just past a step. Grow it by a step, less half of the range in which
+            # the tail may lie, so that the next read halves that range.
             nearest = min(hits, key=lambda trial: (_unread(trial), trial.first.chars))
             more = round((step - width / 2) * prober.chars_per_token)
             prober.pairs(STEP, [nearest.first.chars + more], next_turn=True)
@@ -73,7 +74,7 @@ def conclude(record: Granularity, target: CanaryTarget) -> bool:
 
 
 def _find_step(prober: Prober) -> int | None:
-    """None if the reads are irregular."""
+    """Send prompts of random sizes until the reads show a step. None if they are irregular."""
     spans = iter(_SPANS)
     span, widened_at = next(spans), 0
     while (step := _step(hits := _hits(prober.samples))) is None:
@@ -99,7 +100,10 @@ def _unread(trial: Trial) -> int:
 
 
 def _spacing(counts: Iterable[int]) -> int:
-    """Differences, since a host may count its steps from a minimum or a hidden preamble."""
+    """The greatest common divisor of the differences: 128 for 1,030, 1,158 and 1,414.
+
+    Differences are used because a host may count its steps from a minimum or a hidden preamble.
+    """
     first, *rest = counts
     return math.gcd(*(each - first for each in rest))
 
@@ -125,7 +129,10 @@ def _is_irregular(hits: list[Trial]) -> bool:
 
 
 def _tail(hits: list[Trial], step: int) -> tuple[int, int] | None:
-    """What is unread is the tail plus less than a step. None where it varies by more."""
+    """Bounds on the unread tail, or None if the reads fit no fixed tail.
+
+    Each hit leaves unread the tail plus less than one step.
+    """
     least, most = min(map(_unread, hits)), max(map(_unread, hits))
     if most - least >= step + JITTER:
         return None
@@ -133,7 +140,11 @@ def _tail(hits: list[Trial], step: int) -> tuple[int, int] | None:
 
 
 def _boundary(found: list[Trial]) -> HitBoundary:
-    """Smaller is harder. A late miss, or a read of only the host's preamble, counts neither way."""
+    """The prompt size below which reads stop.
+
+    Sizes are negated, since a smaller prompt is harder to hit. A late miss, or a read of only the
+    host's preamble, is left out.
+    """
     clear = [t for t in found if t.read_any or (t.timely and t.sample.read <= JITTER)]
     return HitBoundary.of([(-trial.first.total, trial.read_any) for trial in clear])
 
@@ -163,7 +174,7 @@ def _next_sizes(prober: Prober) -> list[int]:
 
 
 def _checks(record: Granularity, rules: Rules) -> list[Check]:
-    # A host that writes at markers or message ends reads exactly to them.
+    # A host that writes at breakpoints or message ends reads exactly to them.
     exact = rules.entries in ("markers", "boundaries")
     expected = 1 if exact else rules.step
     step = record.step_tokens or 0

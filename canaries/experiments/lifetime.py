@@ -23,9 +23,12 @@ _SHARES_OF_TTL = (0.1, 0.5, 0.9, 1.2)
 _RENEWAL = "renewal"
 _MAX_HOPS = 6
 _FEW, _MANY = 4, 20
-"""Entries in a round. One that lives on proves renewal, and only many that die disprove it."""
+"""Entries in a round of the renewal test.
+
+One survivor proves renewal, but it takes many losses to disprove it.
+"""
 _OVERTIME_S = 60
-"""The most by which settling renewal may keep a run past its longest wait."""
+"""How long the renewal test may keep a run going past its longest wait."""
 
 
 def waits_for(target: CanaryTarget) -> tuple[float, ...]:
@@ -59,7 +62,7 @@ def probe(prober: Prober) -> None:
     for wait in waits:
         if not pool.survives(wait):
             break
-        pool.read_another(wait)  # So that renewal does not hang on one entry.
+        pool.read_another(wait)  # A second survivor, for the renewal test.
     alive_s, expired_s = boundary_of(prober.samples, ttl).last_hit, expiry_of(prober.samples, ttl)
     if not alive_s or not expired_s:
         return
@@ -98,7 +101,7 @@ def conclude(record: Lifetime, target: CanaryTarget) -> bool:
 
 
 def _hops(alive_s: float, expired_s: float) -> int:
-    """Reads that carry an entry past its expiry, with no gap that it might not survive."""
+    """How many evenly spaced reads reach `expired_s` with every gap shorter than `alive_s`."""
     return math.ceil(expired_s / (0.85 * alive_s))
 
 
@@ -111,7 +114,10 @@ def _keep_reading(prober: Prober, entries: int, hops: int, expired_s: float) -> 
 
 
 def _renews(samples: list[Sample], ttl: str | None) -> bool | None:
-    """A miss writes the entry anew, so only an unbroken run of reads says anything."""
+    """Whether a read restarts the lifetime, or None if the samples do not tell.
+
+    A miss writes the entry anew, so only an unbroken run of hits counts.
+    """
     boundary, expired_s = boundary_of(samples, ttl), expiry_of(samples, ttl)
     if not boundary.last_hit or expired_s is None:
         return None

@@ -27,7 +27,7 @@ def plan(target: CanaryTarget) -> Plan:
 def probe(prober: Prober) -> None:
     prober.prepare()
     arms = _arms(prober.target)
-    # The arms take turns, so that a bad minute at the host falls on both.
+    # Calls with and without the key alternate, so that a bad minute at the host hits both.
     for _ in range(prober.target.options.chains):
         for arm in list(arms):
             written = prober.write(arm, affinity=_ARMS[arm], may_be_refused=arm == "keyed")

@@ -24,7 +24,7 @@ _ASK, _RESEND = "ask", "resend"
 
 
 def waits_for(target: CanaryTarget) -> tuple[float, ...]:
-    """The first is past the default lifetime."""
+    """The idle times to test. The first is longer than the default lifetime."""
     return (target.options.waits or _WAITS_S)[: 1 if target.options.quick else None]
 
 
