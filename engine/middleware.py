@@ -65,7 +65,7 @@ class Engine:
         return pending
 
     def idle(self, session: str, history: Sequence[Entry]) -> None:
-        """Count the replies in a stored history that neither this nor an earlier process has."""
+        """Record the usage of those replies in a stored history that no process has counted yet."""
         with self._guard("usage"):
             watch = self._watch(session)
             if watch.ledger == UsageLedger():
@@ -194,7 +194,7 @@ class PendingCall:
         if reader:
             with self._engine._guard("reply"):
                 reader.feed(chunk)
-                self._reader = reader  # One that has failed is not fed again.
+                self._reader = reader  # Not reached if the reader raises, so it gets no more.
 
     def finish(self) -> None:
         """The reply has ended, or was abandoned. Only the first call counts."""

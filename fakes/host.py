@@ -73,7 +73,10 @@ class Host:
         self.max_requests = max_requests
         self.requests = 0
         self._embeddings = 0
-        """Those requests do not count towards the cap, since one index may take thousands."""
+        """Embedding requests so far.
+
+        The cap leaves them out, since one index may take thousands.
+        """
         self.capped = False
         """A request has been turned away for being one too many."""
         self.crash: Exception | None = None

@@ -13,7 +13,7 @@ from aiohttp import web
 from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 
-HEADER_BYTES = 64 << 10  # Some agents put a JSON document in one.
+HEADER_BYTES = 64 << 10  # Some agents put a JSON document in a header.
 _BACKLOG = 512
 
 

@@ -49,7 +49,7 @@ class Context(Struct, frozen=True, kw_only=True):
     """The top of the chain of parents. An `Engine` follows the chain itself."""
     compaction: bool = False
     repeats_prefix: bool = False
-    """The compaction opens as the live turns do, and so needs their key to read their cache."""
+    """The summary call starts with the session's prefix, so it needs the session's key to read it."""
     off: bool = False
     """Change nothing, and only measure."""
     repair: bool = False

@@ -34,13 +34,13 @@ def _find_block(text: str) -> tuple[int, int] | None:
         start = text.index(_SENTENCE)
         if start > opening:
             return None
-        # The sentence and one line of introduction are part of the block. Any more lines are
+        # `_SENTENCE` and one line of introduction are part of the block. Any more lines are
         # instructions, which must keep their place.
         between = [line.strip() for line in text[start:opening].splitlines()[1:] if line.strip()]
         if not between or (len(between) == 1 and between[0].endswith(":")):
             return start, end
 
-    # Without the sentence, only the usual fields tell this block from someone else's tags.
+    # Without `_SENTENCE`, only the usual fields tell this block from someone else's tags.
     lines = [line.strip() for line in text[opening + len(_OPEN) : closing].strip().split("\n")]
     has_platform = any(line.startswith("Platform:") for line in lines)
     return (opening, end) if lines[0].startswith("Working directory:") and has_platform else None

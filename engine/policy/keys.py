@@ -12,7 +12,7 @@ def short_hash(text: str) -> str:
 
 
 def affinity_id(session: str) -> str:
-    """The `x-session-id` of GLM as well as MiMo, as OpenCode's cache plugin derives it."""
+    """The `x-session-id` as OpenCode's cache plugin derives it. GLM gets the `mimo-` prefix too."""
     return f"mimo-ses-{short_hash(session)}"
 
 

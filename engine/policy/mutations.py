@@ -56,7 +56,7 @@ def draft_of(request: Request) -> Draft | None:
     if route is None or route.action != "generate":
         return None
     if route.compacts or route.wrapped or route.format == "gemini-interactions":
-        return None  # Their bodies have other fields than a draft knows.
+        return None  # These routes have bodies that `Draft` cannot read.
     if header(request, "content-encoding") not in (None, "identity"):
         return None
     return Draft(route, request.body)
@@ -96,7 +96,10 @@ class Mutation:
         return not (self.context.off or signed)
 
     def repair(self, memory: repairs.RepairMemory) -> None:
-        """It comes before `run`, so that all else sees the mended request."""
+        """Mend tool order, breakpoints and the key.
+
+        Call it before `run`, which needs the result.
+        """
         if not (self.allowed and self.context.repair):
             return
         body, format = self.draft.parsed(), self.draft.route.format
@@ -152,7 +155,8 @@ class Mutation:
         elif sent or hosts.routes_by_prompt(provider):
             return False
         else:
-            # Unlike an invented session, this keeps all requests that open alike together.
+            # With no session, hash the prompt's head, so that requests that start alike share a
+            # key.
             key = short_hash(f"{self.draft.tool_lists()}{self.system}")
         if key == sent:
             return False

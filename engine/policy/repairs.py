@@ -80,7 +80,7 @@ def _runs(tools: list[Json]) -> Iterator[list[Json]]:
 
 
 def _ordered(run: list[Json], memory: RepairMemory) -> list[Json]:
-    """The run's breakpoint stays at its end."""
+    """The run's tools in sorted order, with the run's breakpoint still at its end."""
     points = [tool for tool in run if _POINT in tool]
     bare = ({k: v for k, v in tool.items() if k != _MARKER} for tool in run if _POINT not in tool)
     tools = sorted(map(memory.tool, bare), key=_rank)
@@ -114,7 +114,7 @@ def mark_blocks(body: Json, draft: Draft, context: Context, memory: RepairMemory
     if body.get(_MARKER) or not _is_objects(messages):
         return False
     places = [(body, "system"), *((message, "content") for message in messages)]
-    # In Chat Completions, gateways also take a marker on the message itself.
+    # In Chat Completions, gateways also take a breakpoint on the message itself.
     counts = [_breakpoints_in(body.get("system")), *(_breakpoints_in([m]) for m in messages)]
     own = sum(counts) + _breakpoints_in(_tools_in(body))
     first_free = max((at + 1 for at, count in enumerate(counts) if count), default=0)

@@ -13,10 +13,10 @@ from msgspec import Struct
 from cacheproof.engine.lru import Recent
 
 _LIFETIME_S = 300
-"""That of a breakpoint with no `ttl`. A prefix that comes back later has expired."""
+"""The lifetime of a breakpoint with no `ttl`. A prefix that comes back later has expired."""
 _REMEMBERED_PREFIXES = 50_000
 _REMEMBERED_TAIL = 3
-"""Messages. A client that rewrites its closing message still repeats those just before it."""
+"""In messages. A client that rewrites its last message still repeats those just before it."""
 
 
 class MarkableParts(Struct, frozen=True, kw_only=True):
@@ -28,7 +28,7 @@ class MarkableParts(Struct, frozen=True, kw_only=True):
     """The system prompt, then each message."""
     system_end: int
     request_ends: Sequence[int]
-    """Where the request before and this one end. Empty for a single question with no tools."""
+    """Where the previous request ended and this one ends. Empty for one question with no tools."""
     marked: bool
     """The client has set a breakpoint of its own."""
 
@@ -54,7 +54,7 @@ class Reuse:
         if request.marked:
             self._marking[session] = None
 
-        # An agent that has not been seen is taken to append, unless its client has had its say.
+        # A new agent is assumed to append, unless its client sets breakpoints itself.
         expected = self._appends.get(agent, session not in self._marking)
         if compaction and self._sent_at:
             expected = False

@@ -38,7 +38,7 @@ def fits(endpoint: Endpoint, tokens: int) -> bool:
 
 
 def _room(endpoint: Endpoint, wanted: int) -> int:
-    """Tokens to keep free for output. An input limit leaves them out already."""
+    """Tokens to keep free for output. 0 under an input limit, which already leaves room."""
     if endpoint.input_limit or endpoint.window is None:
         return 0
     # A small window would otherwise be all reserve, and be compacted at every call.
@@ -46,13 +46,19 @@ def _room(endpoint: Endpoint, wanted: int) -> int:
 
 
 def repeating(last: Conversation, history: History, ask: str) -> Conversation | None:
-    """The last request with all that came since. None if the history has been edited since."""
+    """A summary request that extends `last`, and so reads its cache.
+
+    None if the history has been edited since.
+    """
     request = replace(last, messages=appended(history, said(ask)))
     return request if extends(request, last) else None
 
 
 def separate(model: str, history: History, ask: str) -> Conversation:
-    """It shares nothing with the cache. The history is quoted, as its tools are not declared."""
+    """A summary request with a prompt of its own, which reads nothing from the cache.
+
+    It declares no tools, so it quotes the history as text.
+    """
     quoted = "\n\n".join(_quotations(history))
     return Conversation(model=model, system=_SUMMARIZER, messages=(said(quoted, ask),))
 

@@ -51,7 +51,10 @@ class Receipt(Struct, frozen=True, kw_only=True):
 
 
 class _Extras(Struct, frozen=True):
-    """What a host may refuse, in any words. So every 400 earns one retry without these."""
+    """The optional parts of a request, which a host may refuse.
+
+    Hosts word such refusals differently, so every 400 is retried once without them.
+    """
 
     hour: bool = False
     native_search: bool = False
@@ -62,7 +65,7 @@ _PLAIN = _Extras()
 
 
 class Dispatcher:
-    """One for each process. What it learns of waits and refusals ends with it."""
+    """Sends a process's calls. It remembers waits and refusals only until the process ends."""
 
     def __init__(
         self,
@@ -166,7 +169,7 @@ class Dispatcher:
         if not self.settings.wait_cache:
             return False
         if caller.purpose == "separate-summary":
-            return False  # Its prefix is not the session's, and is never read again.
+            return False  # Such a summary has its own prefix, which is never read again.
         prefix = (caller.name, endpoint.provider)
         self._waits[prefix] = waits = self._waits.get(prefix, Waits()).at(self.clock())
         return waits.ttl == "1h"

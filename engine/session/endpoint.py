@@ -38,7 +38,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
 
     @property
     def breakpoints(self) -> Literal["blocks", "request"] | None:
-        """Where they go. The Messages format has them on blocks, whichever model it serves."""
+        """Where breakpoints go. In the Messages format that is on blocks, whatever the model."""
         needed = hosts.needs_breakpoints(resolve(self.provider, self.model), self.format)
         return needed or ("blocks" if self.format == "anthropic-messages" else None)
 

@@ -34,7 +34,10 @@ def appended(history: History, message: Message) -> History:
 
 
 def mended(history: History) -> History:
-    """With a result for each call that an interrupted turn left open. No host takes it without."""
+    """The history with a result for each tool call that an interrupted turn left open.
+
+    Hosts refuse a call that has no result.
+    """
     calls = [part for last in history[-1:] for part in last.parts if isinstance(part, ToolCall)]
     results = (ToolResult(call.id, call.name, "The call was interrupted.") for call in calls)
     return appended(history, Message("user", tuple(results)))
@@ -65,7 +68,10 @@ def estimate(parts: Iterable[MessagePart]) -> int:
 
 
 def without_signed_reasoning(history: History) -> History:
-    """A signature without text stays: it saves no tokens, and Gemini needs it on a call."""
+    """The history without reasoning that has both text and a signature.
+
+    A bare signature stays: dropping it saves no tokens, and Gemini needs it on a tool call.
+    """
     return _without(history, lambda thought: bool(thought.signature and thought.text))
 
 
@@ -92,7 +98,10 @@ def _without(history: History, unwanted: Callable[[Reasoning], bool]) -> History
 
 
 def pruned(history: History) -> tuple[History, int]:
-    """Without its old tool results, and the tokens saved. As it was, if too few would be."""
+    """The history with old tool results cleared, and the tokens that this saves.
+
+    If it would save too few, the history is returned unchanged, with 0.
+    """
     turns = [at for at, m in enumerate(history) if m.role == "user" and text_in(m.parts)]
     older = history[: min(turns[-_SPARED_TURNS:], default=0)]
     seen = saved = 0

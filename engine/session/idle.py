@@ -13,13 +13,13 @@ class Idleness(Struct, frozen=True, kw_only=True):
 
     now: float
     last_start: float | None
-    """That of the call which ended the last turn. None once anything has cancelled the timer."""
+    """When the last turn's final call started. None once anything has cancelled the timer."""
     lifetime_s: float | None
     context_tokens: int
     sub_agent: bool = False
     compacted: bool = False
     busy: bool = False
-    """A compaction is under way. A turn has cancelled the timer already."""
+    """A compaction is under way. A turn need not set this, since it cancels the timer."""
 
     def due(self) -> float | None:
         if self.last_start is None or self.lifetime_s is None:

@@ -17,7 +17,7 @@ _OPENAI_API = ("openai", "https", "api.openai.com")
 
 
 def lifetime_s(endpoint: Endpoint, settings: Settings, ttl: str | None = None) -> float | None:
-    """After a call that was answered with `ttl`. None where it is unknown.
+    """How long the cache lasts after a call that was answered with `ttl`. None if unknown.
 
     Too long a value makes idle compaction read at the full price, so each is the low end.
     """

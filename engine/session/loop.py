@@ -183,7 +183,7 @@ class Session:
             else:
                 text = function.run(arguments)
         except Exception as error:
-            text = f"The tool failed: {error!r}"  # The model may well recover from it.
+            text = f"The tool failed: {error!r}"  # The model is told, and may recover.
         return ToolResult(call.id, call.name, text)
 
     def _search(self, call: ToolCall) -> ToolResult:
@@ -221,7 +221,8 @@ class Session:
         repeated = last and compaction.repeating(last, transcript.messages, ask)
         if repeated and endpoint == self.endpoint and compaction.fits(endpoint, size):
             requests.append(("summary", repeated))
-        # It is also the second try, for a model that sees its tools and calls one.
+        # A separate request is also the fallback, for a model that calls a tool instead of summing
+        # up.
         separate = compaction.separate(endpoint.model, transcript.messages, ask)
         for purpose, request in (*requests, ("separate-summary", separate)):
             reply = self.dispatcher.call(endpoint, request, self._caller(purpose)).reply
@@ -231,7 +232,11 @@ class Session:
         raise CallFailed(200, "the model wrote no whole summary")
 
     def _request_to_repeat(self) -> Conversation | None:
-        """Strict mode rebuilds it from the transcript. The others need one from build mode."""
+        """The request that a summary call can extend, if there is one.
+
+        Strict mode rebuilds it from the transcript. Other modes use the last one sent, except while
+        the session is in plan mode.
+        """
         if self._strict:
             self._drop_bound_reasoning(self._last_request)
             return self._request()

@@ -169,7 +169,10 @@ def switched(
 def _relisted(
     entries: tuple[str, ...] | None, name: str, spellings: Collection[str], wanted: bool
 ) -> tuple[str, ...] | None:
-    """The list with or without `name`. None if it is so already, since a copy hides the base's."""
+    """`entries` with `name` added or removed.
+
+    None if nothing changes, since a needless copy in a project's layer would hide the base's list.
+    """
     old = entries or ()
     new = (*old, name) if wanted else tuple(entry for entry in old if entry not in spellings)
     return None if new == old or (wanted and name in old) else new

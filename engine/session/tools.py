@@ -74,7 +74,10 @@ def up_to_search(tools: tuple[Tool, ...]) -> tuple[Tool, ...]:
 
 
 def searching_in_history(conversation: Conversation) -> Conversation:
-    """With the client-executed search of Responses, where a result defines the tools it found."""
+    """The conversation with Responses' own tool search, whose results define the tools found.
+
+    The tool list then ends at the search, and a find does not change it.
+    """
     if SEARCH not in conversation.tools:
         return conversation
     standing = up_to_search(conversation.tools)[:-1]

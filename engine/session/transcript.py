@@ -21,14 +21,14 @@ class Transcript(_Versioned):
     generation: int = 0
     """How often it has been compacted."""
     context_tokens: int = 0
-    """As the last reply reported them, and an estimate of what came after."""
+    """The size that the last reply reported, plus an estimate of what was added since."""
     opening: Situation | None = None
-    """As of the first turn. The system prompt keeps to it."""
+    """The situation at the first turn, from which the system prompt is always built."""
     latest: Situation = Situation()
     planning: bool = False
     memories_seen: tuple[str, ...] = ()
     frozen_memories: tuple[str, ...] | None = None
-    """In strict mode, those that the system prompt had when that mode began."""
+    """In strict mode, the memories that the system prompt had when that mode began."""
     found_tools: tuple[str, ...] = ()
 
     @property

@@ -41,7 +41,7 @@ _DIMENSIONS = {
         "wire_tools_hash": "tools_wire_changed",
     },
 }
-"""Each dimension with the hash of all of it, and the reasons that its finer hashes stand for."""
+"""For each dimension: the field that hashes all of it, and the reason that each finer hash gives."""
 
 
 class Baseline:

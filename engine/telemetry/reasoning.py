@@ -18,7 +18,10 @@ class ReasoningTrail:
         self._known = (self._known + _hashes(texts))[-_REMEMBERED:]
 
     def check(self, texts: list[str]) -> list[str]:
-        """What is wrong with this replay. Each fault is reported once, and dropping is none."""
+        """The faults in the reasoning that a request replays, each reported only once.
+
+        Dropping reasoning is not a fault.
+        """
         known = self._known
         self._known = sent = _hashes(texts[-_REMEMBERED:])
         if sent == known:

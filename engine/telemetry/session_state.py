@@ -20,7 +20,7 @@ _LONGEST_EFFORT = 16
 
 
 class Turns:
-    """What the next turn of a conversation is held against."""
+    """What is remembered of a conversation's turns, to compare the next one with."""
 
     def __init__(self) -> None:
         self.baseline = Baseline()
@@ -60,7 +60,7 @@ class Watch:
                 events.append(record)
             self._options_noted |= record["kind"] == "cache-options"
         if self.session is None:
-            return events, None  # Such requests may belong to any number of conversations.
+            return events, None  # Requests without a session may be of many conversations.
         events += self._routed(resolution, mutation.options)
         if mutation.context.compaction:
             return events, None

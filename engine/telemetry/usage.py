@@ -38,7 +38,7 @@ class UsageLedger(Struct):
             time for time in (self.watermark, *(e.created for e in history)) if time is not None
         ]
         self.watermark = max(times, default=None)
-        # A revert alone does not move the cursor back, so undoing it brings nothing up again.
+        # The cursor moves only for new entries, so undoing a revert counts nothing twice.
         self.cursor = ids[-1] if new else self.cursor
         return new
 
@@ -79,7 +79,7 @@ class UsageLedger(Struct):
 
 
 def ratios(read: int, write: int, uncached: int, family_ratio: str) -> Json:
-    """The generic ratio, and the family's own. They answer different questions."""
+    """The hit rates for a `usage` record: read over read and written, and the family's own."""
     fields: Json = {"sampleHitRate": percent(read, read + write)}
     if family_ratio == "glm":
         prompt = read + write + uncached

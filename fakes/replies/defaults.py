@@ -62,8 +62,9 @@ def _thought(call: Call, step: Step, serial: str) -> list[MessagePart]:
     if step.reasoning is not None:
         return [Reasoning(step.reasoning, _seal(serial))]
     usual = reasons_unasked(call)
-    # Unless it is asked for, reasoning is only a signature. Chat has none, and shows the text.
-    # So does a Messages host that demands it back, since a client may fairly drop an empty block.
+    # Reasoning that was not asked for is only a signature, with two exceptions that get text: Chat,
+    # which has no signatures, and a Messages host that demands its reasoning back, since a client
+    # may fairly drop an empty block.
     demanded = call.route.format == "anthropic-messages" and call.rules.demands_reasoning
     shown = demanded or call.route.format == "openai-chat"
     if call.prompt.reply_options.reasoning or (usual and shown):

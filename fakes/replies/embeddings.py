@@ -35,10 +35,13 @@ _MAX_DIMENSIONS, _MAX_TEXTS = 8192, 2048
 
 
 def embed(text: str, dimensions: int) -> list[float]:
-    """Of length 1. Each word moves four places, so one that is shared by chance counts little."""
+    """A unit vector for `text`.
+
+    Each word adds to four dimensions, so that a collision in one counts little.
+    """
     vector = [0.0] * dimensions
     for word, count in Counter(_WORD.findall(text.casefold())).items():
-        weight = 1 + math.log(count)  # Or the commonest words would decide.
+        weight = 1 + math.log(count)  # Damped, or the commonest words would decide.
         for number in struct.unpack("<4I", xxh3_128_digest(word.encode())):
             place, negative = divmod(number, 2)
             vector[place % dimensions] += -weight if negative else weight
@@ -116,7 +119,7 @@ def _gemini(request: Any, model: str) -> Json:
     if not isinstance(parts, list):
         raise MalformedRequest("content.parts: should be an array")
     text = " ".join(str(dig(part, "text") or "") for part in parts)
-    settings = request.get("embedContentConfig", request)  # Vertex has them apart.
+    settings = request.get("embedContentConfig", request)  # Vertex nests the settings.
     (vector,) = _vectors([text], dig(settings, "outputDimensionality") or _usual_size(model))
     return {"values": vector}
 

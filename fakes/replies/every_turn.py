@@ -11,11 +11,14 @@ from cacheproof.wire.prompt.model import Block, Prompt
 class EveryTurn:
     def __init__(self) -> None:
         self.arguments: dict[str, Json | str | None] = {}
-        """By tool, in the order of the calls. None stands for the plainest that fit."""
+        """The arguments for each tool, in the order of the calls.
+
+        None means the plainest that fit.
+        """
         self._opening_blocks = 0
         """How many blocks of words the latest turn opened with."""
         self._first_seen: dict[int, int] = {}
-        """For words that followed a result, the length of the history in which they first did."""
+        """By the hash of a text that followed a tool result: the history's length when it first did."""
 
     def call_for(self, prompt: Prompt, tools: Mapping[str, OfferedTool]) -> ToolCall | None:
         names = [name for name in self.arguments if name in tools and may_call(prompt, name)]
@@ -30,10 +33,11 @@ class EveryTurn:
         return tools[due].call(self.arguments[due])
 
     def _opens_turn(self, prompt: Prompt, words: list[Block]) -> bool:
-        """Words after the last tool's result are a reminder, unless that tool ends a turn.
+        """Whether the user's text after the last tool's result is a new question.
 
-        One for structured output does. Then the words come as a question does: in a message of
-        their own, in as many blocks as the last question, and for the first time.
+        Usually it is a reminder within the turn. But a tool for structured output ends a turn, and
+        the text then comes as a question does: in a message of its own, in at least as many blocks
+        as the last question, and for the first time.
         """
         if prompt.reply_options.required_tools is not None:
             return True

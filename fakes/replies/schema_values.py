@@ -37,14 +37,17 @@ def sample(schema: Json, optional: bool = True) -> Any:
 
 
 class _Plainest(Random):
-    """For a pattern: the first of each choice, and `repeats` of each part, as far as it allows."""
+    """Stands in for `Random`, so that a regular expression gives its plainest match.
+
+    It takes the first of each choice, and repeats each part `repeats` times where that is allowed.
+    """
 
     def __init__(self, spend: Callable[[int], int], repeats: int) -> None:
         super().__init__(0)
         self._spend, self._repeats = spend, repeats
 
     def choice(self, seq: Any) -> Any:
-        # Of characters, a letter or a digit. They come in no fixed order.
+        # A set of characters has no fixed order, so take its lowest letter or digit.
         if isinstance(seq[0], str):
             return min(seq, key=lambda character: (not character.isalnum(), character))
         return seq[0]
@@ -112,7 +115,7 @@ class _Sampler:
         text = "text".ljust(shortest, "x")[: int(schema.get("maxLength", 1e9))]
         if "pattern" not in schema:
             return text
-        from rstr.xeger import Xeger  # Few schemas need it.
+        from rstr.xeger import Xeger  # Imported late, since few schemas have a pattern.
 
         try:
             match = Xeger(_Plainest(self._spend, 1)).xeger(schema["pattern"])

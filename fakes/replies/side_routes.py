@@ -12,7 +12,7 @@ from cacheproof.wire.routes import Route, embedding_route_of, route_of
 
 
 def serves(method: str, url: str) -> bool:
-    """The hosts have a route for it, be it a model call or not."""
+    """Whether the fake hosts have a route for this request, be it a model call or not."""
     lists_models = method == "GET" and write_models(url, {})
     is_call = route_of(method, url) or embedding_route_of(method, url, b"")
     return bool(is_call or lists_models or is_stored_route(url))

@@ -17,7 +17,7 @@ class ToolLog:
         self._forced = self._chosen = False
         self._calls_owed = 0
         self._text_suited = False
-        """A request with tools got text that it allowed, or that a script gave it."""
+        """A request with tools got a text reply that its tool choice allowed, or a script gave."""
 
     def note(self, prompt: Prompt, offered: Iterable[str], calls: bool, scripted: bool) -> None:
         """`calls` and `scripted` describe the reply to `prompt`."""

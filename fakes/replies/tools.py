@@ -28,7 +28,7 @@ class OfferedTool(Struct, frozen=True):
     namespace: str | None = None
 
     def call(self, arguments: Json | str | None = None) -> ToolCall:
-        """With `arguments`, or else with the plainest that fit."""
+        """A call of this tool, with `arguments` or else with the plainest that fit its schema."""
         if arguments is None:
             try:
                 arguments = "text" if self.schema is None else sample(self.schema, optional=False)
@@ -69,7 +69,7 @@ def forced_tool(prompt: Prompt) -> str | None:
 
 
 def may_call(prompt: Prompt, name: str) -> bool:
-    """The request's tool choice allows it."""
+    """Whether the request's tool choice allows a call of this tool."""
     options = prompt.reply_options
     return not options.forbids_tools and name in (options.required_tools or [name])
 

@@ -10,7 +10,7 @@ from xxhash import xxh64_hexdigest
 
 from cacheproof.wire.codecs.json import Json, dumps
 
-# The space is part of the prefix. Without it, the prefix matches the side channel too.
+# The space is part of the prefix. Without it, lines with `BETAS_PREFIX` would match too.
 PREFIX = "MC-CACHE-DIAG "
 BETAS_PREFIX = "MC-CACHE-DIAG-BETAS "
 VERSION = 2
@@ -77,7 +77,7 @@ def betas_line(betas: list[str]) -> str:
 
 
 def record_of(fields: Json, usage: Any, diagnostics: Any) -> DiagnosticsRecord | None:
-    """`fields` with what the reply says, or None: a malformed reply is not an `absent` one."""
+    """A record from `fields` and the reply's usage and diagnostics. None if those are malformed."""
     try:
         counters = {
             "cache_read": usage["cache_read_input_tokens"],

@@ -42,7 +42,7 @@ class Telemetry(Struct, rename="camel"):
 
 
 class _MimoUsage(Struct, rename="camel"):
-    """All that a usage record needs where it has no `read`."""
+    """A usage record without `read` is valid if it has these fields."""
 
     prompt_tokens: BoundedCount
     cached_tokens: BoundedCount

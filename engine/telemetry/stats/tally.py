@@ -105,7 +105,8 @@ class Tally:
         row.write_long += int(min(reply.ephemeral_1h_tokens, reply.cache_creation))
         row.uncached += int(reply.input_tokens)
         if reply.miss_reason:
-            # A read is a fact. A reason is an opinion, and one that an appended turn can earn.
+            # The provider may give a miss reason for a mere appended turn, so replies that did read
+            # are counted apart.
             reasons = row.reasons_despite_read if reply.cache_read else row.miss_reasons
             reasons[reply.miss_reason] += 1
 
