@@ -59,7 +59,7 @@ class Gate(msgspec.Struct, frozen=True):
     fail_on: Severity = "error"
     max_lost_share: float | None = None
     max_lost_usd: float | None = None
-    """With either, a trace's losses fail it only if together they are above a limit."""
+    """If either limit is set, a trace's losses fail it only when their sum is above a limit."""
     prices: dict[str, Rate] = {}
     """By a model's name or a pattern. They take the place of list prices."""
 
@@ -143,7 +143,7 @@ def _rarest_causes(findings: dict[int, Finding]) -> list[int]:
 
 
 def _with_cost_checked(trace: TraceResult, gate: Gate) -> TraceResult:
-    """Losses that stay within every limit on cost are accepted. An unknown price is not within."""
+    """Accept the losses if their sum is within every limit. An unknown price exceeds the limit."""
 
     def is_loss(finding: Finding) -> bool:
         return gate.fails(finding) and bool(finding.requests) and finding.code not in _UNPRICED
@@ -170,7 +170,7 @@ def _with_share_checked(trace: TraceResult, gate: Gate) -> TraceResult:
     if gate.min_cached_share is None or not trace.compared:
         return trace
     served = [request for request in trace.requests if not request.refused]
-    # The provider's word counts for more than ours, but the two are never added up.
+    # Use reported usage if every request has it, and else predicted usage. Never mix the two.
     label, usages = "reported", [one.reported for one in served if one.reported and one.counted]
     if len(usages) < len(served):
         label, usages = "predicted", [request.predicted for request in served]

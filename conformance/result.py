@@ -76,7 +76,7 @@ class Finding(Struct, kw_only=True):
     """The first character that differs, where `path` names a text."""
     before: str | None = None
     after: str | None = None
-    """With `before`, the only fields that quote the prompt."""
+    """`before` and `after` are the only fields that quote the prompt."""
     cause: str = ""
     fix: str = ""
     tokens_lost: int = 0
@@ -106,9 +106,9 @@ class TraceResult(Struct, kw_only=True):
     requests: list[RequestResult] = []
     findings: list[Finding] = []
     compared: int = 0
-    """How many requests were held against an earlier one."""
+    """How many requests were compared with an earlier one."""
     tokens: TokenClasses = TokenClasses()
-    """Of all requests, listed or not."""
+    """The tokens of all requests, including those that `requests` no longer lists."""
     input_usd: float | None = None
     saves_usd: float | None = None
     """What the prompts cost, and what all fixes together save. None where a price is unknown."""

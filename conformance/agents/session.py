@@ -61,12 +61,15 @@ class AgentSession:
         self._notes = cycle(range(NOTES))
         self.workspace = workspace
         self.turns: dict[int, Turn] = {}
-        """By the position of their step."""
+        """The turns played so far, by the position of their step in the scenario."""
 
     def play(
         self, steps: Sequence[ScenarioStep], on_turn: Callable[[int], None] = lambda number: None
     ) -> TraceResult:
-        """Up to the first turn that goes wrong. A restart needs nothing: each turn is one."""
+        """Play the steps, up to the first turn that goes wrong.
+
+        A `Restart` needs no action, since every turn starts a new process.
+        """
         for position, step in enumerate(steps):
             if isinstance(step, Wait):
                 self._harness.host.clock.advance(step.minutes * 60)
@@ -154,7 +157,7 @@ def conversation(
     clock = Clock(stopped_at=time.time())
     harness = Harness(source, rulebook=setting.rulebook, prices=setting.prices, clock=clock)
     with (
-        # With a digit in it, the path is left out when the wording of prompts is compared.
+        # Comparisons of wording ignore a path with a digit in it, hence the 0.
         TemporaryDirectory(prefix="cacheproof-0", ignore_cleanup_errors=True) as root,
         harness.saving(save),
         Server(harness.host) as server,

@@ -1,7 +1,7 @@
 """Did a step take effect? One that did not has tested nothing, and must not pass.
 
-An agent that keeps a change out of the conversation looks the same as one that never noticed it.
-A new conversation tells them apart, since there the first does show the change.
+An agent that keeps a change out of the conversation looks the same as one that never noticed it. A
+new conversation tells them apart: an agent that noticed shows the change in its opening prompt.
 """
 
 import re
@@ -47,7 +47,10 @@ def why_unprovoked(
     next_day: date,
     opening: Opening,
 ) -> str | None:
-    """The first step that had no effect. One before the first turn only sets the scene."""
+    """Why the first step that had no effect failed, or None.
+
+    Changes before the first turn are only setup, and are not checked.
+    """
     for position, step in enumerate(steps):
         compacted = any(turn.compacted for at, turn in turns.items() if at >= position)
         if isinstance(step, Say) and step.input_tokens and not compacted:

@@ -85,7 +85,7 @@ class Turn(Script):
         return replace(step, input_tokens=window.size)
 
     def _carries_on(self, prompt: Prompt) -> bool:
-        """The request is one of the main loop, as opposed to a side call."""
+        """Whether the request belongs to the agent's main loop, and is no side call."""
         if self._window.tool:
             return self._window.tool in offered_tools(prompt)
         return _SUMMARY in _joined(prompt.history)

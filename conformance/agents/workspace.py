@@ -46,7 +46,7 @@ class Calendar:
     """Two time zones a whole day apart, so that the date moves and the time of day does not."""
 
     def __init__(self, now: datetime) -> None:
-        # At UTC-12 it would then be the last hour of the day, and a real midnight could interfere.
+        # At 11:00 UTC it is 23:00 at UTC-12, and a real midnight could interfere.
         behind = 11 if now.astimezone(UTC).hour == 11 else 12
         # Some JavaScript runtimes ignore POSIX offsets. These names have the sign reversed.
         self.zones = f"Etc/GMT+{behind}", f"Etc/GMT-{24 - behind}"

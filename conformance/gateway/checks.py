@@ -1,4 +1,4 @@
-"""What was sent, held against what arrived. It compares meaning, so any format may arrive.
+"""Compares what the client sent with what reached the host, by meaning and in any format.
 
 A breakpoint has arrived if the host writes an entry at that place, whatever made it do so.
 """
@@ -47,7 +47,7 @@ class Alteration(Struct, frozen=True):
 
     code: str
     subject: str
-    """What it befell, such as `the marker on the system prompt`. Changes are folded by it."""
+    """What was altered, such as `the breakpoint on the system prompt`. Reports group by it."""
     path: str | None = None
     sent: str = ""
     arrived: str = ""
@@ -173,7 +173,7 @@ def _signature(trip: Trip, earlier: Trip) -> Iterator[Alteration]:
     fields = (block.signature for block in trip.sent.history)
     paths = [field.path for field in fields if field and field.value]
     if trip.format == "openai-chat" and not paths:
-        return  # The format itself has no field for one.
+        return  # Chat has no field for a signature, so the client sent none.
     if signature.encode() not in trip.arrival.exchange.text:
         change = replace(_SIGNATURE_DROPPED, path=paths[-1] if paths else None, sent=signature)
         # A translation to Chat has nowhere to put it.

@@ -62,7 +62,7 @@ def new_tag() -> str:
 
 
 def tag_of(block: Block) -> str | None:
-    """By which one of the client's blocks is known again in any format. A reply has none."""
+    """The name or word that identifies a client's block in any format. A reply has none."""
     if block.kind == "tool":
         return block.name
     found = _TAG.search(text_of(block.value))
@@ -134,7 +134,10 @@ class Client:
         return BreakpointOptions(ttl) if feature in self.features else None
 
     def _respelled(self, value: Any) -> Any:
-        """The writers choose a marker's field by the format and the model's name, not the rules."""
+        """`value` with each breakpoint in the field that the provider's rules want.
+
+        The request writers choose that field only by the format and the model's name.
+        """
         if isinstance(value, list):
             return [self._respelled(each) for each in value]
         if not isinstance(value, dict):

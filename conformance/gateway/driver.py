@@ -30,12 +30,18 @@ from cacheproof.wire.routes import Format, Route
 PAUSE_S = 1.0
 """Real time between a conversation's first two requests, so that an injected clock shows."""
 _PROBES = 4
-"""For each lane, since a gateway may send only some of its calls to a real provider."""
+"""Tiny calls for each lane.
+
+It takes several, since a gateway may send only some of its calls to a real provider.
+"""
 _PROBE_OUTPUT = 16
 """The least that the Responses API takes."""
 _REFUSALS = (400, 404, 405, 415, 422, 501)
 _OUTAGES = (0, 408, 429, 502, 503, 504)
-"""They do not show that an API is not offered. A 500 may, since some gateways say it so."""
+"""Statuses that say nothing of whether an API is offered.
+
+500 is not among them, since some gateways answer so for an API that they lack.
+"""
 
 
 class Lane(Struct, frozen=True):
@@ -111,7 +117,10 @@ class Driver(Struct, kw_only=True):
         return traces + [_placed(why, lane, name) for lane, why in closed.items() for name in names]
 
     def _probe(self, lane: Lane, is_offered: bool) -> Call | TraceResult:
-        """Tiny calls. One as it reached the host, or else the outcome of all the lane's cases."""
+        """Send tiny calls through the lane, and return the first as it reached the host.
+
+        If the lane does not work, return the result that all of its cases get.
+        """
         host, calls = WatchedHost(self.rulebook, self.provider), list[Call]()
         while len(calls) < _PROBES:
             tag = new_tag()
@@ -170,7 +179,7 @@ class Driver(Struct, kw_only=True):
         elif reply:
             play.problem = f"The tools of request {index}, or the model's calls of them, were lost."
         elif arrival and arrival.call.refusal:
-            pass  # The judge reports that.
+            pass  # The judge reports the refusal.
         elif index == 0 and returned.status in _REFUSALS and not (arrival or play.host.turned_away):
             play.not_run = returned.failure(f"Request {index}")
         else:

@@ -79,7 +79,7 @@ class Returned(Struct, frozen=True):
     usage: Json | None = None
     """In the gateway's own words."""
     answered: bool = False
-    """It may be a model's answer, even if it cannot be read."""
+    """The response may be a model's answer, even if it cannot be read."""
     error: str = ""
 
     def failure(self, request: str) -> str:
@@ -107,7 +107,7 @@ class Gateway:
         self._http.close()
 
     def status(self) -> int | None:
-        """Of a GET, or 0 if that gets no answer. None if nothing listens."""
+        """The status of a GET. 0 if that gets no answer, and None if nothing listens."""
         try:
             return self._http.get(self.url, timeout=2).status_code
         except httpx.ConnectError:

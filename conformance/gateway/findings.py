@@ -35,7 +35,10 @@ _EXPLAINS = {
     },
     "ttl-dropped": {"cache-expired"},
 }
-"""The judge's codes that follow from each of ours. They would advise what the client has done."""
+"""For each gateway code, the judge's codes that it explains.
+
+Those are left out, since their fixes would advise what the client has already done.
+"""
 
 
 class _Cause(Struct):
@@ -114,7 +117,10 @@ def _finding(cause: _Cause, trips: Sequence[Trip], saving: Saving, pricing: Pric
 
 
 def _at_risk(trips: Sequence[Trip], pricing: Pricing) -> str:
-    """The fake host has one replica, so a lost key costs nothing here. This is the most it can."""
+    """A sentence on the most that a lost key could cost: all of the case's reads.
+
+    The fake host has one replica, so the loss itself does not show there.
+    """
     most = Saving()
     for call in (trip.arrival.call for trip in trips):
         usage = call.predicted
@@ -137,7 +143,7 @@ def _misstated(trips: Sequence[Trip], pricing: Pricing) -> str:
 def _saving(
     trips: Sequence[Trip], changes: list[list[Alteration]], client: Client, pricing: Pricing
 ) -> Saving:
-    """Of a replay in which the breakpoints and lifetimes arrive as they were sent."""
+    """What a replay saves in which the breakpoints and lifetimes arrive as they were sent."""
     cache, saving = Cache(), Saving()
     for trip, found in zip(trips, changes, strict=True):
         call = trip.arrival.call

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 DUMMY_KEY = "cacheproof-dummy-key"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
-# People reach many vendors through the first few, so there the model has to pick the rules. Only
-# a variable that can mean one reseller alone, whom no model id gives away, names its provider.
+# The first few variables are used for many vendors, so the request's model picks the rules. A path
+# names a provider only where the variable means one reseller, which a model id cannot show.
 _BASE_PATHS = {
     "CACHEPROOF_URL": "",
     "ANTHROPIC_BASE_URL": "",
@@ -41,7 +41,7 @@ _BASE_PATHS = {
 # Foundry's client raises an error if it gets both this and the name of a resource.
 _BASE_PATHS_WHERE_SET = {"ANTHROPIC_FOUNDRY_BASE_URL": "/azure/anthropic"}
 
-# Always set, which also keeps a program's .env file from filling them in.
+# These keys always get a dummy, which also keeps a program's .env file from filling them in.
 _KEYS = """
     ANTHROPIC_API_KEY OPENAI_API_KEY CODEX_API_KEY GEMINI_API_KEY GOOGLE_API_KEY
     GOOGLE_GENERATIVE_AI_API_KEY AZURE_OPENAI_API_KEY AZURE_API_KEY OPENROUTER_API_KEY
@@ -49,7 +49,7 @@ _KEYS = """
     AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
 """
 
-# Replaced only where they are set, since their presence changes how a client signs in, or where.
+# These are replaced only if set, since their presence changes how or where a client signs in.
 _AWS_TOKENS = ("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
 _SECRET = re.compile(r"((?<!CACHE_)KEYS?|(?<!MAX)_TOKEN|_SECRET|_CREDENTIAL)(_?\d+)?$|_API_?KEY_")
 _MODEL_SELLERS = """
@@ -61,7 +61,7 @@ _MODEL_SELLERS = """
     PERPLEXITYAI PORTKEY QWEN REQUESTY SAMBANOVA SILICONFLOW TOGETHER TOGETHERAI UPSTAGE VERTEX
     VERTEXAI VLLM VOLCENGINE WATSONX XAI XIAOMI ZAI ZHIPU ZHIPUAI
 """
-# These words are too short to mean a seller of models inside a longer name.
+# These are matched whole, since `AI` or `CO` inside a longer name need not mean a model provider.
 _SHORT_NAMES = ("AI_API_KEY", "ARK_API_KEY", "CO_API_KEY", "MODEL_API_KEY")
 # A key whose own prefix gives it away, under whatever name.
 _KEY_PREFIXES = ("sk-ant-", "sk-proj-", "sk-svcacct-", "sk-or-")

@@ -53,7 +53,7 @@ class Harness:
     def trace(
         self, problems: Iterable[str | None] = (), remarks: Iterable[str] = ()
     ) -> TraceResult:
-        """What the judge makes of it so far. Any of `problems` denies it a verdict."""
+        """The judge's result so far. With any of `problems`, it gets no verdict."""
         with self.host.lock:
             trace = self._recorder.trace(
                 [*problems, *self._problems()], [*self._remarks(), *remarks]

@@ -19,7 +19,7 @@ Stream = int | IO[Any] | None
 
 _POLL_S = 0.1
 _GRACE_S = 2
-# Its input ends only when this process dies. Until then it imports nothing, and costs little.
+# The watchdog's stdin closes only when this process dies. It imports nothing more until then.
 _WATCHDOG = f"""
 import sys
 if pid := sys.stdin.read():
@@ -147,7 +147,7 @@ def _living(family: set[psutil.Process]) -> list[psutil.Process]:
     living = []
     for process in family:
         with suppress(psutil.Error):
-            # It shows as a zombie once its first thread has ended, while others may hold its ports.
+            # A process shows as a zombie once its first thread ends, while others may hold ports.
             has_ended = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
             if process.is_running() and not has_ended:
                 living.append(process)

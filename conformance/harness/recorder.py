@@ -14,7 +14,7 @@ from cacheproof.wire.exchange import NO_BODY, Exchange
 from cacheproof.wire.routes import route_of
 
 REMEMBERED_REQUESTS = 2_000
-"""By the judge of a server or a proxy, which may run for days."""
+"""How many requests the judge keeps in a server or a proxy, which may run for days."""
 
 
 class Recorder:
@@ -29,7 +29,7 @@ class Recorder:
     ) -> None:
         self.judge = Judge(source, keep, prices)
         self.count = 0
-        """Of the exchanges given to `save`, and so the index of the next."""
+        """How many exchanges `save` was given, which is also the index of the next."""
         self._on_problem = on_problem
         self._problems: dict[str, str] = {}
         self._writer: TraceWriter | None = None
@@ -53,7 +53,7 @@ class Recorder:
         # Other traffic keeps no body, since that of a login holds a credential.
         self._unwritten.append(exchange if is_routed else replace(exchange, body=NO_BODY))
         if self._writer.holds_earlier_trace and not is_routed:
-            return  # A list of models is not worth an earlier trace.
+            return  # Do not overwrite an earlier trace for a mere list of models.
         try:
             while self._unwritten:
                 self._writer.write(self._unwritten.pop(0))
@@ -69,7 +69,7 @@ class Recorder:
     def trace(
         self, problems: Iterable[str | None] = (), remarks: Iterable[str] = ()
     ) -> TraceResult:
-        """What the judge makes of it so far. Any of `problems` denies it a verdict."""
+        """The judge's result so far. With any of `problems`, it gets no verdict."""
         trace = self.judge.trace()
         problem = _as_one([*problems, *self._problems.values()])
         return replace(trace, problem=problem, remarks=[*trace.remarks, *remarks])

@@ -31,7 +31,7 @@ class _Test(Struct):
     harness: Harness
     exchanges: list[Exchange]
     asked: bool = False
-    """It has asked for its verdict."""
+    """The test has asked for its verdict."""
 
 
 class Suite:

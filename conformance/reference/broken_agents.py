@@ -32,7 +32,7 @@ class BrokenAgent(Struct, frozen=True):
     """The finding that must catch it."""
     scenario: str
     subject: str
-    """With `scenario`, a case that shows it."""
+    """`scenario` and `subject` name a case that shows the fault."""
     variant: Variant
 
 
@@ -67,7 +67,7 @@ def _with_parts(
 
 
 def _with_markers(request: Conversation, marker: BreakpointOptions | None) -> Conversation:
-    """`marker` in place of each that the request has."""
+    """The request with each of its breakpoints replaced by `marker`, or removed for None."""
     return replace(
         request,
         tools=tuple(replace(tool, marker=tool.marker and marker) for tool in request.tools),

@@ -21,7 +21,7 @@ from cacheproof.wire.cost import Prices, price_of
 from cacheproof.wire.exchange import Exchange
 
 _WORTH_PROCESSES = 200
-"""Cases. Fewer are done before other processes would have started."""
+"""Fewer cases than this are finished before worker processes would have started."""
 _BATCH = 20
 _GC_THRESHOLD = 100_000
 """At Python's default, a worker spends a sixth of its time in the garbage collector."""

@@ -150,13 +150,13 @@ def cases(scenarios: Sequence[Scenario], subjects: Sequence[Subject]) -> list[Ma
                 raise InputError(
                     f"scenario {scenario.name}: {glob!r} fits no subject, such as 'claude smart'"
                 )
-    # The matrix takes its order from this: first what must never break, and what all subjects play.
+    # This is the matrix's row order: scenarios without breaks first, then those for all subjects.
     ordered = sorted(scenarios, key=lambda each: (bool(each.breaks), each.only != ("*",)))
     return [(s, subject) for s in ordered for subject in subjects if s.applies_to(subject.name)]
 
 
 def default_cases(subjects: Sequence[Subject]) -> list[MatrixCase]:
-    """All the built-in scenarios. One is enough for a control, which is outside the count."""
+    """All built-in scenarios for each subject. A control, which is not counted, plays only one."""
     return [
         (scenario, subject)
         for scenario, subject in cases(load_scenarios(), subjects)

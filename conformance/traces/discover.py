@@ -134,5 +134,6 @@ def read_exchanges(path: Path) -> Iterator[Exchange]:
 def _located(recording: Recording, exchanges: Iterator[Exchange]) -> Iterator[Exchange]:
     for exchange in exchanges:
         exchange.place = f"{recording.source}: {exchange.place}"
-        exchange.origin = exchange.origin or "trace"  # Another file may have it too.
+        # Only an exchange with an origin is checked for a duplicate in another file.
+        exchange.origin = exchange.origin or "trace"
         yield exchange

@@ -60,7 +60,10 @@ def _keys(exchange: Exchange) -> list[Hashable]:
 
 
 def _describes(exchange: Exchange, call: _Call) -> bool:
-    """A recorder describes a call once, so only a copy of its line is the same call again."""
+    """Whether `exchange` is another description of `call`.
+
+    A recorder describes each call once, so from the same recorder only a copy of its line counts.
+    """
     for other in call.descriptions:
         if other.origin == exchange.origin:
             return _is_copy(exchange, other)

@@ -45,7 +45,8 @@ def timing_of(exchanges: Iterable[Exchange]) -> Timing:
 
 def sort(exchanges: Iterable[Exchange], timing: Timing) -> Iterator[Exchange]:
     """The exchanges in time order. Each is held only while an older one may follow."""
-    if timing.is_newest_first:  # Those of one second are then the wrong way round too.
+    # Reverse first, so that exchanges with the same time also end up oldest first.
+    if timing.is_newest_first:
         backwards = list(_timed(exchanges))[::-1]
         yield from _without_times(sorted(backwards, key=itemgetter(0)))
         return

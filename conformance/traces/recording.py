@@ -18,7 +18,8 @@ from cacheproof.wire.exchange import Exchange
 
 T = TypeVar("T")
 STDIN = Path("-")
-_CASSETTE_SUFFIXES = {".yaml", ".yml", ".har", ".zz"}  # No log has them, and they are slow to read.
+# No log has these suffixes, and such files are slow to read.
+_CASSETTE_SUFFIXES = {".yaml", ".yml", ".har", ".zz"}
 
 
 class Recording:

@@ -72,7 +72,10 @@ class Guard:
         }
 
     def hook_this_process(self, patch: Callable[[Any, str, Any], None]) -> dict[str, str]:
-        """Guard it by `patch`, which is like setattr. Returns variables that its children need."""
+        """Guard this process, and return the variables that its children need.
+
+        `patch` is called like `setattr`.
+        """
         allowed = ["*"]  # Only the providers' hosts are diverted, so that other HTTPS goes by.
         self._closing.callback(Hook(**self._hook_settings(allowed)).install(patch))
         # Behind the user's own proxy, a hook would never see a provider's name.
@@ -130,7 +133,7 @@ class Guard:
         return authority.write_bundle(variable, environ, self._folder)
 
     def _named(self, addresses: set[tuple[str, int]]) -> tuple[str, str]:
-        """The providers' hosts among them, and the others, each as a short list in words."""
+        """The providers' hosts among `addresses`, and the other hosts, each as a short list."""
         providers: set[str] = set()
         others: set[str] = set()
         for host, port in addresses.copy():

@@ -100,7 +100,8 @@ class _Connection(BaseRequestHandler):
     def _object_to_model_call(self, head: _Head) -> None:
         url = f"https://{head.headers.get('host', '')}{head.target}"
         destinations, (host, port) = self.server.destinations, _address_of(url)
-        # The hook has diverted these. Without a port, the header does not tell HTTP from HTTPS.
+        # The hook has already diverted a provider's host. Port 80 is tried too, since a Host header
+        # without a port does not tell HTTP from HTTPS.
         if destinations.is_provider(host, port) or destinations.is_provider(host, 80):
             return
         if destinations.is_faked("POST", url, head.headers):

@@ -86,7 +86,7 @@ _SAMPLE = 50
 _OPENING_BYTES = 64 * 1024
 _MITMPROXY_DUMP = re.compile(rb"\d+:\d+:[a-z_]+[;,]")
 _LFS_POINTER = b"version https://git-lfs"
-# By these, a file that cannot be parsed is a broken recording and not some other program's.
+# A file that matches this but cannot be parsed is a broken recording, not some other kind of file.
 _TELLTALE = re.compile(
     rb'"log"\s*:\s*\{[^}]*"(?:entries|creator)"\s*:|"(?:http_)?interactions"\s*:\s*\['
     rb"|^(?:http_)?interactions:|^requests:|^when:|^log:"

@@ -46,13 +46,14 @@ def _unwrapped(body: Any) -> bytes:
             return body or b""
         case str():
             return body.encode()
-        case {"base64_string": str(text)} | {"raw_gzip": str(text)}:  # The latter is R's, assumed.
+        # `raw_gzip` is assumed to be how VCR for R spells it.
+        case {"base64_string": str(text)} | {"raw_gzip": str(text)}:
             return b64decode(text)
         case {"type": "none" | "text" | "json" | "binary" as kind}:  # Cassetter
             content = body.get("content")
             return bytes.fromhex(content) if kind == "binary" else _unwrapped(content)
         case {"string": inner} | {"args": inner} | {"state": [inner, *_]}:
-            return _unwrapped(inner)  # The last two are Python's iterators and BytesIO, pickled.
+            return _unwrapped(inner)  # `args` is a pickled iterator, and `state` a pickled BytesIO.
         case [str() | bytes() | list(), *_]:
             return b"".join(map(_unwrapped, body))
     return msgspec.json.encode(body)

@@ -159,7 +159,7 @@ class Hook:
 
 
 def _has_guards_certificate(stream: Any) -> bool:
-    with suppress(AttributeError, ValueError):  # It has no TLS, or none yet.
+    with suppress(AttributeError, ValueError):  # The stream has no TLS, or none yet.
         return b"cacheproof" in (stream.getpeercert(True) or b"")
     return False
 

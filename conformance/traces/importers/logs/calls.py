@@ -35,7 +35,7 @@ _PATHS: dict[Format, str] = {
     "gemini": "/v1beta/models/{model}:generateContent",
     "bedrock-converse": "/model/{model}/converse",
 }
-# A maker is known by its model. A reseller is not, so a leading `/name/` in the URL names it.
+# A model's name shows who made it, but not who resold it, so the URL gets a leading `/name/`.
 _RESELLER = re.compile(r"bedrock|vertex|azure|openrouter")
 
 
@@ -49,7 +49,7 @@ class LoggedCall(Struct, kw_only=True):
     address: Any = None
     """The provider's host, or a URL on it."""
     format: Format | None = None
-    """That of `body`, if the log says. Otherwise its shape tells."""
+    """The format of `body`, if the log says. Otherwise it is inferred from the body's shape."""
     body: Json | None = None
     reply: Any = None
     reply_id: Any = None
@@ -129,7 +129,7 @@ def holds_prompt(body: Json) -> bool:
         case {"input": str() | [dict(), *_]}:
             return True
         case {"contents": [dict(), *_]}:
-            return "config" not in body  # That is the form of Google's SDK.
+            return "config" not in body  # With `config`, these are the arguments of Google's SDK.
     return False
 
 

@@ -61,7 +61,7 @@ class ClaudeCodeTranscript:
         self._asked_at: float | None = None
         self._compactions = 0
         self._sidechains: dict[str, str] = {}
-        """For each line of a sub-agent, the first. Older versions give a sub-agent no id."""
+        """For each line of a sub-agent, its first line, since older versions give it no id."""
 
     def read(self, line: Any) -> Iterator[Exchange]:
         if dig(line, "isSidechain"):
@@ -91,7 +91,10 @@ class ClaudeCodeTranscript:
                     yield from self._exchanges(line)
 
     def _kept(self, line: Json) -> list[str] | None:
-        """The messages that a request shares with its `base`. None if the file lacks that."""
+        """The hashes of the messages that a request keeps from its `base`.
+
+        None if the file lacks that base request.
+        """
         keep, base = int(number(line.get("keep")) or 0), self._requests.get(str(line.get("base")))
         if not keep:
             return []

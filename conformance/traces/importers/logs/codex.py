@@ -40,7 +40,8 @@ class Rollout:
         ts, payload = start_of(record, "timestamp"), mapping(record.get("payload"))
         match record.get("type"), payload:
             case "session_meta", _:
-                self._session = self._session or payload  # A fork repeats its parent's.
+                # Keep the first, since a forked session also logs its parent's.
+                self._session = self._session or payload
             case "turn_context", _:
                 self._turn = payload
             case "response_item", _:
@@ -64,7 +65,7 @@ class Rollout:
         elif not is_from_model:
             self._asked_at = ts
             if item.get("role") == "user":
-                self._sent = None  # The turn before it was interrupted, if it has no usage.
+                self._sent = None  # If the previous reply has no usage yet, it was interrupted.
         if self._history is not None and kind != "ghost_snapshot":
             self._history.append(_encoded(item))
 

@@ -59,7 +59,10 @@ def read(row: Any) -> list[Exchange]:
 
 
 def _usage(row: Json) -> Json | None:
-    """For a row without its reply. That `prompt_tokens` leaves the cache out is assumed."""
+    """The usage of a row that lacks its reply.
+
+    `prompt_tokens` is assumed to leave out cached tokens.
+    """
     read, write = row.get("prompt_cache_read_tokens"), row.get("prompt_cache_write_tokens")
     if number(row.get("prompt_tokens")) is None:
         return None

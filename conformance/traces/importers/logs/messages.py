@@ -32,7 +32,7 @@ def _from_parts(role: str, parts: list[Json]) -> list[Json]:
                 result = text_of(first(part, "response", "result"))
                 results.append({"role": "tool", "tool_call_id": part.get("id"), "content": result})
             case "reasoning" | "thinking":
-                pass  # Without its signature, it would look as if the client had dropped that.
+                pass  # The log has no signature, so the client would seem to have dropped it.
             case _:
                 content.append({"type": "other"} | part)
     if not content and not calls:

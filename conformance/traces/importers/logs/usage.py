@@ -89,12 +89,13 @@ def _flattened(counters: Json, prefix: str = "") -> Iterator[tuple[str, int]]:
 
 
 def chat_usage(total: Any, read: Any, write: Any, write_long: Any, output: Any) -> Json | None:
-    """From a log's own counters. One that the log lacks stays out, since it may not be 0."""
+    """Chat's usage object from a log's counters. A missing counter is left out, not set to 0."""
     total, read, write, write_long, output = map(_count, (total, read, write, write_long, output))
     if total is None:
         return None
     cached = (read or 0) + (write or 0)
-    if total < cached:  # Some instrumentors follow Anthropic, and leave these out of the total.
+    # Some instrumentors follow Anthropic, and leave cached tokens out of the total.
+    if total < cached:
         total += cached
     details = present(cached_tokens=read, cache_write_tokens=write)
     if write_long:

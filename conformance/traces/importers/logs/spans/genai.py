@@ -17,7 +17,7 @@ _MODEL_CALLS = ("chat", "generate_content")
 
 
 def describes(attributes: Json) -> bool:
-    """An agent's span also has usage, which is the sum of its calls'."""
+    """Whether the span is one model call. An agent's span has usage too, but only as a sum."""
     if operation := first(attributes, "gen_ai.operation.name", "llm.request.type"):
         # OpenLLMetry used to call Anthropic's messages a completion.
         is_claude = "claude" in str(attributes.get("gen_ai.request.model"))
@@ -32,7 +32,7 @@ def call_of(ts: float, attributes: Json) -> LoggedCall:
     messages, tools = _messages(attributes), _tools(attributes)
     effort = attributes.get("gen_ai.request.reasoning_effort")
     unrecorded: list[Part] = ["markers", "cache_key"]
-    if not tools:  # The conventions leave them out unless they are asked for.
+    if not tools:  # The conventions record tools only on request.
         unrecorded.append("tools")
     if not any(message["role"] in ("system", "developer") for message in messages):
         unrecorded.append("system")

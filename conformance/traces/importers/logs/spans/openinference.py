@@ -44,7 +44,7 @@ def call_of(ts: float, attributes: Json) -> LoggedCall:
 
 
 def _flattened_request(attributes: Json) -> Json | None:
-    """Around a framework, only these attributes have the same form from one to the next."""
+    """The request, from the message and tool attributes, which all frameworks write alike."""
     messages = [_message(each) for each in numbered(attributes, "llm.input_messages.")]
     tools = mappings([each.get("tool.json_schema") for each in numbered(attributes, "llm.tools.")])
     body = {"messages": chat_messages(messages), "tools": chat_tools(tools)}
