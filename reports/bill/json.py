@@ -13,5 +13,5 @@ def render(bill: Bill) -> str:
     record = msgspec.to_builtins(bill)
     total = record.pop("total")
     del total["name"]
-    # Its escapes keep the output valid where a file's name is no Unicode.
+    # `json` escapes all but ASCII, so a file name that is no valid Unicode cannot spoil the output.
     return json.dumps({"schema": SCHEMA, "requests": 0} | total | record, indent=2) + "\n"

@@ -120,7 +120,7 @@ def hour(group: Group) -> str:
 
 
 def share(part: float | None) -> str:
-    # Only all of it is 100%.
+    # 99.6% shows as 99%, so that 100% means all.
     return "-" if part is None else f"{part if part >= 1 else min(part, 0.99):.0%}"
 
 

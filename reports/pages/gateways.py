@@ -47,7 +47,7 @@ class GatewayRoute(Struct, forbid_unknown_fields=True):
     apis: list[str] = msgspec.field(default_factory=lambda: list(APIS))
     headers: dict[str, str] = {}
     setting: str = ""
-    """What sets it apart from the other route to the same place."""
+    """The setting that tells this route from another to the same provider."""
 
 
 class Start(Struct, forbid_unknown_fields=True):

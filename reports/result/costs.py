@@ -62,7 +62,7 @@ def total_saving(traces: Iterable[TraceResult]) -> float:
 def _saving(trace: TraceResult) -> float:
     together = trace.saves_usd or 0
     own = [finding.saves_usd or 0 for finding in trace.findings if counts(finding)]
-    # The trace's figure also has the fixes of what is excused.
+    # The trace's own figure includes the fixes of accepted findings, which must not count.
     excused = any(finding.accepted for finding in trace.findings)
     return min(together, sum(own)) if excused or not own else together
 

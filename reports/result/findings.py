@@ -14,7 +14,7 @@ from cacheproof.reports.result.summary import ranked
 ACCEPT_HINT = "If the break is meant, add this to cacheproof.toml:"
 
 _IN_TRANSIT = {"breakpoint-dropped", "ttl-dropped", "cache-key-dropped", "usage-altered"}
-"""A gateway's codes. Their excerpts are of one message, on its two sides of the gateway."""
+"""A gateway's codes. Their excerpts show one message as it was sent and as it arrived."""
 
 _MAX_SPANS = 5
 
@@ -25,7 +25,7 @@ class ListedFinding(Struct, frozen=True):
     same_cause_as: int | None = None
     """The number of an earlier finding that explains this one, which then needs only a line."""
     guessed_parent: int | None = None
-    """The request that its first request was compared with, if only their likeness links them."""
+    """The request that the finding's first request was compared with, if that link is a guess."""
     fails: bool = False
     """It is among the most severe findings of a trace that failed."""
     accept: str | None = None

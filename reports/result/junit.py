@@ -16,7 +16,7 @@ def render(result: Result) -> str:
     for trace in summary.dearest_first(result.traces):
         suites.setdefault(trace.subject or "cacheproof", []).append(_case(trace, result))
     if result.verdict == "inconclusive" and not any(map(summary.needs_attention, result.traces)):
-        # Readers show a file of skipped cases, or of none, as green.
+        # CI tools show a file with only skipped cases, or none, as green, so add an error.
         case = Element("testcase", classname="cacheproof", name="something was compared")
         SubElement(case, "error", message=verdict.headline(result))
         suites.setdefault("cacheproof", []).append(case)

@@ -36,7 +36,7 @@ class Excuse(Struct):
     kind: str
     """A key of `EXCUSES`."""
     name: str
-    """That of the limit, or else the finding's code."""
+    """The name of the known limit, or else the finding's code."""
     reason: str
     traces: list[TraceResult]
     findings: list[Finding]

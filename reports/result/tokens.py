@@ -15,7 +15,7 @@ PAID_AGAIN = {
     "unexplained": "unexplained",
 }
 CLASSES = {"read": "read", **PAID_AGAIN, "new": "new", "unread": "not read"}
-"""Their names, in the order in which they stand in a prompt."""
+"""The label of each token class, in the order in which the classes stand in a prompt."""
 
 MEANINGS = {
     "read": "They came from the cache.",

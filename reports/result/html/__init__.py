@@ -16,7 +16,7 @@ MAX_LINKED = 3
 
 
 def render(result: Result) -> str:
-    # An address follows the order of the input, so that it does not move with the prices.
+    # Anchors are numbered in the order of the input, so that links do not move with the prices.
     numbers = {id(trace): number for number, trace in enumerate(result.traces, 1)}
     matrix = summary.matrix_of(result.traces)
     counted = summary.without_controls(result.traces)

@@ -56,7 +56,7 @@ class Timeline(Struct):
     tallest: int
     """The largest prompt, which sets one scale for all threads."""
     classes: list[str]
-    """Those that occur, for the legend."""
+    """The token classes that occur, for the legend."""
 
 
 def of(trace: TraceResult, listed: Sequence[ListedFinding]) -> Timeline:

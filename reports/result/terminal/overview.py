@@ -13,7 +13,7 @@ from cacheproof.reports.result.terminal import grid
 
 MAX_LISTED = 30
 FEW_SCENARIOS = 5
-"""Up to so many, there is room to say why a miss is forced."""
+"""A report of up to this many scenarios also says why each forced miss is forced."""
 
 _HEADINGS = {
     "limit": "Known limits, with the modes that have them and the predicted cost",
@@ -38,7 +38,8 @@ def render(traces: Sequence[TraceResult], screen: Screen, verbose: bool) -> Iter
     else:
         yield [screen.paint(line, "strong") for line in screen.wrap(matrix.subjects[0])]
         yield _listing(traces, screen, verbose)
-        excuses = [excuse for excuse in excuses if excuse.kind != "not-run"]  # Its line says why.
+        # The listing already says why a case was not run.
+        excuses = [excuse for excuse in excuses if excuse.kind != "not-run"]
     for kind, alike in groupby(excuses, lambda excuse: excuse.kind):
         if kind != "forced" or verbose or len(matrix.scenarios) <= FEW_SCENARIOS:
             reasons = (line for excuse in alike for line in _excuse(excuse, screen))
@@ -57,7 +58,7 @@ def _scenario_lines(matrix: Matrix, screen: Screen) -> list[str]:
 
 def _excuse(excuse: Excuse, screen: Screen) -> list[str]:
     where = excuse.whose
-    if excuse.kind == "limit":  # The scenarios' lines have named it already.
+    if excuse.kind == "limit":  # The scenarios' lines already show where a limit applies.
         where = f"{excuse.modes}; {excuse.loss.price}" if excuse.loss.tokens else excuse.modes
     name = f"{screen.paint(screen.safe(excuse.name), excuse.kind)} " if excuse.name else ""
     return screen.wrap(f"({where}): {excuse.reason}", f"  {name}", indent=4)

@@ -42,7 +42,7 @@ def bill(
     """The bill for exchanges that are in time order and share one cache."""
     simulation, notes = Simulation(rulebook or Rulebook(), provider), Notes()
     audit, ledger = Audit(batch_s=_HOUR_S), BillLedger(by, Pricing(prices))
-    places: deque[str] = deque()  # Of the calls that the audit has not settled yet.
+    places: deque[str] = deque()  # Where each call that the audit has not settled is logged.
     for call, place in in_bursts(_calls(in_bursts(exchanges), simulation, notes)):
         places.append(place)
         settled = audit.add(call)

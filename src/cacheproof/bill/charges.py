@@ -17,11 +17,11 @@ class Charge(Struct, frozen=True, kw_only=True):
     usd: float | None
     """None where the price is unknown."""
     lost: list[tuple[Loss, float | None]]
-    """Each of its own losses, with the dollars."""
+    """Each loss of this call, with its dollars."""
     repaired: list[tuple[Loss, Gain]]
-    """The causes whose repairs change it, each with an equal share of what they save together."""
+    """The causes whose repairs change this call, each with an equal share of the joint saving."""
     at_one_hour: Gain | None
-    """None where that changes nothing."""
+    """What a one-hour lifetime would save on this call. None if it changes nothing."""
 
 
 def charge_of(entry: AuditedCall, place: str, group: str, pricing: Pricing) -> Charge:

@@ -12,10 +12,10 @@ from cacheproof.fakes.cache.call import ModelRequest
 from cacheproof.wire.usage import Usage
 
 MissRates = Mapping[str, float]
-"""By provider."""
+"""By provider, the share of readable tokens that it misses by chance."""
 
 _CONTENT = {"body", "system", "tools", "text"}
-"""Where a log lacks any of these, a miss may as well be a change that it does not show."""
+"""If a log lacks any of these parts, a miss may be an unlogged change rather than chance."""
 
 
 class Misses:

@@ -18,21 +18,21 @@ class Cause(Struct, frozen=True, kw_only=True):
     path: str | None
     saves_usd: float | None
     tokens_saved: int | None
-    """Both are None where no repair saves anything. The dollars also need a known price."""
+    """Both savings are None where no repair saves anything. The dollars also need a known price."""
     usd_lost: float | None
     tokens_lost: int
     severity: Severity
     requests: int
-    """How many it hit."""
+    """How many requests the cause affected."""
     groups: list[str]
-    """The names of those that it hit, the one that lost the most first."""
+    """The names of the affected groups, the one that lost the most first."""
     cause: str
     fix: str
     example: str
     """The file and the place in it."""
     before: str | None
     after: str | None
-    """With `before`, the only fields that quote the prompt."""
+    """`before` and `after` are the only fields that quote the prompt."""
 
 
 class Dollars(Struct, frozen=True, kw_only=True):
@@ -51,12 +51,12 @@ class Group(Dollars, frozen=True, kw_only=True):
     requests: int
     cached_share: float | None
     repaired_share: float | None
-    """The share of the prompt tokens that was read, and that would be with all repairs."""
+    """The share of the prompt tokens that was read, and the share that would be with all repairs."""
     ttl_1h: HourVerdict
     tokens: TokenClasses
     unpriced_requests: int
     priced: Dollars
-    """Of the requests that have a price. None where not one has."""
+    """The dollars of only those requests that have a price. None if none has."""
     causes: list[Cause]
 
 
@@ -65,7 +65,7 @@ class Period(Struct, frozen=True):
     """In seconds since the epoch."""
     tokens: dict[str, int]
     usd: dict[str, float]
-    """Both are by class of token. The dollars leave out the requests that have no price."""
+    """Tokens and dollars by token class. The dollars leave out requests that have no price."""
 
 
 class Bill(Struct, frozen=True, kw_only=True):
@@ -82,11 +82,11 @@ class Bill(Struct, frozen=True, kw_only=True):
     chance_miss_rates: dict[str, float]
     """By provider, the share of the readable tokens that it missed with no cause in the log."""
     unpriced_models: dict[str, int]
-    """The requests to each."""
+    """How many requests went to each model that has no price."""
     estimated_requests: int
-    """Their logs have no cache usage, so their cost is predicted."""
+    """Requests logged without cache usage, whose cost is therefore predicted."""
     bodiless_requests: int
-    """Their logs have usage alone, so they were not replayed."""
+    """Requests logged with usage alone, which therefore were not replayed."""
     sources: list[str] = []
     remarks: list[str] = []
     problems: list[str] = []

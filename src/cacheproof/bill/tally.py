@@ -21,7 +21,7 @@ class CauseTally:
         self._requests, self._most_tokens = 0, -1
         self._usd: float | None = 0
         self._tokens: Counter[str] = Counter()
-        """By group."""
+        """The tokens lost, by group."""
         self.forecast = Forecast()
 
     def hit(self, loss: Loss, usd: float | None, charge: Charge) -> None:
@@ -63,7 +63,7 @@ class GroupTally:
         self._name = name
         self._counts: Counter[str] = Counter()
         self._tokens, self._usd = TokenClasses(), 0.0
-        # Both keep what has a price apart from what has none.
+        # The bool in these keys says whether the requests have a price.
         self._causes: dict[tuple[str, bool], CauseTally] = {}
         self._hour = {True: Forecast(), False: Forecast()}
 
@@ -72,7 +72,7 @@ class GroupTally:
         self._tokens += entry.tokens
         self._usd += charge.usd or 0
         self._counts["requests"] += 1
-        if entry.tokens.total:  # One that failed has cost nothing, and says nothing.
+        if entry.tokens.total:  # A failed request has no tokens, and so no cost to count.
             self._counts["priced" if priced else "unpriced"] += 1
             self._counts["replayed" if entry.sent.has_body else "bodiless"] += 1
             if "1h" in entry.sent.call.rules.ttls:

@@ -20,7 +20,7 @@ class SpendTimeline:
         self.period_s = _LENGTHS_S[0]
         self._tokens: defaultdict[int, TokenClasses] = defaultdict(TokenClasses)
         self._usd: defaultdict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        """Both are by the start of a period."""
+        """Tokens and dollars, by the start of their period."""
 
     def add(self, ts: float, tokens: TokenClasses, usd: dict[str, float]) -> None:
         self.start, self.end = min(ts, self.start or ts), max(ts, self.end or ts)

@@ -14,7 +14,7 @@ _ANYTHING: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _LONE = re.compile(rb"%s(?!%s)|%s(?<!%s%s)" % (_HIGH, _LOW, _LOW, _HIGH, _LOW))
 _BACKSLASH, _STAND_IN = rb"\\", b"\x01\x02"
-"""An escaped backslash is hidden meanwhile, behind bytes that JSON may not hold."""
+"""While surrogates are mended, escaped backslashes are swapped for bytes that JSON cannot hold."""
 
 
 def mend_surrogates(text: bytes) -> bytes:

@@ -69,7 +69,8 @@ def write_diagnosis(format: Format, diagnosis: Diagnosis | None) -> Json:
 def write_unasked(format: Format, headers: dict[str, str]) -> Json:
     """What a host with diagnostics tells a request that did not opt in.
 
-    The field was absent in the beta and is null now. That the version picks the era is assumed.
+    The field was absent in the beta and is null now. We assume that the `anthropic-version` header
+    decides which of the two a client gets.
     """
     version = headers.get("anthropic-version", _BETA_ERA_VERSION)
     is_null = format == "anthropic-messages" and version != _BETA_ERA_VERSION

@@ -160,7 +160,7 @@ class Draft:
         return None
 
     def _markers_backwards(self) -> Iterator[Any]:
-        yield self._fields.cache_control  # The host puts it on the very last block.
+        yield self._fields.cache_control  # A top-level breakpoint lands on the very last block.
         contents = (message.content for message in reversed(self._messages))
         for blocks in (*contents, self._fields.system, self._fields.tools):
             yield from (part.cache_control for part in reversed(_parts(blocks)))

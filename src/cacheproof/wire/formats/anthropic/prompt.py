@@ -78,7 +78,7 @@ def _required_tools(choice: Any) -> tuple[str, ...] | None:
 
 
 def _server(server: Any, path: str) -> list[Block]:
-    """Its tools join the prompt, so it counts as one."""
+    """An MCP server as one tool block, since its tools join the prompt."""
     value = without(expect(server, dict, path), *blocks.MCP_ACCESS)
     return [block(path, "tool", "system", value, name=server.get("name"))]
 
@@ -106,7 +106,10 @@ def _message(message: Any, path: str) -> list[Block]:
 
 
 def _turn_scoped(parts: list[Block]) -> list[Block]:
-    """Such text takes no marker and is gone by the next request, so no entry ever holds it."""
+    """Of a system message with `clear_at`, only the marked parts, each flagged as invalid.
+
+    Such text takes no breakpoint and is gone by the next request, so no entry ever holds it.
+    """
     flaw = "cache_control is not permitted on a system message with clear_at"
     return [
         replace(part, mark=replace(part.mark, flaw=f"{dotted(part.path)}: {flaw}"))

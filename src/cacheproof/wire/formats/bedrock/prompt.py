@@ -96,7 +96,11 @@ def _with_cache_points(sent: list[Block]) -> list[Block]:
 
 
 def _is_text_document(element: Block) -> bool:
-    """Undocumented. Users report the 400, as in github.com/aws/aws-sdk-java-v2/issues/6277."""
+    """Whether the block is a document other than a PDF, which takes no cache point.
+
+    AWS does not document this. Users report the 400, as in
+    github.com/aws/aws-sdk-java-v2/issues/6277.
+    """
     is_media = element.kind == "media"
     return is_media and field_at(element.value, "document.format") not in (None, "pdf")
 

@@ -18,7 +18,7 @@ SHARED_SETTINGS: list[Setting] = [
     ("effort", "reasoning.effort"),
     ("tool_choice", "tool_choice", "auto"),
 ]
-"""Those that the Responses format spells the same way."""
+"""The settings that the Responses format spells the same way."""
 SETTINGS: list[Setting] = [
     *SHARED_SETTINGS,
     ("output_format", "response_format", {"type": "text"}),
@@ -66,7 +66,7 @@ def decode(body: Body) -> Prompt:
 
 
 def _keeps_reasoning(fields: Json) -> bool | None:
-    """By Moonshot's switch, or by Z.ai's."""
+    """Whether earlier reasoning is kept, by Moonshot's or Z.ai's switch. None if neither is set."""
     if field_at(fields, "thinking.keep") == "all":
         return True
     clears = typed(fields, "thinking.clear_thinking", bool)
@@ -74,7 +74,7 @@ def _keeps_reasoning(fields: Json) -> bool | None:
 
 
 def _asks_for_reasoning(fields: Json) -> bool:
-    """In OpenRouter's `reasoning` object, which can also turn it off."""
+    """Whether OpenRouter's `reasoning` object turns reasoning on. It can also turn it off."""
     asked = typed(fields, "reasoning", dict) or {}
     return bool(asked) and asked.get("enabled") is not False and asked.get("effort") != "none"
 

@@ -27,7 +27,8 @@ _SIGNATURE = "thoughtSignature"
 def write(reply: Reply, style: UsageStyle) -> Json:
     usage, parts = reply.usage or Usage(0), write_parts(reply.parts)
     for part in parts:
-        if not _BASE64.fullmatch(part.get(_SIGNATURE, "")):  # The SDKs decode it to bytes.
+        # The SDKs decode a signature from base64.
+        if not _BASE64.fullmatch(part.get(_SIGNATURE, "")):
             part[_SIGNATURE] = b64encode(part[_SIGNATURE].encode()).decode()
     finish = "MAX_TOKENS" if reply.cut_short else "STOP"
     return {
@@ -75,7 +76,7 @@ def read_usage(usage: Json) -> Usage:
 
 
 def facts(event: Json) -> Json:
-    """Also those of a `cachedContents` resource."""
+    """The fields of `Response` in a reply, or in a `cachedContents` resource."""
     return {
         "id": event.get("responseId"),
         "model": event.get("modelVersion") or event.get("model"),

@@ -59,7 +59,8 @@ def _step(step: Any, path: str) -> list[Block]:
     if kind in _ROLES:
         parts = elements(step.get("content"), f"{path}.content")
         found = [_part(part, at, _ROLES[kind]) for part, at in parts]
-        if changes := without(step, "type", "content"):  # Such as the tools that it adds.
+        # A step's other fields, such as the tools that it adds, form one more block.
+        if changes := without(step, "type", "content"):
             found.append(block(path, "other", _ROLES[kind], changes))
         return found
     signature = Located(f"{path}.signature", step.get("signature"))

@@ -131,7 +131,7 @@ def read_usage(usage: Json) -> Usage:
         total=tokens(usage, "input_tokens"),
         read=tokens(details, "cached_tokens"),
         write=tokens(details, "cache_write_tokens"),
-        # OpenAI's longer lifetime, and Qwen's.
+        # OpenAI's long lifetime is 12 hours, and Qwen's is one.
         write_long=tokens(by_ttl, "ttl_12h_tokens") + tokens(by_ttl, "ttl_1h_tokens"),
         output=tokens(usage, "output_tokens"),
     )
