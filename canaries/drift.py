@@ -9,9 +9,9 @@ def check(
     rule: str, basis: Basis, expected: object, found: object, agrees: bool, facts: Json
 ) -> Check:
     """Compare a finding with its rule. A rule that was only assumed cannot drift."""
-    standing: Standing = (
-        "newly-known" if basis == "assumed" else "confirmed" if agrees else "drifted"
-    )
+    standing: Standing = "confirmed" if agrees else "drifted"
+    if basis == "assumed":
+        standing = "newly-known"
     return Check(
         rule=rule,
         expected=_worded(expected),
@@ -36,7 +36,8 @@ def check_lifetime(record: Bracketed, rules: Rules, ttl: str | None) -> list[Che
     if floor and basis != "assumed" and expired and alive < floor <= expired:
         value = floor
     else:  # Go just past `alive`, since a fake host drops an entry at the very end of its lifetime.
-        value = round(alive + min(1, ((expired or alive + 2) - alive) / 2), 3)
+        margin = min(1, (expired - alive) / 2) if expired else 1.0
+        value = round(alive + margin, 3)
     return [
         check(
             f"ttls.{ttl}" if ttl else "lifetime_s",
@@ -50,4 +51,6 @@ def check_lifetime(record: Bracketed, rules: Rules, ttl: str | None) -> list[Che
 
 
 def _worded(value: object) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value)

@@ -21,7 +21,7 @@ from cacheproof.canaries.client import ProviderClient
 from cacheproof.canaries.experiments import diagnostics, granularity, lifetime, miss_rate, ttl_1h
 from cacheproof.canaries.journal import Journal
 from cacheproof.canaries.prober import Prober
-from cacheproof.canaries.records import Plan, Record, Spend
+from cacheproof.canaries.records import Plan, Record, Source, Spend
 from cacheproof.canaries.target import CanaryTarget, is_local
 from cacheproof.fakes.host import Host
 from cacheproof.fakes.interception import transport
@@ -66,9 +66,10 @@ def plan_records(name: str, target: CanaryTarget, simulated: bool, note: str = "
         if reason := canary.why_unsupported(target):
             raise InputError(reason)
     url = target.endpoint.url
+    source: Source = "local" if is_local(url) else "live"
     return [
         canary.RECORD(
-            source="simulated" if simulated else "local" if is_local(url) else "live",
+            source="simulated" if simulated else source,
             date=datetime.datetime.now(datetime.UTC).date(),
             provider=target.options.provider,
             model=target.model,

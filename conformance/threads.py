@@ -18,7 +18,10 @@ class ThreadedCall(Struct, frozen=True):
 
 
 def threaded(exchanges: Iterable[Exchange], rulebook: Rulebook | None = None) -> list[ThreadedCall]:
-    """Only model calls are numbered, so that a model list that comes and goes moves no number."""
+    """Link each model call to its parent.
+
+    Only model calls are numbered, so a request for a list of models shifts no number.
+    """
     simulation, judge = Simulation(rulebook or Rulebook()), Judge("", prices=lambda *_: None)
     calls: list[Call] = []
     for exchange in exchanges:

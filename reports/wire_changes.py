@@ -54,9 +54,12 @@ def _setting_changes(old: Prompt, new: Prompt) -> Iterator[str]:
         yield f"! model {old.model} becomes {new.model}"
     for name, setting in sorted((old.settings | new.settings).items()):
         before, after = old.settings.get(name), new.settings.get(name)
-        if not (before and after and text_of(before.value) == text_of(after.value)):
-            verb = "changed" if before and after else "set" if after else "unset"
-            yield f"! {verb} {setting.path}"
+        if not before:
+            yield f"! set {setting.path}"
+        elif not after:
+            yield f"! unset {setting.path}"
+        elif text_of(before.value) != text_of(after.value):
+            yield f"! changed {setting.path}"
 
 
 def _block_changes(old: Sequence[Block], new: Sequence[Block], appended: str) -> Iterator[str]:

@@ -45,10 +45,8 @@ def bracket(record: Bracketed, ttl: str | None) -> None:
     if boundary.last_hit is not None:
         record.alive_s = math.floor(round(boundary.last_hit * 100, 3)) / 100
     if expired_s is not None:
-        record.expired_s, record.chance = (
-            math.ceil(round(expired_s * 100, 3)) / 100,
-            boundary.chance,
-        )
+        record.expired_s = math.ceil(round(expired_s * 100, 3)) / 100
+        record.chance = boundary.chance
 
 
 class EntryPool:
@@ -79,11 +77,13 @@ class EntryPool:
 
     def read_another(self, wait: float) -> bool:
         """Read the oldest entry that is not past this age, if there is one."""
-        for written in self._young_enough(wait)[:1]:
-            self._unread.remove(written)
-            self._prober.read(WAIT, written, written.received + wait)
-            return True
-        return False
+        candidates = self._young_enough(wait)
+        if not candidates:
+            return False
+        oldest = candidates[0]
+        self._unread.remove(oldest)
+        self._prober.read(WAIT, oldest, oldest.received + wait)
+        return True
 
     def top_up(self, wait: float) -> None:
         """Write entries for this wait and those after it, for as long as that delays no read."""

@@ -42,7 +42,9 @@ def probe(prober: Prober) -> None:
     step = _find_step(prober)
     for _ in range(10):
         hits = _hits(prober.samples)
-        if step and (tail := _tail(hits, step)) and (width := tail[1] - tail[0]) > _RESOLUTION:
+        tail = _tail(hits, step) if step else None
+        width = tail[1] - tail[0] if tail else 0
+        if step and width > _RESOLUTION:
             # `nearest` ends just past a step. Grow it by a step, less half of the range in which
             # the tail may lie, so that the next read halves that range.
             nearest = min(hits, key=lambda trial: (_unread(trial), trial.first.chars))

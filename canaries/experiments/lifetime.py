@@ -132,8 +132,5 @@ def _renews(samples: list[Sample], ttl: str | None) -> bool | None:
             if not last.hit and last.idle_s <= boundary.last_hit:
                 lost += 1
     # Every read after the first is one more occasion for a random miss.
-    return (
-        False
-        if lost >= boundary.history.needed * (_hops(boundary.last_hit, expired_s) - 1)
-        else None
-    )
+    needed = boundary.history.needed * (_hops(boundary.last_hit, expired_s) - 1)
+    return False if lost >= needed else None

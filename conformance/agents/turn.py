@@ -39,8 +39,9 @@ class ContextWindow(Struct):
 
 
 class Turn(Script):
-    """`calls` holds those of each tool step. `index` gives the position of the current request.
+    """The script for one turn of an agent.
 
+    `calls` holds the tool calls of each step. `index` gives the position of the current request.
     With `long`, each reply is long, so that there will be something to compact.
     """
 
@@ -68,7 +69,7 @@ class Turn(Script):
         window = self._window
         if window.size is not None:
             shrank = len(prompt.history) < window.blocks
-            if not (shrank and self._carries_on(prompt)):
+            if not (shrank and self._is_main_loop(prompt)):
                 return self._summary(prompt, None if shrank else window.size)
             window.size, self.compacted, self.answered = None, True, False
         if (step := super().next_for(prompt)) is None:
@@ -84,8 +85,7 @@ class Turn(Script):
             step = replace(step, text=f"{self._filler(prompt)}\n{step.text or ''}".strip())
         return replace(step, input_tokens=window.size)
 
-    def _carries_on(self, prompt: Prompt) -> bool:
-        """Whether the request belongs to the agent's main loop, and is no side call."""
+    def _is_main_loop(self, prompt: Prompt) -> bool:
         if self._window.tool:
             return self._window.tool in offered_tools(prompt)
         return _SUMMARY in _joined(prompt.history)

@@ -49,7 +49,7 @@ class Context(Struct, frozen=True, kw_only=True):
     """The top of the chain of parents. An `Engine` follows the chain itself."""
     compaction: bool = False
     repeats_prefix: bool = False
-    """The summary call starts with the session's prefix, so it needs the session's key to read it."""
+    """The summary call repeats the session's prefix, and so needs the session's key."""
     off: bool = False
     """Change nothing, and only measure."""
     repair: bool = False

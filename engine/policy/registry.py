@@ -43,7 +43,7 @@ class Family(Struct, frozen=True, kw_only=True):
     fallback: str | None = None
     """A word that, in the id of a model or a provider, is enough where nothing else matches."""
     needs_openai: bool = False
-    """The family applies only at OpenAI, since another host of the model may not take its fields."""
+    """The family applies only at OpenAI, since other hosts may not take OpenAI's fields."""
     overlay: Overlay | None = None
     affinity: bool = False
     """OpenRouter is given an `x-session-id`."""

@@ -41,7 +41,7 @@ _DIMENSIONS = {
         "wire_tools_hash": "tools_wire_changed",
     },
 }
-"""For each dimension: the field that hashes all of it, and the reason that each finer hash gives."""
+"""By dimension and the field that hashes all of it: the reason that each finer hash gives."""
 
 
 class Baseline:

@@ -204,4 +204,6 @@ def _odds(chance: float | None) -> str:
 
 
 def _answer(finding: bool | None) -> str:
-    return _UNKNOWN if finding is None else "yes" if finding else "no"
+    if finding is None:
+        return _UNKNOWN
+    return "yes" if finding else "no"

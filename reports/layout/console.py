@@ -63,7 +63,7 @@ def columns(text: str) -> int:
     text = click.unstyle(text)
     if text.isascii():
         return len(text)
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+    return sum(2 if east_asian_width(c) in "WF" else 1 for c in text if not combining(c))
 
 
 def clip(text: str, room: int) -> str:

@@ -137,5 +137,8 @@ class Guard:
         providers: set[str] = set()
         others: set[str] = set()
         for host, port in addresses.copy():
-            (providers if self.destinations.is_provider(host, port) else others).add(host)
+            if self.destinations.is_provider(host, port):
+                providers.add(host)
+            else:
+                others.add(host)
         return ", ".join(sorted(providers)[:_MAX_NAMED]), ", ".join(sorted(others)[:_MAX_NAMED])

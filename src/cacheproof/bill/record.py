@@ -51,7 +51,7 @@ class Group(Dollars, frozen=True, kw_only=True):
     requests: int
     cached_share: float | None
     repaired_share: float | None
-    """The share of the prompt tokens that was read, and the share that would be with all repairs."""
+    """The share of the prompt tokens that is read: as logged, and with all repairs."""
     ttl_1h: HourVerdict
     tokens: TokenClasses
     unpriced_requests: int

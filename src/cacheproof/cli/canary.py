@@ -156,8 +156,9 @@ def command(
     finally:
         if write_rules:
             _write_rules(write_rules, records)
-    drifted = any(record.drifted for record in records)
-    sys.exit(1 if drifted else 0 if outcome_of(records) == "measured" else 2)
+    if any(record.drifted for record in records):
+        sys.exit(1)
+    sys.exit(0 if outcome_of(records) == "measured" else 2)
 
 
 def _go_live(

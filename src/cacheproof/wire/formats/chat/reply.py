@@ -22,7 +22,9 @@ _BY_TTL = ("cache_creation", "cache_creation_token_details")
 
 def write(reply: Reply, style: UsageStyle) -> Json:
     message = assistant_message(reply.parts, signed=style == "openrouter")
-    finish = "length" if reply.cut_short else "tool_calls" if reply.calls else "stop"
+    finish = "tool_calls" if reply.calls else "stop"
+    if reply.cut_short:
+        finish = "length"
     return {
         "id": reply.id,
         "object": "chat.completion",
