@@ -128,7 +128,7 @@ class Prober:
         if all(sample.no_cache_counter for sample in self.samples):
             cause = "its usage has no cache counter"
         elif self.target.options.base_url and self.target.needs_markers:
-            cause = "a gateway may be dropping the markers or the counts"
+            cause = "a gateway may be dropping the breakpoints or the counts"
         elif self.target.options.base_url:
             cause += ". If this is Claude under another name, use --provider anthropic"
         return f"no cache read was reported on prompts of up to {written.total:,} tokens: {cause}"

@@ -98,7 +98,9 @@ def _breakpoints(trip: Trip, client: Client) -> Iterator[Alteration]:
     marks = sent.marks() | ({len(sent.blocks): sent.mark} if sent.mark else {})
     for position, mark in marks.items():
         block = sent.blocks[position - 1]
-        subject = "the top-level marker" if mark is sent.mark else f"the marker on {_name(block)}"
+        subject = f"the breakpoint on {_name(block)}"
+        if mark is sent.mark:
+            subject = "the top-level breakpoint"
         span = _span(block, sent.blocks[position:], call.prompt)
         kept = [each for each in entries if each in span]
         if not kept:
@@ -120,7 +122,7 @@ def _dropped(mark: Breakpoint, subject: str, position: int, arrived: Prompt) -> 
 def _span(marked: Block, following: list[Block], arrived: Prompt) -> range:
     """The positions in `arrived` from this block up to the client's next one.
 
-    So a marker may move onto what a gateway adds, but not behind more of the client's own text.
+    So a breakpoint may move onto what a gateway adds, but not behind more of the client's own text.
     """
     texts = [text_of(block.value) for block in arrived.blocks]
 

@@ -84,10 +84,10 @@ class Client:
         self.headers = session_headers(self.session)
         self.headers |= dict.fromkeys(affinity_headers(rules), self.session)
         self._format, self._random = format, random.Random(0)
-        # Claude's lifetime is part of each marker, and OpenAI's is one field of the request.
+        # Claude's lifetime is part of each breakpoint, and OpenAI's is one field of the request.
         self._marker_has_ttl = rules.entries == "markers" or rules.needs_marker_to_write
 
-        # The tools alone are large enough to cache, so a marker anywhere has an effect.
+        # The tools alone are large enough to cache, so a breakpoint anywhere has an effect.
         tool_chars = int(max(rules.minimum, _LEAST_TOKENS) * rules.json_chars / 2)
         *others, last = (Tool(name, self._filler(tool_chars), _SCHEMA) for name in _TOOLS)
         self._messages = [self._question()]
@@ -109,7 +109,7 @@ class Client:
     def body(self) -> Json:
         """The next request."""
         messages = self._messages.copy()
-        # In explicit mode a host looks only at markers, so the last request's has to stay.
+        # In explicit mode a host looks only at breakpoints, so the last request's has to stay.
         marked = (-1, -3) if "explicit-mode" in self.features and messages[1:] else (-1,)
         for place in marked:
             messages[place] = replace(messages[place], marker=self._marker("last-marker"))
@@ -167,6 +167,6 @@ class Client:
 
 
 def _repeat_marker(item: Json) -> None:
-    """On Responses, some gateways take a tool result's marker for Claude from the item alone."""
+    """On Responses, some gateways read a tool result's breakpoint for Claude only on the item."""
     if marker := dig(item, "output", 0, "cache_control"):
         item["cache_control"] = marker

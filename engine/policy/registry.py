@@ -199,7 +199,7 @@ FAMILIES = (
         name="qwen",
         creator="alibaba",
         baseline="alibaba.qwen-cache",
-        summary="Implicit caching is always on. Explicit markers are left to the client.",
+        summary="Implicit caching is always on. Explicit breakpoints are left to the client.",
         rules=(
             Rule(
                 "alibaba.qwen", rf"{START}qwen(?!.*(?:embedding|rerank))(?:-|\d+(?:\.\d+)?(?:-|$))"

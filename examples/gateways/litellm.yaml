@@ -29,8 +29,8 @@ model_list:
   - model_name: bedrock
     litellm_params: {<<: *bedrock, aws_region_name: us-west-2}
 
-  # From Messages to Bedrock, a top-level marker is dropped. This marks the last message in its
-  # place, though only for five minutes. Keep Chat clients off it: there the top-level marker
+  # From Messages to Bedrock, a top-level breakpoint is dropped. This marks the last message in its
+  # place, though only for five minutes. Keep Chat clients off it: there the top-level breakpoint
   # arrives too, and if it asks for an hour, the request is refused.
   - model_name: bedrock-marked
     litellm_params:
@@ -50,7 +50,8 @@ router_settings:
   optional_pre_call_checks: [session_affinity]
 
 litellm_settings:
-  # Otherwise a Messages request to an openai/ deployment goes out as Responses, with no markers.
+  # Otherwise a Messages request to an openai/ deployment goes out as Responses, with no
+  # breakpoints.
   use_chat_completions_url_for_anthropic_messages: true
 
 general_settings:

@@ -187,7 +187,7 @@ def _granularity(record: Granularity) -> Iterator[LabelledText]:
     if record.irregular:
         yield "Read step", "none: the reads follow no fixed step"
     elif step == 1:
-        yield "Read step", "1 token: exact to the token or marker"
+        yield "Read step", "1 token: exact to the token or breakpoint"
     else:
         yield "Read step", f"{step:,} tokens: stepped" if step else _UNKNOWN
     between = " to ".join(f"{each:,}" for each in dict.fromkeys(tail or ()))

@@ -7,7 +7,7 @@ from cacheproof.fakes.cache.rulebook import Provider, Rulebook, Table
 from cacheproof.fakes.cache.rules import FACTS, Rules
 from cacheproof.reports.layout.markdown import table
 
-_MARKED = {True: "requests with a marker", False: "requests without a marker", None: ""}
+_MARKED = {True: "requests with a breakpoint", False: "requests without a breakpoint", None: ""}
 
 
 def rules_page() -> str:

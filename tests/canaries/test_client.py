@@ -43,7 +43,7 @@ def test_a_model_that_caches_unasked_gets_no_marker(model):
 
 @pytest.mark.parametrize(
     ("model", "hint"),
-    [("claude-haiku-5-5", "dropping the markers"), ("big", "--provider anthropic")],
+    [("claude-haiku-5-5", "dropping the breakpoints"), ("big", "--provider anthropic")],
 )
 def test_a_gateway_that_reads_nothing_gets_its_likely_cause(model, hint):
     assert hint in measure("granularity", MockHost(minimum=10**6), model=model).reason

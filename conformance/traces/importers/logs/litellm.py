@@ -96,7 +96,7 @@ def _request(row: Json, format: Format, usage: Json | None) -> tuple[Json | None
     if "litellm_truncated" in written or "base64_data truncated" in written:
         unrecorded.append("text")
     counts = counts_of(usage)
-    # LiteLLM can add markers, and those of a system prompt go unlogged with it.
+    # LiteLLM can add breakpoints, and those of a system prompt go unlogged with it.
     if (counts.read or counts.write) and "cache_control" not in written:
         unrecorded.append("markers")
     return body, unrecorded

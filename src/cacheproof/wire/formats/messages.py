@@ -68,7 +68,7 @@ MessagePart = Text | Reasoning | Compaction | ToolCall | ToolResult
 
 
 class Message(Struct, frozen=True):
-    """Tool results travel in user messages. A marker goes on the message's last block."""
+    """Tool results travel in user messages. A breakpoint goes on the message's last block."""
 
     role: Literal["user", "assistant"]
     parts: tuple[MessagePart, ...]

@@ -19,8 +19,8 @@ from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.formats.fields import dig
 
 DROPS = (
-    "They have no headers. OpenLLMetry and the GenAI conventions also drop markers and cache keys,"
-    " which OpenInference keeps."
+    "They have no headers. OpenLLMetry and the GenAI conventions also drop breakpoints and cache"
+    " keys, which OpenInference keeps."
 )
 
 _ERROR = (2, "2", "STATUS_CODE_ERROR", "ERROR")

@@ -84,7 +84,7 @@ def _numbered_message(fields: Json) -> Json:
 
 
 def _ai_sdk_message(message: Json) -> Json:
-    """A message without its `providerOptions`, whose markers move with each request."""
+    """A message without its `providerOptions`, whose breakpoints move with each request."""
     role, content = message.get("role"), message.get("content")
     if isinstance(content, str):
         return {"role": role, "content": content}

@@ -1,4 +1,4 @@
-"""Writes a Converse request, where a marker is an element of its own."""
+"""Writes a Converse request, where a breakpoint is an element of its own."""
 
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.fields import present

@@ -1,7 +1,7 @@
 """Writes a Chat Completions request.
 
 OpenAI's own models take `prompt_cache_breakpoint` and `max_completion_tokens`. The hosts that copy
-the format take Anthropic's `cache_control`, if any marker, and `max_tokens`.
+the format take Anthropic's `cache_control`, if any breakpoint, and `max_tokens`.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Writes a `generateContent` request. The format has no marker, key or retention."""
+"""Writes a `generateContent` request. The format has no breakpoint, key or retention."""
 
 from cacheproof.wire.codecs.json import Json
 from cacheproof.wire.formats.fields import present

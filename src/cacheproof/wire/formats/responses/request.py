@@ -19,7 +19,7 @@ _SEARCHED = {"execution": "client", "status": "completed"}
 
 
 def write(conversation: Conversation) -> Json:
-    # `instructions` cannot take a marker, and a developer message can.
+    # `instructions` cannot take a breakpoint, and a developer message can.
     system, marker = conversation.system, conversation.system_marker
     opening = [{"role": "developer", "content": _input(system, marker)}] if marker else []
     return present(
