@@ -14,11 +14,11 @@ from cacheproof.wire.routes import Format
 from cacheproof.wire.toml import reading_toml
 
 Feature = Literal[
-    "tool-marker",
-    "system-marker",
-    "document-marker",
-    "last-marker",
-    "top-level-marker",
+    "tool-breakpoint",
+    "system-breakpoint",
+    "document-breakpoint",
+    "last-breakpoint",
+    "top-level-breakpoint",
     "long-lifetime",
     "cache-key",
     "explicit-mode",
@@ -40,7 +40,7 @@ class Case(Struct, frozen=True, forbid_unknown_fields=True):
         usable = _usable(format, rules)
         if not self.needs <= usable:
             return None
-        always: set[Feature] = {"top-level-marker"} if rules.needs_marker_to_write else set()
+        always: set[Feature] = {"top-level-breakpoint"} if rules.needs_marker_to_write else set()
         return self.needs | (self.adds & usable) | always
 
 
@@ -74,11 +74,11 @@ def _usable(format: Format, rules: Rules) -> frozenset[Feature]:
     takes_tool_marker = format != "openai-responses" and "tools.cachePoint" not in rules.refuses
     takes_key = "prompt_cache_key" in rules.affinity and not (is_messages or needs_markers)
     usable: dict[Feature, bool] = {
-        "tool-marker": needs_markers and takes_tool_marker,
-        "system-marker": needs_markers or openai_markers,
-        "document-marker": needs_markers or openai_markers,
-        "last-marker": needs_markers or openai_markers,
-        "top-level-marker": top_level,
+        "tool-breakpoint": needs_markers and takes_tool_marker,
+        "system-breakpoint": needs_markers or openai_markers,
+        "document-breakpoint": needs_markers or openai_markers,
+        "last-breakpoint": needs_markers or openai_markers,
+        "top-level-breakpoint": top_level,
         "long-lifetime": bool(long_ttl(rules)) and (top_level or not is_messages),
         "cache-key": takes_key,
         "explicit-mode": openai_markers,

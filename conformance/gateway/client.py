@@ -91,15 +91,17 @@ class Client:
         tool_chars = int(max(rules.minimum, _LEAST_TOKENS) * rules.json_chars / 2)
         *others, last = (Tool(name, self._filler(tool_chars), _SCHEMA) for name in _TOOLS)
         self._messages = [self._question()]
-        if "document-marker" in features:
-            document = Message("user", (Text(self._text(1200)),), self._marker("document-marker"))
+        if "document-breakpoint" in features:
+            document = Message(
+                "user", (Text(self._text(1200)),), self._marker("document-breakpoint")
+            )
             self._messages.insert(0, document)
         self._start = Conversation(
             model=model,
             messages=(),
-            tools=(*others, replace(last, marker=self._marker("tool-marker"))),
+            tools=(*others, replace(last, marker=self._marker("tool-breakpoint"))),
             system=self._text(600),
-            system_marker=self._marker("system-marker"),
+            system_marker=self._marker("system-breakpoint"),
             cache_key=new_tag() if "cache-key" in features else None,
             cache_ttl=None if self._marker_has_ttl else self.ttl,
             max_output=_MAX_OUTPUT,
@@ -112,9 +114,9 @@ class Client:
         # In explicit mode a host looks only at breakpoints, so the last request's has to stay.
         marked = (-1, -3) if "explicit-mode" in self.features and messages[1:] else (-1,)
         for place in marked:
-            messages[place] = replace(messages[place], marker=self._marker("last-marker"))
+            messages[place] = replace(messages[place], marker=self._marker("last-breakpoint"))
         written = write_request(self._format, replace(self._start, messages=tuple(messages)))
-        body: Json = self._respelled(written) | cache_control(self._marker("top-level-marker"))
+        body: Json = self._respelled(written) | cache_control(self._marker("top-level-breakpoint"))
         for item in body.get("input", ()):
             _repeat_marker(item)
         if "explicit-mode" in self.features:

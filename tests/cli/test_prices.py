@@ -62,7 +62,7 @@ def test_proxy(tmp_path):
 
 def test_gateway(monkeypatch):
     monkeypatch.setattr(driver, "PAUSE_S", 0)
-    options = ("--api", "messages", "-s", "top-level-marker", "--format", "json")
+    options = ("--api", "messages", "-s", "top-level-breakpoint", "--format", "json")
     [finding] = first_trace(play(dropping("cache_control"), *options))["findings"]
     assert finding["saves_usd"] == finding["tokens_saved"] > 0
 

@@ -15,7 +15,7 @@ from cacheproof.fakes.server import Server
 from tests.conformance.gateway.miniatures import CLAUDE, Passing, dropping, free_port, play
 
 ROOT = Path(__file__).parents[3]
-ONE_CASE = ("--api", "messages", "-s", "top-level-marker")
+ONE_CASE = ("--api", "messages", "-s", "top-level-breakpoint")
 
 
 @pytest.fixture(autouse=True)
@@ -131,7 +131,7 @@ def test_a_report_shows_both_sides_and_what_arrived_can_be_saved(tmp_path):
     for report in (outcome.stdout, *(file.read_text() for file in files)):
         assert "breakpoint-dropped" in report
         assert "arrived" in report
-    saved = (tmp_path / "t/messages-top-level-marker.jsonl").read_text()
+    saved = (tmp_path / "t/messages-top-level-breakpoint.jsonl").read_text()
     assert (saved.count("\n"), saved.count("cache_control")) == (3, 0)
 
 

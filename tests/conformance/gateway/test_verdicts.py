@@ -95,17 +95,17 @@ def test_a_faithful_gateway_passes(make, api, model):
 @pytest.mark.parametrize(
     ("make", "cases"),
     [
-        (lambda: small.dropping_at_top("cache_control"), {"top-level-marker"}),
-        (lambda: small.dropping_within("tools", "cache_control"), {"tool-marker"}),
-        (lambda: small.dropping_within("system", "cache_control"), {"system-marker"}),
+        (lambda: small.dropping_at_top("cache_control"), {"top-level-breakpoint"}),
+        (lambda: small.dropping_within("tools", "cache_control"), {"tool-breakpoint"}),
+        (lambda: small.dropping_within("system", "cache_control"), {"system-breakpoint"}),
         (
             lambda: small.dropping_within("messages", "cache_control"),
-            {"document-marker", "text-marker", "result-marker"},
+            {"document-breakpoint", "text-breakpoint", "result-breakpoint"},
         ),
     ],
 )
 def test_a_dropped_marker_fails_its_own_case_with_a_price(make, cases):
-    status, traces = judged(make(), "--api", "messages", "-s", "*-marker")
+    status, traces = judged(make(), "--api", "messages", "-s", "*-breakpoint")
     assert (status, codes(traces), failed(traces)) == (1, {"breakpoint-dropped"}, cases)
     for finding in found(traces):
         assert finding["usd_lost"] == finding["saves_usd"] > 0
@@ -115,7 +115,7 @@ def test_a_dropped_marker_fails_its_own_case_with_a_price(make, cases):
 
 
 def test_the_price_is_the_difference_to_a_faithful_gateway():
-    options = ("--api", "messages", "-s", "top-level-marker")
+    options = ("--api", "messages", "-s", "top-level-breakpoint")
     _, [whole, _] = judged(Passing(), *options)
     _, [broken, _] = judged(small.dropping("cache_control"), *options)
     usages = [request["predicted"] for request in whole["requests"]]
@@ -132,7 +132,7 @@ def test_a_marker_behind_more_of_the_clients_text_has_not_arrived():
             first["content"][0]["text"] += rest.pop(0)["content"][0]["text"]
         return body | {"messages": [first, *rest]}
 
-    _, traces = judged(gateway(request=merging), "--api", "messages", "-s", "document-marker")
+    _, traces = judged(gateway(request=merging), "--api", "messages", "-s", "document-breakpoint")
     assert codes(traces) == {"breakpoint-dropped"}
 
 
@@ -179,7 +179,7 @@ BROKEN = [
         lambda: small.dropping("prompt_cache_breakpoint"),
         "responses",
         GPT,
-        "document-marker",
+        "document-breakpoint",
     ),
     ("cache-key-dropped", lambda: small.dropping("prompt_cache_key"), "chat", "own", "tool-loop"),
     (
@@ -215,7 +215,7 @@ def test_a_broken_gateway_is_blamed(code, make, api, model, case):
 
 def test_a_clock_that_counts_whole_seconds_is_caught(monkeypatch):
     monkeypatch.undo()
-    _, traces = judged(small.telling_the_time(), "--api", "messages", "-s", "text-marker")
+    _, traces = judged(small.telling_the_time(), "--api", "messages", "-s", "text-breakpoint")
     assert codes(traces) == {"system-changed"}
 
 
@@ -235,7 +235,7 @@ def test_usage_has_to_add_up(old, new, api):
 
 
 def test_writes_that_a_translation_cannot_count_are_a_note():
-    status, traces = judged(small.Translating(), "--api", "chat", "-s", "text-marker")
+    status, traces = judged(small.Translating(), "--api", "chat", "-s", "text-breakpoint")
     assert (status, codes(traces, "note")) == (0, {"usage-altered"})
 
 
@@ -292,9 +292,9 @@ def erring(status, when=lambda path, body: "cache_control" in body):
 
 @pytest.mark.parametrize(("error", "status"), [(400, 0), (429, 2), (500, 2)])
 def test_a_refused_case_is_not_run_and_one_that_breaks_off_denies_a_pass(error, status):
-    got, traces = judged(erring(error), "--api", "messages", "-s", "t*-marker")
+    got, traces = judged(erring(error), "--api", "messages", "-s", "t*-breakpoint")
     assert got == status
-    assert [t["verdict"] for t in traces if t["scenario"] == "top-level-marker"] == [
+    assert [t["verdict"] for t in traces if t["scenario"] == "top-level-breakpoint"] == [
         "inconclusive"
     ] * 2
 
@@ -302,23 +302,25 @@ def test_a_refused_case_is_not_run_and_one_that_breaks_off_denies_a_pass(error, 
 @pytest.mark.parametrize(("error", "status"), [(404, 0), (429, 2), (503, 2)])
 def test_an_api_that_is_down_is_not_taken_for_one_that_is_not_offered(error, status):
     miniature = erring(error, lambda path, body: "messages" in path)
-    assert judged(miniature, "-s", "text-marker")[0] == status
+    assert judged(miniature, "-s", "text-breakpoint")[0] == status
 
 
 def test_a_refusal_in_the_middle_of_a_case_denies_a_pass():
     miniature = erring(400, lambda path, body: "tool_result" in str(body))
-    assert judged(miniature, "--api", "messages", "-s", "text-marker", "-s", "tool-loop")[0] == 2
+    assert (
+        judged(miniature, "--api", "messages", "-s", "text-breakpoint", "-s", "tool-loop")[0] == 2
+    )
 
 
 def test_a_case_that_breaks_off_does_not_hide_a_failure():
     miniature = erring(500)
     miniature.request = lambda body: without(body, "cache_control")
-    assert judged(miniature, "--api", "messages", "-s", "t*-marker")[0] == 1
+    assert judged(miniature, "--api", "messages", "-s", "t*-breakpoint")[0] == 1
 
 
 def test_a_spoilt_stream_denies_a_pass():
     miniature = gateway(reply=lambda content: content.partition(b"event: message_delta")[0])
-    status, traces = judged(miniature, "--api", "messages", "-s", "text-marker")
+    status, traces = judged(miniature, "--api", "messages", "-s", "text-breakpoint")
     assert (status, [trace["verdict"] for trace in traces]) == (2, ["pass", "inconclusive"])
 
 
@@ -340,5 +342,5 @@ def test_a_gateway_that_loses_the_tools_gets_no_pass():
 def test_the_gate_can_accept_a_known_break(tmp_path):
     config = tmp_path / "gate.toml"
     config.write_text('[[accept]]\ncode = "breakpoint-dropped"\nreason = "We mark blocks."')
-    options = ("--api", "messages", "-s", "top-level-marker", "--config", str(config))
+    options = ("--api", "messages", "-s", "top-level-breakpoint", "--config", str(config))
     assert judged(small.dropping_at_top("cache_control"), *options)[0] == 0
