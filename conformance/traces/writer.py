@@ -16,7 +16,7 @@ from cacheproof.wire.routes import route_of
 _OWNER_ONLY = 0o600
 
 
-class _Line(msgspec.Struct):
+class _WrittenLine(msgspec.Struct):
     url: str
     body: msgspec.Raw
     version: int | None = None
@@ -26,7 +26,7 @@ def _is_trace(path: Path) -> bool:
     """Whether it opens with a line that we wrote, or with a model call in the same form."""
     try:
         with path.open("rb") as file:
-            line = msgspec.json.decode(file.readline(2 * BODY_BYTES), type=_Line)
+            line = msgspec.json.decode(file.readline(2 * BODY_BYTES), type=_WrittenLine)
         return line.version is not None or route_of("POST", line.url) is not None
     except (OSError, ValueError, RecursionError):
         return False

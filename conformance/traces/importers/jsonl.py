@@ -28,7 +28,7 @@ _SAMPLE_LINES = 20
 _CUT_LINE = re.compile(rb'\{[^{]*"url"\s*:\s*"([\w:/.%?=&-]*)"')
 
 
-class _Versioned(Struct):
+class _VersionedLine(Struct):
     version: int = TRACE_VERSION
 
 
@@ -53,7 +53,7 @@ class _Line(Struct):
     duration_s: float | str | None = None
 
 
-_VERSIONED = msgspec.json.Decoder(_Versioned)
+_VERSIONED = msgspec.json.Decoder(_VersionedLine)
 _ESSENTIALS = msgspec.json.Decoder(_Essentials)
 _LINE = msgspec.json.Decoder(_Line)
 

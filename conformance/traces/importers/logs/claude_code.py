@@ -31,7 +31,7 @@ _CLOUDS = {"msg_bdrk": "bedrock", "msg_vrtx": "vertex"}
 _TYPES = ("user", "assistant", "api-request-route", "queue-operation")
 
 
-class _Message(Struct):
+class _LoggedMessage(Struct):
     role: Any
     encoded: Raw
 
@@ -53,7 +53,7 @@ def recognises(record: Any) -> bool:
 class ClaudeCodeTranscript:
     def __init__(self) -> None:
         self._shapes: dict[str, Json] = {}
-        self._messages: dict[str, _Message] = {}
+        self._messages: dict[str, _LoggedMessage] = {}
         self._requests: dict[str, _Request] = {}
         self._said: defaultdict[str, list[Json]] = defaultdict(list)
         """The blocks that each role has added since the last request."""
@@ -71,7 +71,7 @@ class ClaudeCodeTranscript:
             case {"type": "api-request-shape", "shapeHash": str(key), "shape": dict(shape)}:
                 self._shapes[key] = _with_raw_elements(shape)
             case {"type": "api-request-blob", "hash": str(key), "message": dict(message)}:
-                self._messages[key] = _Message(message.get("role"), _raw(message))
+                self._messages[key] = _LoggedMessage(message.get("role"), _raw(message))
             case {"type": "api-request", "id": str(key), "tail": list(tail)}:
                 if (kept := self._kept(line)) is not None:
                     self._requests[key] = request = _Request(line, [*kept, *map(str, tail)])
@@ -107,7 +107,7 @@ class ClaudeCodeTranscript:
                 if not self._said[role]:
                     break
                 message = {"role": role, "content": self._said.pop(role)}
-                self._messages[key] = _Message(role, _raw(message))
+                self._messages[key] = _LoggedMessage(role, _raw(message))
             role = "user" if self._messages[key].role == "assistant" else "assistant"
 
     def _exchanges(self, line: Json) -> Iterator[Exchange]:
