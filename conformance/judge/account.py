@@ -28,8 +28,8 @@ _SCOPES = 8
 """A prefix is looked for under this many of the latest models and accounts."""
 _SAMPLED = 8
 """One sentence in this many is remembered. All are looked up, so any longer passage is found."""
-_EDGE = 32
-"""This much of each end of a text counts as a sentence too. A sentence of fewer bytes does not."""
+_EDGE = text.SHORTEST_SENTENCE
+"""This much of each end of a text counts as a sentence too."""
 
 
 class Overlap(Struct, frozen=True):

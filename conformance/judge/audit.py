@@ -115,7 +115,7 @@ class Audit:
     def _entry(
         self, sent: Sent, losses: list[Loss], proof: Proof | None, hour: Usage | None
     ) -> AuditedCall:
-        account, link = self._window.accounts[sent], self._window.links.get(sent)
+        account, link = self._window.accounts[sent], self._window.link(sent)
         tokens = account.tokens
         if (link and link.by_usage) or (link is None and sent.is_fragment):
             tokens = _with_losses_by_usage(tokens, losses)

@@ -58,7 +58,9 @@ class Pricing:
         if not usage.total:
             return 0
         price = self._price(request, usage.total)
-        return price and prompt_cost(usage, price) * (_BATCH_SHARE if request.batched else 1)
+        if price is None:
+            return None
+        return prompt_cost(usage, price) * (_BATCH_SHARE if request.batched else 1)
 
     def _price(self, request: ModelRequest, tokens: int) -> Price | None:
         """One request is priced several times in a row, so the last answer is kept."""

@@ -68,7 +68,7 @@ class Replay:
         # A client that follows a fix follows it from the start, so the request before takes part.
         prepared: defaultdict[Sent, list[Loss]] = defaultdict(list)
         for sent, own in losses.items():
-            link, overlap = self._window.links.get(sent), self._window.accounts[sent].overlap
+            link, overlap = self._window.link(sent), self._window.accounts[sent].overlap
             if earlier := link.parent if link else overlap and overlap.source:
                 prepared[earlier] += [x for x in own if x.repair in ("append", "resend")]
                 same_job = self._window.census.previous_of_habit(sent) or earlier
@@ -133,7 +133,7 @@ class Replay:
         if sent in self._groups:
             number, causes = self._groups[sent]
             return repairs.shared_first(sent, self._templates[number]), causes
-        link = self._window.links.get(sent)
+        link = self._window.link(sent)
         if link is None:
             return sent.call, ()
         parent, proof = link.parent, self._proofs.get(link.parent)
@@ -149,7 +149,7 @@ class Replay:
 
     def _marked(self, sent: Sent, request: ModelRequest, losses: Losses) -> ModelRequest:
         """A conversation marks what it read and what it adds. A one-off marks only its opening."""
-        link, after, own = self._window.links.get(sent), self._window.next(sent), losses[sent]
+        link, after, own = self._window.link(sent), self._window.next(sent), losses[sent]
         read_to, tail = 0, None
         if link:
             dropped = _dropped_tail(link.parent, sent, own)

@@ -21,6 +21,7 @@ class Sent:
     def __init__(self, number: int, call: Call) -> None:
         prompt, head = call.prompt, call.prompt.start_of(Section.HISTORY)
         settings, contents = prompt.settings, prompt.outline.contents
+        sizes, end = prompt.outline.sizes, len(prompt.blocks)
         self.number = number
         """Its place in the order of arrival. The items of a batch share an index, but not this."""
         self.call, self.prompt = call, prompt
@@ -29,8 +30,9 @@ class Sent:
         """A hash of the tools and the system text."""
         self.system = digest(contents[len(prompt.tools) : head])
         """A hash of the system text alone."""
-        self.history = contents[head : len(prompt.blocks)]
+        self.history = contents[head:end]
         """The content hash of each block of the history."""
+        self.history_size = sizes[end] - sizes[head]
         rendered = {n: settings[n].value for n in sorted(settings) if n in call.rules.settings}
         self.settings = text_of(rendered) if rendered else ""
         """Those that the provider renders into the prompt, such as the effort."""

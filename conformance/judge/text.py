@@ -4,6 +4,7 @@ import re
 import string
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
+from typing import Any
 
 from msgspec import Struct
 
@@ -13,6 +14,8 @@ from cacheproof.wire.sequences import shared_end, shared_length
 
 SHORTEST_RUN = 64
 """Characters. Unrelated texts share shorter passages by chance."""
+SHORTEST_SENTENCE = 32
+"""Bytes. A shorter sentence, such as a heading or a brace, tells nothing of who sent it."""
 SHORT_SPAN = 200
 """Characters. A change that is no longer is a value filled in, such as a name or a clock."""
 _LONG_TEXT = 10 * SHORT_SPAN
@@ -77,6 +80,23 @@ def sentences(text: str) -> list[bytes]:
     """Pieces whose ends depend on their content only, so that an insertion moves no other."""
     lines = _unescaped(text).replace(". ", "\n").replace("。", "\n").replace("},", "\n")
     return lines.encode().split(b"\n")
+
+
+def endings(text: str) -> list[bytes]:
+    """The end of each long sentence. Unlike its start, that is the same behind "User: "."""
+    return [each[-SHORTEST_SENTENCE:] for each in sentences(text) if len(each) >= SHORTEST_SENTENCE]
+
+
+def start_of(value: Any) -> str:
+    """How a block's longest string starts. A transcript may leave out the rest."""
+    return _longest_string(value)[:SHORT_SPAN]
+
+
+def _longest_string(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return max(map(_longest_string, inner), key=len, default="")
 
 
 def shared_runs(old: str, new: str) -> list[Run]:

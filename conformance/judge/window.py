@@ -3,9 +3,11 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cacheproof.conformance.judge.account import Account
 from cacheproof.conformance.judge.census import Census
+from cacheproof.conformance.judge.routines import Routines
 from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.result import LinkBasis
 
@@ -29,6 +31,8 @@ class Link(Struct, frozen=True):
     basis: LinkBasis
     summaries: tuple[Sent, ...] = ()
     """Of a restart: the earlier calls that have now turned out to be its summary calls."""
+    doubtful: bool = False
+    """Of a restart and its summary calls: a new conversation behind a grader looks the same."""
     by_usage: bool = False
     """It rests on an id and on token counts, because the log lacks the history."""
 
@@ -50,6 +54,7 @@ class Window:
         self._branches: dict[Sent, _Branch] = {}
         self._conversing: dict[int, Sent] = {}
         """By the hash of the tools and system text, the latest request that was continued."""
+        self._routines = Routines()
         self.census = Census()
 
     def add(self, sent: Sent, account: Account, link: Link | None) -> None:
@@ -59,10 +64,11 @@ class Window:
             self.links[sent] = link
         if link is None or not link.goes_on or sent.call.refusal:
             self._branches[sent] = _Branch(sent, sent)
+            self._routines.add_start(sent)
             return
         parent = link.parent
         for summary in link.summaries:
-            self.links[summary] = Link(parent, "summarises", link.basis)
+            self.links[summary] = replace(link, relation="summarises")
         siblings = [each for each in self.successors(parent) if each not in link.summaries]
         self._successors[parent] = [*siblings[1 - _SUCCESSORS :], sent]
         self._conversing[parent.head] = parent
@@ -70,6 +76,12 @@ class Window:
         if branch is None or siblings:
             branch = _Branch(self.root(parent), sent)
         self._branches[sent], branch.tip = branch, sent
+        self._routines.add_step(sent, branch.root)
+        if link.doubtful:
+            self._routines.add_quote(link.summaries[0], parent, branch.root)
+        for guess in map(self.links.get, siblings):
+            if guess and guess.doubtful and _only_appends(sent, parent):
+                self._routines.add_went_on(guess.summaries[0])
 
     def forget(self, before: int) -> None:
         """Forget the requests whose numbers are below `before`."""
@@ -77,9 +89,24 @@ class Window:
             for table in (self.accounts, self.links, self._successors, self._branches):
                 table.pop(sent, None)
         self._conversing = {k: s for k, s in self._conversing.items() if s.number >= before}
+        self._routines.forget(before)
         self.census = Census()
         for sent, account in self.accounts.items():
             self.census.add(sent, account)
+
+    def link(self, sent: Sent) -> Link | None:
+        """Its link, unless that is to a compaction which other requests have since refuted."""
+        link = self.links.get(sent)
+        if link is None or not link.doubtful:
+            return link
+        call = link.summaries[0]
+        # Under the agent's own prompt, any later conversation would count as a use of it.
+        last_use = call if call.head == link.parent.head else self._routines.last_use(call)
+        stands = self.is_summary_call(last_use) and not self._routines.is_routine(call)
+        return link if stands else None
+
+    def is_summary_call(self, sent: Sent) -> bool:
+        return sent in self.links and self.links[sent].relation == "summarises"
 
     def parent(self, sent: Sent) -> Sent | None:
         """The step before it in its thread."""

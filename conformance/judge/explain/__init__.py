@@ -10,7 +10,7 @@ from cacheproof.conformance.judge.explain.tails import tail_code
 from cacheproof.conformance.judge.explain.usage_only import losses_by_usage
 from cacheproof.conformance.judge.links import compaction, steps
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
-from cacheproof.conformance.judge.sent import Sent, size_of
+from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.judge.window import Window
 from cacheproof.wire.prompt.diff import difference_in, first_difference
 from cacheproof.wire.prompt.model import Section
@@ -44,7 +44,7 @@ def explain(sent: Sent, window: Window) -> list[Loss]:
 
 
 def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
-    call, link, overlap = sent.call, window.links.get(sent), window.accounts[sent].overlap
+    call, link, overlap = sent.call, window.link(sent), window.accounts[sent].overlap
     if call.refusal:
         yield Loss("request-refused", call.refusal.param, detail=call.refusal.message, tokens=0)
     if link is None:
@@ -63,7 +63,7 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
         yield from _of_restart(link.parent, sent, link.relation == "restarts")
     else:
         yield from _of_next_step(link.parent, sent, window)
-    earlier = window.parent(sent) or (overlap and overlap.source)
+    earlier = link.parent if link and link.goes_on else overlap and overlap.source
     if earlier and not call.refusal and (loss := misses.reported_miss(earlier, sent, window)):
         yield loss
 
@@ -179,7 +179,7 @@ def _of_summary_call(parent: Sent, sent: Sent, window: Window) -> Loss:
 
 def _history_tokens(parent: Sent, sent: Sent) -> int:
     """The size of the shorter of their histories."""
-    size = min(size_of(parent.prompt.history), size_of(sent.prompt.history))
+    size = min(parent.history_size, sent.history_size)
     return int(size / sent.call.rules.text_chars)
 
 

@@ -78,7 +78,7 @@ def affinity_change(earlier: Call, call: Call, missed: int) -> Loss | None:
 
 def between(code: str, was: Located | None, now: Located | None) -> Loss:
     path = next(found.path for found in (now, was) if found)
-    before, after = (found and Excerpt(text_of(found.value), found.path) for found in (was, now))
+    before, after = (Excerpt(text_of(x.value), x.path) if x else None for x in (was, now))
     return Loss(code, path, before, after)
 
 

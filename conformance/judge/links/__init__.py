@@ -5,11 +5,11 @@ prompt tells them apart, since a real break changes exactly those, so links go b
 names a cause and draws a thread. Whether tokens were paid for again is the account's to say.
 """
 
-from collections import deque
 from collections.abc import Hashable
 
 from cacheproof.conformance.judge.account import Account
 from cacheproof.conformance.judge.links.compaction import restart_link
+from cacheproof.conformance.judge.links.side_calls import SideCalls
 from cacheproof.conformance.judge.links.steps import grew, same_agent, same_id, step_basis
 from cacheproof.conformance.judge.sent import Sent, digest, is_reply
 from cacheproof.conformance.judge.window import Link, Window
@@ -17,8 +17,6 @@ from cacheproof.wire.sequences import shared_length
 
 _KEPT = 4
 """Requests remembered under one key, and blocks looked up at each end of a history."""
-_STARTS = 64
-"""The latest threads, among which a summary call is looked for."""
 
 
 class Linker:
@@ -26,7 +24,7 @@ class Linker:
         self._window = window
         self._found_by: dict[Hashable, tuple[Sent, ...]] = {}
         """The latest requests under an index, an id, a head, a history, or a block they added."""
-        self._starts: deque[Sent] = deque(maxlen=_STARTS)
+        self._side_calls = SideCalls(window)
 
     def link(self, sent: Sent, account: Account) -> Link | None:
         link = self._chained(sent)
@@ -45,7 +43,7 @@ class Linker:
             for key, found in self._found_by.items()
             if found[0].number >= before
         }
-        self._starts = deque((sent for sent in self._starts if sent.number >= before), _STARTS)
+        self._side_calls.forget(before)
 
     def _remember(self, sent: Sent, link: Link | None) -> None:
         goes_on = link is not None and link.goes_on
@@ -58,8 +56,9 @@ class Linker:
             keys.append(("id", sent.call.hints.conversation))
         if goes_on:
             keys.append(("head", sent.head))
+            self._side_calls.add_step(sent)
         else:
-            self._starts.append(sent)
+            self._side_calls.add_start(sent, link.parent if link else None)
         for key in keys:
             self._found_by[key] = (sent, *self._under(key)[: _KEPT - 1])
 
@@ -96,9 +95,10 @@ class Linker:
 
     def _search(self, sent: Sent, account: Account) -> Link | None:
         candidates = self._candidates(sent, account)
-        for tip in (*candidates, *self._under(("head", sent.head))):
+        of_the_agent = *self._under(("head", sent.head)), *self._side_calls.quoted_tips(sent.head)
+        for tip in dict.fromkeys((*candidates, *of_the_agent)):
             may_restart = tip.replies and self._is_open(tip)
-            if may_restart and (link := restart_link(sent, tip, self._starts, self._window)):
+            if may_restart and (link := restart_link(sent, tip, self._side_calls, self._window)):
                 return link
 
         hand_off, is_aside = None, False

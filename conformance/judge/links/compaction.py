@@ -14,6 +14,7 @@ from itertools import takewhile
 from typing import Any
 
 from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.links.side_calls import SideCalls
 from cacheproof.conformance.judge.links.steps import ids_differ, same_agent, same_id, same_template
 from cacheproof.conformance.judge.sent import Sent, is_reply, size_of
 from cacheproof.conformance.judge.window import Link, Window
@@ -36,8 +37,8 @@ _SAMPLED = 6
 """Blocks at each end of a history that a summary call is searched for."""
 
 
-def restart_link(sent: Sent, tip: Sent, starts: Sequence[Sent], window: Window) -> Link | None:
-    """The link if `sent` restarts the thread that ends in `tip`. `starts` open the latest ones."""
+def restart_link(sent: Sent, tip: Sent, side_calls: SideCalls, window: Window) -> Link | None:
+    """The link if `sent` restarts the thread that ends in `tip`."""
     end = tip
     summaries: list[Sent] = []
     while (parent := window.parent(end)) and _is_detour(parent, end, sent):
@@ -45,12 +46,21 @@ def restart_link(sent: Sent, tip: Sent, starts: Sequence[Sent], window: Window) 
     opening = _opening(end, sent)
     if not opening or not same_agent(end, sent):
         return None
-    summaries = summaries or _summary_calls(end, sent, starts, window)
+    summaries = summaries or _summary_calls(end, sent, side_calls.about(end), window)
     if summaries:
-        return Link(end, "restarts", "declared" if same_id(end, sent) else "guessed", (*summaries,))
+        if same_id(end, sent):
+            return Link(end, "restarts", "declared", (*summaries,))
+        keeps_nothing = not any(map(set(sent.history).__contains__, _answered(end)))
+        is_announced = any(each.call.hints.compaction for each in summaries)
+        return Link(end, "restarts", "guessed", (*summaries,), keeps_nothing and not is_announced)
     if basis := _evidence(end, sent, opening, window):
         return Link(end, "restarts", basis)
     return None
+
+
+def _answered(sent: Sent) -> Sequence[int]:
+    """Its history from the first reply on. What stands before may open any conversation."""
+    return sent.history[len(list(takewhile(lambda b: not is_reply(b), sent.prompt.history))) :]
 
 
 def _is_detour(before: Sent, step: Sent, after: Sent) -> bool:
@@ -120,35 +130,41 @@ def _is_transcript(opening: list[Block], old: Sent) -> bool:
     return any(_quotes(words, history[place].value) for place in old.last_reply)
 
 
-def _summary_calls(old: Sent, new: Sent, starts: Sequence[Sent], window: Window) -> list[Sent]:
+def _summary_calls(old: Sent, new: Sent, starts: list[Sent], window: Window) -> list[Sent]:
+    """Those among `starts`, which are the first requests of other threads, the latest first."""
     kept = set(new.history)
     dropped = [block for block in old.prompt.history if block.content_hash not in kept]
     sample = dropped[:_SAMPLED] + dropped[_SAMPLED:][-_SAMPLED:]
     quotes = {block.content_hash: _quote_of(block.value) for block in sample}
     found: list[Sent] = []
-    for start in takewhile(lambda start: start.number > old.number, reversed(starts)):
+    for start in takewhile(lambda start: start.number > old.number, starts):
         calls = [start, *window.successors(start)]
         # By their ids, the call belongs to the old conversation and the request to another.
         moved_on = same_id(old, start) and ids_differ(old, new) and kept.isdisjoint(old.history)
         if moved_on or window.tip(start) not in calls:
             continue
-        holds = _search_in(start)
-        quoted = {block for block, quote in quotes.items() if quote and holds(quote)}
+        quoted = _quoted_in(start, quotes)
         if quoted and start.tool_names == old.tool_names and same_agent(old, start):
             quoted -= set(start.history)  # The agent's conversations may all open alike.
         reads = len(quoted) >= _FEWEST_QUOTED
         announced = start.call.hints.compaction and not ids_differ(old, start)
-        if (reads or announced) and not _is_routine(start, old, starts, window):
+        if (reads or announced) and not _is_routine(start, old, quotes, starts, window):
             found = calls + found
     return found
 
 
-def _is_routine(call: Sent, end: Sent, starts: Sequence[Sent], window: Window) -> bool:
-    """The same prompt was used earlier in the thread and nothing was compacted, as by a router."""
+def _is_routine(
+    call: Sent, end: Sent, quotes: dict[int, bytes | None], starts: list[Sent], window: Window
+) -> bool:
+    """The same prompt quoted the thread before and nothing was compacted, as by a router."""
     during = range(window.root(end).number + 1, end.number)
     earlier = (start for start in starts if start.head == call.head and start.number in during)
-    links = map(window.links.get, earlier)
-    return any(link is None or link.relation != "summarises" for link in links)
+    return any(_quoted_in(each, quotes) and not window.is_summary_call(each) for each in earlier)
+
+
+def _quoted_in(start: Sent, quotes: dict[int, bytes | None]) -> set[int]:
+    holds = _search_in(start)
+    return {block for block, quote in quotes.items() if quote and holds(quote)}
 
 
 @lru_cache(maxsize=64)
@@ -164,15 +180,8 @@ def _quotes(words: bytes, value: Any) -> bool:
 
 
 def _quote_of(value: Any) -> bytes | None:
-    start = text.letters(_longest_string(value)[:_LONGEST_QUOTE])
+    start = text.letters(text.start_of(value)[:_LONGEST_QUOTE])
     return start if len(start) >= _SHORTEST_QUOTE else None
-
-
-def _longest_string(value: Any) -> str:
-    if isinstance(value, dict | list):
-        inner = value.values() if isinstance(value, dict) else value
-        return max(map(_longest_string, inner), key=len, default="")
-    return value if isinstance(value, str) else ""
 
 
 def is_rare_cut(sent: Sent, window: Window) -> bool:

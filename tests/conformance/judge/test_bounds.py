@@ -10,16 +10,27 @@ from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.conformance.result import TokenClasses
 from tests.conformance.judge.habits import RULES, own, question, turns
-from tests.conformance.judge.helpers import MAIN, loud, side_call, transcript
+from tests.conformance.judge.helpers import MAIN, loud, side_call
 from tests.traffic import ANTHROPIC, MARK, calls, judged, messages, sent, text, user
 
 
 @pytest.mark.parametrize(("others", "found"), [(63, True), (64, False)])
-def test_a_summary_call_is_looked_for_among_the_latest_threads(others, found):
+def test_a_summary_call_that_quotes_no_sentence_must_be_recent(others, found):
+    assert finds_summary_call(turns(3, size=31), others) == found
+
+
+def test_a_summary_call_that_quotes_a_sentence_is_found_in_any_traffic():
+    assert finds_summary_call(turns(3, size=32), 300)
+
+
+def finds_summary_call(history, others):
+    said = "\n".join(f"User: {message['content'][0]['text']}" for message in history)
     between = [side_call(own(n), [user(own(-n))]) for n in range(1, others + 1)]
-    bodies = [*MAIN, side_call("Sum up.", transcript(3)), *between, messages([user(own("sum"))])]
-    codes = [finding.code for finding in loud(judged(ANTHROPIC, *bodies))]
-    assert codes == ["compaction-unshared"] * found
+    before = [messages(history[:3]), messages(history), side_call("Sum up.", [user(said)])]
+    findings = loud(
+        judged(ANTHROPIC, messages(history[:1]), *before, *between, messages([user(own("sum"))]))
+    )
+    return [finding.code for finding in findings] == ["compaction-unshared"]
 
 
 @pytest.mark.parametrize(("others", "elsewhere"), [(6, True), (7, False)])

@@ -254,3 +254,57 @@ def test_a_summary_call_to_another_model_loses_the_history_that_it_quotes():
         return finding.tokens_lost
 
     assert lost("claude-haiku-4-5") == pytest.approx(lost("claude-sonnet-4-6"), rel=0.15)
+
+
+def graded(topic, system="You grade conversations."):
+    history = turns(3, topic)
+    said = "\n".join(f"{each['role']}: {each['content'][0]['text']}" for each in history)
+    grading = side_call(system, [user(f"Say how well the conversation below has gone.\n{said}")])
+    return [*(messages(history[:n]) for n in (1, 3, 5)), grading]
+
+
+@pytest.mark.parametrize("system", ["You grade conversations.", None])
+def test_a_grader_is_no_summary_call_since_no_restart_follows_the_last(system):
+    bodies = [body for topic in "abc" for body in graded(topic, system)]
+    assert threads(ANTHROPIC, *bodies) == "111233345556"
+    assert found(ANTHROPIC, *bodies) == []
+
+
+def test_a_call_with_other_words_does_not_refute_a_summary_call_without_a_system_prompt():
+    other = side_call(None, [user("Name a colour.")])
+    bodies = [*graded("a", None), messages([SUMMARY]), other]
+    assert found(ANTHROPIC, *bodies)[0][:2] == ("compaction-unshared", [3])
+
+
+def test_a_title_call_is_no_summary_call_if_its_thread_goes_on():
+    bodies = [*graded("a"), messages(turns(1, "b")), messages(turns(4, "a"))]
+    assert threads(ANTHROPIC, *bodies) == "111231"
+
+
+def test_a_prompt_that_once_was_no_summary_call_never_is():
+    a, b, c = (graded(topic) for topic in "abc")
+    bodies = [*a, *b, messages(turns(4, "a")), c[0]]
+    assert found(ANTHROPIC, *bodies) == []
+
+
+@pytest.mark.parametrize(("longest", "is_summary"), [(5, True), (6, False)])
+def test_a_thread_far_shorter_than_another_was_not_compacted(longest, is_summary):
+    other = [messages(turns(n, "other")) for n in range(1, longest + 1)]
+    assert bool(found(ANTHROPIC, *other, *graded("a"), messages([SUMMARY]))) == is_summary
+
+
+def test_a_restart_that_keeps_the_last_step_is_not_refuted():
+    *first, summarising = graded("a")
+    restart = messages([SUMMARY, *turns(4, "a")[-4:]])
+    findings = found(ANTHROPIC, *first, summarising, restart, *graded("b"))
+    assert findings[0][:2] == ("compaction-unshared", [3])
+
+
+@pytest.mark.parametrize("kept", [0, 4])
+def test_every_summary_call_is_found_among_a_hundred_threads_that_compact_at_once(kept):
+    def thread(n):
+        return [*graded(n), messages([user(f"Summary {n}."), *turns(4, n)[7 - kept :]])]
+
+    steps = zip(*map(thread, range(100)), strict=True)
+    (finding,) = loud(judged(ANTHROPIC, *(body for step in steps for body in step)))
+    assert (finding.code, finding.requests) == ("compaction-unshared", list(range(300, 400)))

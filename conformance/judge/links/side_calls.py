@@ -1,0 +1,72 @@
+"""Which requests may be calls about a thread, such as for its summary or its title.
+
+Such a call opens a thread of its own. In busy traffic it is found by a sentence or an id that it
+has from the other thread. One that quotes only a few words is found while it is recent.
+"""
+
+from collections import deque
+from collections.abc import Hashable
+
+from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.sent import Sent
+from cacheproof.conformance.judge.window import Window
+
+_RECENT = 64
+"""Threads whose first requests may be about any other thread."""
+_KEPT = 8
+"""Calls remembered about one thread, and quoted threads that a new opening is tried on."""
+
+
+class SideCalls:
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._recent: deque[Sent] = deque(maxlen=_RECENT)
+        self._steps: dict[Hashable, Sent] = {}
+        """By its conversation's id, and by the end of a sentence that it added."""
+        self._about: dict[Sent, deque[Sent]] = {}
+        """By the first request of the thread that they quote."""
+        self._quoted: dict[int, deque[Sent]] = {}
+        """The ends of threads when they were quoted, by the hash of the tools and system text."""
+
+    def add_step(self, sent: Sent) -> None:
+        history = sent.prompt.history
+        for place in (sent.last_reply.start, -1) if history else ():
+            for ending in text.endings(text.start_of(history[place].value))[:1]:
+                self._steps[ending] = sent
+        if conversation := sent.call.hints.conversation:
+            self._steps[conversation] = sent
+
+    def add_start(self, start: Sent, handed_over_by: Sent | None) -> None:
+        self._recent.append(start)
+        if not self._steps:
+            return
+        keys = [*text.endings(text.joined(start.prompt.history)), start.call.hints.conversation]
+        steps = filter(None, [*map(self._steps.get, keys), handed_over_by])
+        for root, step in {self._window.root(step): step for step in steps}.items():
+            self._about.setdefault(root, deque(maxlen=_KEPT)).append(start)
+            self._quoted.setdefault(step.head, deque()).appendleft(self._window.tip(step))
+
+    def about(self, step: Sent) -> list[Sent]:
+        """The requests that may be about its thread, the latest first."""
+        found = {*self._recent, *self._about.get(self._window.root(step), ())}
+        return sorted(found, key=lambda start: -start.number)
+
+    def quoted_tips(self, head: int) -> list[Sent]:
+        """The ends of the agent's threads that were quoted last, and have not gone on."""
+        quoted, tips = self._quoted.get(head, deque()), list[Sent]()
+        while quoted and len(tips) < _KEPT:
+            if not self._window.successors(tip := quoted.popleft()):
+                tips.append(tip)
+        quoted.extendleft(reversed(tips))
+        return tips
+
+    def forget(self, before: int) -> None:
+        """Forget the requests whose numbers are below `before`."""
+
+        def kept(requests: deque[Sent]) -> deque[Sent]:
+            return deque((sent for sent in requests if sent.number >= before), requests.maxlen)
+
+        self._recent = kept(self._recent)
+        self._steps = {key: step for key, step in self._steps.items() if step.number >= before}
+        self._about = {root: left for root, old in self._about.items() if (left := kept(old))}
+        self._quoted = {head: left for head, old in self._quoted.items() if (left := kept(old))}
