@@ -44,6 +44,8 @@ class Loss(Struct, frozen=True):
     repair: Repair | None = None
     if_it_saves: bool = False
     """It is only a note unless the replay shows a saving."""
+    tail: int = 0
+    """How many blocks at the end of the request before the client means not to repeat."""
     tokens: int | None = None
     """None stands for an equal share of what the request paid for again."""
 

@@ -14,7 +14,6 @@ from cacheproof.conformance.judge.window import Window
 from cacheproof.fakes.cache.call import Call, ModelRequest
 from cacheproof.fakes.cache.store import Cache
 from cacheproof.fakes.cache.tokens import Sizes
-from cacheproof.wire.sequences import shared_length
 from cacheproof.wire.usage import Usage
 
 Losses = dict[Sent, list[Loss]]
@@ -142,7 +141,7 @@ class Replay:
             causes = tuple(loss for loss in proof.causes if loss.repair != "resend")
         if not causes:
             return sent.call, ()
-        tail = _dropped_tail(parent, sent, own)
+        tail = _dropped_tail(own)
         return repairs.appended(
             parent, self._as_repaired(parent), sent, tail, _rebuilds(own)
         ), causes
@@ -152,23 +151,20 @@ class Replay:
         link, after, own = self._window.link(sent), self._window.next(sent), losses[sent]
         read_to, tail = 0, None
         if link:
-            dropped = _dropped_tail(link.parent, sent, own)
+            dropped = _dropped_tail(own)
             if not _rebuilds(own):
                 read_to = len(self._as_repaired(link.parent).prompt.blocks) - dropped
             tail = dropped if link.goes_on else None
         if after:
-            tail = _dropped_tail(sent, after, losses[after]) if after in losses else tail or 0
+            tail = _dropped_tail(losses[after]) if after in losses else tail or 0
         return repairs.marked(request, read_to, tail, repairs.ttl_of(sent.prompt))
 
     def _as_repaired(self, sent: Sent) -> ModelRequest:
         return self._proofs[sent].request if sent in self._proofs else sent.call
 
 
-def _dropped_tail(parent: Sent, sent: Sent, own: list[Loss]) -> int:
-    """How many blocks at the end of the parent the client means not to repeat."""
-    if not any(loss.code in ("volatile-tail", "breakpoint-volatile") for loss in own):
-        return 0
-    return len(parent.history) - shared_length(parent.history, sent.history)
+def _dropped_tail(own: list[Loss]) -> int:
+    return max([loss.tail for loss in own], default=0)
 
 
 def _rebuilds(own: list[Loss]) -> bool:

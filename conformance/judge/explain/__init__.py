@@ -10,9 +10,9 @@ from cacheproof.conformance.judge.explain.tails import tail_code
 from cacheproof.conformance.judge.explain.usage_only import losses_by_usage
 from cacheproof.conformance.judge.links import compaction, steps
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
-from cacheproof.conformance.judge.sent import Sent
+from cacheproof.conformance.judge.sent import Sent, is_reply
 from cacheproof.conformance.judge.window import Window
-from cacheproof.wire.prompt.diff import difference_in, first_difference
+from cacheproof.wire.prompt.diff import Difference, difference_in, first_difference
 from cacheproof.wire.prompt.model import Section
 
 _AS_MESSAGES = "Send each step as a message or a block of its own, behind all that was sent before."
@@ -123,16 +123,12 @@ def _changes(parent: Sent, sent: Sent, window: Window) -> list[Loss]:
         # Reasoning is bound to its model, and if signed to its prompt, and goes with them.
         in_history = list(_history_changes(parent, sent, window))
         same_model = parent.prompt.model == sent.prompt.model
-        if in_history and (not same_model or (changes and _is_signed(parent))):
+        if in_history and (not same_model or (changes and edits.is_signed(parent.prompt))):
             in_history = [loss for loss in in_history if loss.code not in _OF_REASONING]
         changes += in_history
     if window.links[sent].relation == "grows":
         changes = [replace(x, fix=_AS_MESSAGES) if x.code in _OF_TEXT else x for x in changes]
     return [x if x.code in _NO_FAULT else replace(x, repair="append") for x in changes]
-
-
-def _is_signed(sent: Sent) -> bool:
-    return any(block.signature for block in sent.prompt.history)
 
 
 def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
@@ -147,19 +143,26 @@ def _history_changes(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]
         if "media" in call.prompt.settings and "media" not in earlier.prompt.settings:
             yield Loss("first-image", call.prompt.settings["media"].path)
         return
-    if edits.results_moved(difference, call):
-        yield replace(loss_at("history-edited", difference), fix=_IN_CALL_ORDER)
+    first = _history_loss(difference, parent, sent, window)
+    if first.code == "volatile-tail":
+        only_grew = difference.change == "edited" and difference.offset == len(difference.was or "")
+        yield from [] if only_grew else [replace(first, tokens=0)]
         return
-    code = edits.history_code(difference, earlier, call)
-    if code == "history-edited":
-        code = tail_code(difference, parent, sent, window) or code
-    only_grew = difference.change == "edited" and difference.offset == len(difference.was or "")
-    if code != "volatile-tail":
-        yield loss_at(code, difference)
-        if hidden := edits.loss_behind(difference, earlier, call):
-            yield hidden
-    elif not only_grew:
-        yield replace(loss_at(code, difference), tokens=0)
+    losses = {first.code: first}
+    if any(map(is_reply, difference.rest)):  # Otherwise it is in the last turn, and so is the rest.
+        for later in edits.harmful_differences(earlier, call):
+            loss = _history_loss(later, parent, sent, window)
+            losses.setdefault(loss.code, loss)
+    yield from (loss for loss in losses.values() if loss.code != "volatile-tail")
+
+
+def _history_loss(difference: Difference, parent: Sent, sent: Sent, window: Window) -> Loss:
+    if edits.results_moved(difference, sent.call):
+        return replace(loss_at("history-edited", difference), fix=_IN_CALL_ORDER)
+    code = edits.history_code(difference, parent.call, sent.call)
+    if code == "history-edited" and (of_tail := tail_code(difference, parent, sent, window)):
+        return replace(loss_at(of_tail, difference), tail=len(difference.rest))
+    return loss_at(code, difference)
 
 
 def _of_summary_call(parent: Sent, sent: Sent, window: Window) -> Loss:

@@ -11,7 +11,7 @@ from cacheproof.conformance.judge.loss import Loss, loss_at
 from cacheproof.conformance.judge.sent import is_reply
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.prompt.diff import Difference, difference_in
+from cacheproof.wire.prompt.diff import Difference, difference_in, differences_in_history
 from cacheproof.wire.prompt.excerpt import Excerpt
 from cacheproof.wire.prompt.model import Block, Located, Prompt, Section
 
@@ -151,20 +151,19 @@ def history_code(difference: Difference, earlier: Call, call: Call) -> str:
     return "history-pruned" if shrank and old.kind in ("result", "media") else "history-edited"
 
 
-def loss_behind(difference: Difference, earlier: Call, call: Call) -> Loss | None:
-    """The next cause once the edit is undone, such as a sliding window behind a clock."""
-    if difference.change != "edited" or difference.new is None:
-        return None
-    history = earlier.prompt.history.copy()
-    history[difference.place] = difference.new
-    mended = replace(earlier, prompt=replace(earlier.prompt, history=history))
-    if hidden := history_change(mended, call)[1]:
-        code = history_code(hidden, mended, call)
-        # Reasoning is bound to what stands before it, so it may have had to go with the edit.
-        same_cause = "history-edited", "reasoning-dropped", history_code(difference, earlier, call)
-        if code not in same_cause:
-            return loss_at(code, hidden)
-    return None
+def harmful_differences(earlier: Call, call: Call) -> Iterator[Difference]:
+    """Those of a history that has changed, each of which would break it by itself."""
+    # Signed reasoning is bound to what stands before it, so it may have had to go with the change.
+    excuses_reasoning = call.strips_reasoning or is_signed(earlier.prompt)
+    for difference in differences_in_history(earlier.prompt, call.prompt):
+        of_reasoning = difference.rest[0].kind == "reasoning"
+        unproven = _key_order(difference) and "key_order" in call.unrecorded
+        if not (unproven or (of_reasoning and excuses_reasoning)):
+            yield difference
+
+
+def is_signed(prompt: Prompt) -> bool:
+    return any(block.signature for block in prompt.history)
 
 
 def results_moved(difference: Difference, call: Call) -> bool:
@@ -183,9 +182,9 @@ def _key_order(difference: Difference) -> str | None:
 
 
 def _lost_whole_messages(rest: list[Block], call: Call, from_the_start: bool) -> bool:
-    """The first message or a reply is gone, and the end of the history is still there."""
+    """The first message or a reply is gone, and later messages are still there."""
     kept = _hashes(call)
     gone = list(takewhile(lambda block: block.content_hash not in kept, rest))
     lost_reply = any(is_reply(block) and block.kind != "reasoning" for block in gone)
     whole_first = from_the_start and any(map(is_reply, rest[len(gone) :][:1]))
-    return rest[-1].content_hash in kept and (lost_reply or whole_first)
+    return len(gone) < len(rest) and (lost_reply or whole_first)

@@ -74,4 +74,4 @@ def _changes_again(difference: Difference, sent: Sent, window: Window) -> bool:
     after, place = window.next(sent), difference.place
     if after is None or place >= sent.last_reply.start:
         return False
-    return after.history[: place + 1] != sent.history[: place + 1]
+    return sent.history[place] not in after.history

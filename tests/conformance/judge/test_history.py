@@ -2,6 +2,7 @@
 
 import copy
 import json
+from itertools import combinations
 
 import pytest
 
@@ -288,3 +289,50 @@ def test_a_clock_in_the_first_message_does_not_hide_a_window():
 
     findings = found(CHAT, chat(history(4)), chat(history(5)))
     assert [code for code, _, _ in findings] == ["history-edited", "history-windowed"]
+
+
+def with_faults(steps, faults):
+    """A tool loop whose client has these faults, each at a place of its own."""
+    history = [user(prose("task"))]
+    for n in range(steps):
+        history += [assistant(call(f"file{n}")), user(result(f"file{n}"))]
+    if "history-pruned" in faults:
+        for message in history[2:-4:2]:
+            message["content"][0]["content"] = "[cleared]"
+    if "key-order-changed" in faults:
+        asked = history[-4]["content"][0]
+        asked["input"] = dict(reversed(asked["input"].items()))
+    if "history-windowed" in faults:
+        del history[1:-14]
+    if "history-edited" in faults:
+        history[0] = user(f"Step {steps}. {prose('task')}")
+    if "breakpoint-volatile" in faults:
+        history[-1]["content"].append({"type": "text", "text": f"{40 - steps} steps are left."})
+    return messages(history)
+
+
+FAULTS = [
+    "history-edited",
+    "history-windowed",
+    "history-pruned",
+    "key-order-changed",
+    "breakpoint-volatile",
+]
+
+
+@pytest.mark.parametrize(
+    "faults", [each for n in range(1, 6) for each in combinations(FAULTS, n)], ids=" ".join
+)
+def test_every_cause_in_a_history_is_named_and_no_other(faults):
+    findings = found(ANTHROPIC, *(with_faults(steps, faults) for steps in (8, 9, 10)))
+    assert {code for code, _, _ in findings} == set(faults)
+
+
+def test_a_free_status_line_is_no_cause_behind_a_window():
+    def body(steps):
+        windowed = with_faults(steps, ["history-windowed"])
+        windowed["messages"][-1]["content"].append({"type": "text", "text": f"Step {steps}."})
+        return windowed
+
+    findings = found(ANTHROPIC, *map(body, (8, 9, 10)))
+    assert {code for code, _, _ in findings} == {"history-windowed"}

@@ -1,6 +1,7 @@
-"""The first place where one prompt stops repeating another."""
+"""The places where one prompt stops repeating another."""
 
 import re
+from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 
 from cacheproof.wire.codecs import json
 from cacheproof.wire.codecs.json import text_of
+from cacheproof.wire.prompt.alignment import mismatches
 from cacheproof.wire.prompt.excerpt import Excerpt
 from cacheproof.wire.prompt.model import Block, Prompt, Section
 from cacheproof.wire.sequences import shared_length
@@ -22,9 +24,9 @@ _CACHE_HASH = attrgetter("cache_hash")
 class Difference(Struct, frozen=True, kw_only=True):
     section: Section
     position: int
-    """How many blocks the two prompts share."""
+    """How many blocks of the old prompt stand before it. At the first, they are shared."""
     place: int
-    """How many of those are in `section`."""
+    """How many blocks of the new prompt's `section` stand before it."""
     change: Change
     path: str
     old: Block | None
@@ -59,6 +61,13 @@ def difference_in(section: Section, old: Prompt, new: Prompt) -> Difference | No
     if shared < len(was) or (shared < len(now) and any(sections[section + 1 :])):
         return _explain(section, old.start_of(section) + shared, shared, was[shared:], now[shared:])
     return None
+
+
+def differences_in_history(old: Prompt, new: Prompt) -> Iterator[Difference]:
+    """One of each sort, wherever it stands."""
+    was, now, start = old.history, new.history, old.start_of(Section.HISTORY)
+    for old_at, new_at in mismatches(was, now):
+        yield _explain(Section.HISTORY, start + old_at, new_at, was[old_at:], now[new_at:])
 
 
 def _explain(
