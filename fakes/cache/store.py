@@ -29,6 +29,9 @@ _SWEEP_FROM = 4096
 _FOLLOWERS = 4
 """Blocks that are kept behind an entry, so that a read can end inside one of them."""
 _FOLLOWER_CHARS = 64_000_000
+"""The size of all those blocks, which are the only text that the cache holds."""
+_ROOMY = 0.75
+"""If more than this share of a limit is left once the expired entries are gone, live ones go."""
 _REPLY_SLACK = 1.2
 """The room for a reply is an estimate, so one that is this much larger still fits."""
 
@@ -270,15 +273,25 @@ class Cache:
         self._follower_chars += block.size
 
     def _make_room(self) -> None:
-        if len(self._entries) > min(self._sweep_at, CAPACITY):
-            live = [item for item in self._entries.items() if item[1].lease.expires > self._now]
-            if len(live) > CAPACITY * 3 // 4:
-                live = sorted(live, key=lambda item: item[1].lease.expires)[len(live) // 2 :]
-                self.evicted = True
-            self._entries = dict(live)
-            self._sweep_at = max(2 * len(live), _SWEEP_FROM)
-        if self._follower_chars > _FOLLOWER_CHARS:
-            # They are the only text that the cache holds. Whole blocks still match without them.
+        has_much_text = self._follower_chars > _FOLLOWER_CHARS
+        if len(self._entries) <= min(self._sweep_at, CAPACITY) and not has_much_text:
+            return
+        live = [item for item in self._entries.items() if item[1].lease.expires > self._now]
+        if len(live) > CAPACITY * _ROOMY:
+            live = sorted(live, key=lambda item: item[1].lease.expires)[len(live) // 2 :]
+            self.evicted = True
+        self._entries = dict(live)
+        self._sweep_at = max(2 * len(live), _SWEEP_FROM)
+        if has_much_text:
+            self._drop_followers()
+
+    def _drop_followers(self) -> None:
+        """Those that have expired, or else all. Whole blocks still match without them."""
+        self._follower_chars = 0
+        for entry in self._entries.values():
+            entry.followers = tuple(each for each in entry.followers if each[0] in self._entries)
+            self._follower_chars += sum(block.size for _, block in entry.followers)
+        if self._follower_chars > _FOLLOWER_CHARS * _ROOMY:
             self._follower_chars, self.evicted = 0, True
             for entry in self._entries.values():
                 entry.followers = ()

@@ -92,7 +92,8 @@ def unhealthy(folder):
     shapes = {
         "600 documents of 100 KB": (workload.one_offs(600, 100_000), set()),
         "10,000 questions": (workload.one_offs(10_000, 200), set()),
-        "1,000 conversations with a clock": (workload.clocked(1000, 10), {"system-changed"}),
+        "1,000 chats with a clock": (workload.clocked(1000, 10), {"system-changed"}),
+        "1,000 tool loops with a clock": (workload.clocked_agents(1000, 10), {"system-changed"}),
     }
     for what, (bodies, codes) in shapes.items():
         trace = workload.write_bodies(folder / "trace.jsonl", bodies)

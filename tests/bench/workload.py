@@ -114,6 +114,15 @@ def clocked(conversations, requests):
         history.append({"role": "assistant", "content": document(rng, 300)})
 
 
+def clocked_agents(conversations, requests):
+    """The healthy trace's conversations, with the time at the top of their system prompts."""
+    talks = [conversation(seed, requests) for seed in range(conversations)]
+    for n, text in enumerate(body for turn in zip(*talks, strict=True) for body in turn):
+        body = json.loads(text)
+        body["system"][0]["text"] = f"It is {n} s. {body['system'][0]['text']}"
+        yield body
+
+
 def chain(requests, model):
     rng = random.Random(0)
     head = {"model": model, "instructions": document(rng, 8000)}

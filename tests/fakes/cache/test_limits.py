@@ -9,6 +9,7 @@ from tests.traffic import (
     DEEPSEEK,
     POINT,
     RESPONSES,
+    SYSTEM,
     assistant,
     calls,
     chat,
@@ -101,6 +102,13 @@ def test_replies_that_no_request_names_are_forgotten_without_a_remark(monkeypatc
 def test_a_cache_that_evicts_says_so(monkeypatch, bound, value, said):
     monkeypatch.setattr(store, bound, value)
     assert says_it_forgot(CHAT, *(chat(talk(n)) for n in range(1, 6))) == said
+
+
+@pytest.mark.parametrize(("pause_s", "said"), [(1, True), (100_000, False)])
+def test_text_that_has_expired_takes_no_room(monkeypatch, pause_s, said):
+    monkeypatch.setattr(store, "_FOLLOWER_CHARS", 50_000)
+    requests = (sent(CHAT, chat(talk(2), f"{n} {SYSTEM}"), at=n * pause_s) for n in range(12))
+    assert says_it_forgot(CHAT, *requests) == said
 
 
 @pytest.mark.parametrize(("bindings", "said"), [(0, True), (1, False)])
