@@ -13,7 +13,7 @@ from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt, Section
 
 _FIRST_TRIED, _LAST_TRIED = 2, 50
-"""Of a request's markers, OpenAI looks for an entry at this many from each end."""
+"""Of a request's breakpoints, OpenAI looks for an entry at this many from each end."""
 
 
 class Positions(Struct, frozen=True):
@@ -41,7 +41,7 @@ def marked_at(prompt: Prompt, positions: set[int], rules: Rules, ttl: str | None
 
 
 def last_markable(prompt: Prompt) -> int:
-    """Where a request-level marker lands; 0 if nowhere."""
+    """Where a request-level breakpoint lands; 0 if nowhere."""
     blocks = prompt.blocks
     markable = (n for n in range(len(blocks), 0, -1) if _takes_marker(blocks[n - 1]))
     return next(markable, 0)
@@ -61,7 +61,7 @@ def at_markers(prompt: Prompt, rules: Rules) -> Positions:
 
 
 def _tried_from(marks: list[int], blocks: list[Block], rules: Rules) -> Iterator[int]:
-    """Each marker and the positions before it. One that is reached looks back afresh."""
+    """Each breakpoint and the positions before it. One that is reached looks back afresh."""
     for mark, previous in pairwise([*reversed(marks), 0]):
         tries = rules.lookback
         for position in range(mark, previous, -1):

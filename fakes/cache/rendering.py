@@ -90,7 +90,7 @@ def _thinking_mode(asked: object, rules: Rules) -> object:
 
 
 def _with_options(prompt: Prompt) -> Prompt:
-    """Qwen's options give each marker its ttl and, in implicit mode, mark the end of the prompt."""
+    """Qwen's options give each breakpoint its ttl and, in implicit mode, mark the prompt's end."""
 
     def timed(blocks: list[Block]) -> list[Block]:
         return [

@@ -150,7 +150,7 @@ class Rulebook:
         return maker is not None and self.rules(maker, model).known_model
 
     def rules_for(self, provider: str, model: str, format: Format, prompt: Prompt) -> Rules:
-        """A marker that the provider ignores does not select its rules for marked requests."""
+        """A breakpoint that the provider ignores does not select its rules for marked requests."""
         plain = self.rules(provider, model, format, False)
         marked = self.rules(provider, model, format, True)
         if marked == plain:

@@ -26,7 +26,7 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """By the name of a rule below. A rule without evidence is assumed."""
 
     entries: Literal["markers", "boundaries", "prefix", "none"] = "prefix"
-    """Where entries are written: at markers, at message ends and markers, or everywhere."""
+    """Where entries are written: at breakpoints, at message ends and breakpoints, or everywhere."""
     minimum: Count = 0
     """Tokens in the smallest prefix that is cached."""
     step: Annotated[int, Meta(ge=1)] = 1
@@ -38,15 +38,15 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     covers_reply: bool = False
     """An entry takes in the reply too."""
     lookback: Count = 20
-    """Positions tried from each marker, or earlier message ends tried."""
+    """Positions tried from each breakpoint, or earlier message ends tried."""
     tool_runs_count_once: bool = False
     max_markers: Count = 4
     strict_markers: bool = False
-    """Too many, misordered or misplaced markers get a 400."""
+    """Too many, misordered or misplaced breakpoints get a 400."""
     marker_fields: tuple[str, ...] = ()
     """The fields that mark a block as a breakpoint here. Others are ignored."""
     needs_marker_to_write: bool = False
-    """Without a request-level marker the host reads, but writes nothing."""
+    """Without a request-level breakpoint the host reads, but writes nothing."""
 
     lifetime_s: Positive = 300
     """Idle time that an entry outlives, unless the request asks for a `ttl`."""
@@ -82,7 +82,7 @@ class Rules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     binds_reasoning: bool = False
     """Reasoning replayed after an edited prefix gets a 400."""
     refuses: dict[str, str] = {}
-    """What gets a 400, with its message: `field`, `path=value`, or `tools.field` for a marker."""
+    """The message of a 400, by `field`, `path=value`, or `tools.field` for a tool's breakpoint."""
     max_key_length: Count | None = None
     explicit_minimum: Count | None = None
     """Tokens in the smallest `cachedContents` resource; None where there are none."""

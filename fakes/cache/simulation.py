@@ -256,7 +256,7 @@ def _is_only_the_uncached_rest(reported: Usage, request: ModelRequest) -> bool:
 
 
 def _with_assumed_markers(request: ModelRequest) -> ModelRequest:
-    """Where a log drops markers, the client is taken to have marked its head and its last block."""
+    """Where a log drops breakpoints, the head and the last block are taken to have had one."""
     prompt, rules = request.prompt, request.rules
     if "markers" not in request.unrecorded or rules.entries != "markers":
         return request

@@ -47,7 +47,7 @@ class Lease(Struct, gc=False):
     readable: float
     end: int = 0
     end_key: int = 0
-    """The position and the key of the last of them."""
+    """The position and the key of the last entry that has this lease."""
 
 
 class CacheEntry(Struct, gc=False):
@@ -56,6 +56,21 @@ class CacheEntry(Struct, gc=False):
     reply_tokens: int = 0
     followers: tuple[tuple[int, Block], ...] = ()
     """The latest blocks that came next, and their keys, for a match that ends inside one."""
+
+
+class Reach(Struct, frozen=True, gc=False):
+    """How far into a prompt the entry that was found, or the longest that is kept, goes."""
+
+    position: int = 0
+    tokens: int = 0
+    expires: float = math.inf
+    long_write: int = 0
+    """Of its tokens, those that have just been written for the longer lifetime."""
+
+
+_NOTHING = Reach()
+Use = tuple[Usage, Reach, Reach, int]
+"""The usage, what was found, what is kept, and the last position at which the host may write."""
 
 
 class Keys:
@@ -87,7 +102,7 @@ class Cache:
         self._follower_chars = 0
         self._origin: float | None = None
         self._now = 0.0
-        """Seconds since the first request that had a time. One without follows the last at once."""
+        """Seconds since the first request with a time. A request without one moves no clock."""
         self.evicted = False
         """It has dropped something that had not expired, so it may read less than a host would."""
 
@@ -113,7 +128,17 @@ class Cache:
             self._now = request.ts - self._origin
         self._make_room()
         use = self._everywhere if request.rules.entries == "prefix" else self._at_breakpoints
-        return use(request, Keys(request, fault.replica), sizes, fault)
+        usage, found, kept, marked_to = use(request, Keys(request, fault.replica), sizes, fault)
+        return usage, Lookup(
+            read_to=found.position,
+            found_tokens=found.tokens,
+            kept_to=kept.position,
+            kept_tokens=kept.tokens,
+            at=self._now,
+            expires=kept.expires,
+            marked_to=marked_to,
+            fault=fault,
+        )
 
     def add_reply(self, tokens: int) -> None:
         """The reply to the request that last used the cache has been generated."""
@@ -122,85 +147,90 @@ class Cache:
 
     def _at_breakpoints(
         self, request: ModelRequest, keys: Keys, sizes: Sizes, fault: InjectedFault
-    ) -> tuple[Usage, Lookup]:
+    ) -> Use:
         rules = request.rules
         positions = positions_of(request.prompt, rules)
-        read_to, entry = (0, None) if fault.miss else self._look_up_at(positions.lookups, keys)
-        kept_to, long_to, expires = read_to, read_to, math.inf
-        if entry:
-            sizes.anchor(read_to, entry.tokens)
-            expires = self._renew(entry.lease, rules)
-        read = kept_tokens = sizes.up_to(read_to)
-        for position, ttl in positions.writes.items():
+        found = _NOTHING if fault.miss else self._look_up_at(positions.lookups, keys, sizes, rules)
+        kept = self._write_at(positions.writes, found, keys, sizes, rules, fault)
+        usage = Usage(sizes.total, found.tokens, kept.tokens - found.tokens, kept.long_write)
+        return usage, found, kept, max(positions.writes, default=0)
+
+    def _look_up_at(
+        self, positions: Iterator[int], keys: Keys, sizes: Sizes, rules: Rules
+    ) -> Reach:
+        """The longest entry at one of the positions. It is renewed."""
+        for position in positions:
+            if (key := keys.at(position)) in self._entries and (entry := self._live(key)):
+                sizes.anchor(position, entry.tokens)
+                return Reach(position, sizes.up_to(position), self._renew(entry.lease, rules))
+        return _NOTHING
+
+    def _write_at(
+        self,
+        ttls: dict[int, str | None],
+        found: Reach,
+        keys: Keys,
+        sizes: Sizes,
+        rules: Rules,
+        fault: InjectedFault,
+    ) -> Reach:
+        """Write at each position that is large enough, and give the longest entry."""
+        kept = found
+        for position, ttl in ttls.items():
             tokens, lifetime_s = sizes.up_to(position), rules.lifetime_of(ttl)
             if tokens < rules.minimum:
                 continue
             entry = self._keep(keys.at(position), tokens, self._lease(lifetime_s, fault))
-            renewed = self._renew(entry.lease, rules)
-            if position > read_to:
-                kept_to, kept_tokens, expires = position, tokens, renewed
-                long_to = position if lifetime_s > rules.lifetime_s else long_to
-
-        long_tokens = sizes.up_to(long_to) if long_to > read_to else read
-        return Usage(sizes.total, read, kept_tokens - read, long_tokens - read), Lookup(
-            read_to=read_to,
-            found_tokens=read,
-            kept_to=kept_to,
-            kept_tokens=kept_tokens,
-            at=self._now,
-            expires=expires,
-            marked_to=max(positions.writes, default=0),
-            fault=fault,
-        )
-
-    def _look_up_at(self, positions: Iterator[int], keys: Keys) -> tuple[int, CacheEntry | None]:
-        """The longest entry at one of the positions, with its position."""
-        for position in positions:
-            if (key := keys.at(position)) in self._entries and (entry := self._live(key)):
-                return position, entry
-        return 0, None
+            expires = self._renew(entry.lease, rules)
+            if position > found.position:
+                is_long = lifetime_s > rules.lifetime_s
+                long_write = tokens - found.tokens if is_long else kept.long_write
+                kept = Reach(position, tokens, expires, long_write)
+        return kept
 
     def _everywhere(
         self, request: ModelRequest, keys: Keys, sizes: Sizes, fault: InjectedFault
-    ) -> tuple[Usage, Lookup]:
-        rules, prompt, blocks = request.rules, request.prompt, request.prompt.blocks
+    ) -> Use:
+        rules, prompt = request.rules, request.prompt
         lifetime_s = rules.lifetime_of(prompt.mark.ttl if prompt.mark else prompt.ttl)
         scope = self._keep(keys.at(0), 0, self._lease(lifetime_s, NO_FAULT))
         scope.lease.expires = max(scope.lease.expires, self._now + lifetime_s)
-        read_to = self._look_up_along(keys, len(blocks), rules)
+
+        read_to = self._look_up_along(keys, len(prompt.blocks), rules)
         last = self._entries[keys.at(read_to)]
         sizes.anchor(read_to, last.tokens)
+        found = _NOTHING if fault.miss else Reach(read_to, sizes.up_to(read_to))
         shared = sizes.up_to(read_to) + self._beyond(last, request, read_to, sizes)
 
-        writes = bool(prompt.mark) or not rules.needs_marker_to_write
-        kept_to = len(blocks) if writes else read_to
-        lease = self._lease(lifetime_s, fault)
-        if read_to and last.lease == replace(lease, end=read_to, end_key=keys.at(read_to)):
+        kept_to = marked_to = len(prompt.blocks)
+        if prompt.mark or not rules.needs_marker_to_write:
+            lease = self._lease(lifetime_s, fault)
+            last = self._last_end = self._write_along(prompt.blocks, read_to, keys, sizes, lease)
+        else:
+            kept_to, marked_to = read_to, 0
+        kept = Reach(kept_to, _readable(sizes.up_to(kept_to), rules, 0), last.lease.expires)
+
+        read = 0 if fault.miss else _readable(shared, rules, sizes.total - shared)
+        write = max(kept.tokens - read, 0) if rules.reports_writes else 0
+        usage = Usage(sizes.total, read, write, write if lifetime_s > rules.lifetime_s else 0)
+        return usage, found, kept, marked_to
+
+    def _write_along(
+        self, blocks: list[Block], read_to: int, keys: Keys, sizes: Sizes, fresh: Lease
+    ) -> CacheEntry:
+        """Write an entry after each block that was not read, and give the last entry."""
+        last, lease = self._entries[keys.at(read_to)], replace(fresh)
+        if read_to and last.lease == replace(fresh, end=read_to, end_key=keys.at(read_to)):
             lease = last.lease
-        for position in range(read_to + 1, kept_to + 1):
+        for position in range(read_to + 1, len(blocks) + 1):
             key = keys.at(position)
             self._add_follower(last, key, blocks[position - 1])
             last = self._keep(key, sizes.up_to(position), lease)
             if last.lease is lease:
                 lease.end, lease.end_key = position, key
             else:
-                lease = self._lease(lifetime_s, fault)
-        self._last_end = last if writes else None
-
-        read = 0 if fault.miss else _readable(shared, rules, sizes.total - shared)
-        kept_tokens = _readable(sizes.up_to(kept_to), rules, 0)
-        write = max(kept_tokens - read, 0) if rules.reports_writes else 0
-        usage = Usage(sizes.total, read, write, write if lifetime_s > rules.lifetime_s else 0)
-        return usage, Lookup(
-            read_to=0 if fault.miss else read_to,
-            found_tokens=0 if fault.miss else sizes.up_to(read_to),
-            kept_to=kept_to,
-            kept_tokens=kept_tokens,
-            at=self._now,
-            expires=last.lease.expires,
-            marked_to=len(blocks) if writes else 0,
-            fault=fault,
-        )
+                lease = replace(fresh)
+        return last
 
     def _look_up_along(self, keys: Keys, length: int, rules: Rules) -> int:
         """How many of a prompt's blocks are cached. Their entries are renewed."""

@@ -42,6 +42,6 @@ class Sizes:
             return int(chars / rules.text_chars) + BLOCK_FRAMING * position
         in_tools = min(chars, self._chars[self._tools])
         tokens = in_tools / rules.json_chars + (chars - in_tools) / rules.text_chars
-        # Recordings put a provider's own words on tools after the system prompt's marker.
+        # Recordings put a provider's own words on tools after the system prompt's breakpoint.
         overhead = rules.tools_overhead if position > self._head else 0
         return int(tokens) + BLOCK_FRAMING * position + overhead

@@ -21,7 +21,7 @@ _PART_NAMES = {
     "body": "the request's body",
     "system": "the system prompt",
     "tools": "the tools",
-    "markers": "the cache markers",
+    "markers": "the cache breakpoints",
     "cache_key": "the cache key",
     "text": "long texts in full",
 }
@@ -124,7 +124,7 @@ def hedged(loss: Loss, call: Call) -> Loss:
 def was_read_anyway(call: Call, tokens: int) -> bool:
     """The provider reports reading about `tokens`, although the rules predict far fewer.
 
-    That happens where a gateway adds markers, or where two keys belong to one account.
+    That happens where a gateway adds breakpoints, or where two keys belong to one account.
     """
     read = call.usage.read
     return call.counted and read >= NEARLY_ALL * tokens and 2 * read > tokens + call.predicted.read
@@ -158,13 +158,13 @@ def cached_nothing(call: Call) -> bool:
 
 def markers_without_effect(call: Call) -> Loss:
     if call.unrecorded & {"markers", "body"}:
-        detail = "The log does not hold the markers, but the provider read and wrote nothing."
+        detail = "The log does not hold the breakpoints, but the provider read and wrote nothing."
         return Loss("breakpoint-missing", detail=detail, severity="warning", repair="resend")
     return hedged(Loss("breakpoint-stripped", repair="resend"), call)
 
 
 def _is_clear(missed: int, call: Call) -> bool:
-    """Whether a miss is large enough to report. Hosts without markers often miss a little."""
+    """Whether a miss is large enough to report. Hosts without breakpoints often miss a little."""
     rules, read = call.rules, call.usage.read
     if missed and not read and rules.basis("minimum") != "assumed":
         return True

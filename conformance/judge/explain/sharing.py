@@ -171,7 +171,7 @@ def _breakpoint_loss(
 
 
 def _writes_in_vain(sent: Sent, overlap: Overlap, window: Window) -> bool:
-    """It pays to write text of its own, at a marker, and nothing reads that."""
+    """The request pays to cache text that no other request has, and nothing reads it."""
     call = sent.call
     asked = call.rules.entries == "markers" or call.lookup.kept_to in sent.prompt.marks()
     unshared = min(call.predicted.write, call.lookup.kept_tokens - overlap.intact)

@@ -79,7 +79,9 @@ def step_basis(old: Sent, new: Sent) -> LinkBasis | None:
     if last_kept and (new.replies > old.replies or last_kept[-1].kind == "call"):
         return "reply"
     if _answers(old, new, loosely=bool(last_kept) or new.replies == old.replies + 1):
-        return "reply" if last_kept else None if ids_differ(old, new) else "guessed"
+        if last_kept:
+            return "reply"
+        return None if ids_differ(old, new) else "guessed"
     return "declared" if same_id(old, new) and new.replies == old.replies + 1 else None
 
 

@@ -1,7 +1,7 @@
 """Making blocks out of a request's JSON: what counts as content, and what does not.
 
-Content ignores markers, nulls, JSON escapes and the order of an envelope's keys. It keeps the order
-of keys in schemas and arguments, because providers render those as they come.
+Content ignores breakpoints, nulls, JSON escapes and the order of an envelope's keys. It keeps the
+order of keys in schemas and arguments, because providers render those as they come.
 """
 
 import re
@@ -60,7 +60,7 @@ def without(element: Json, *fields: str) -> Json:
 
 
 def canonical(value: Any, field: str = "") -> Any:
-    """`value` with sorted keys, no nulls or markers, and a hash in place of each file's bytes."""
+    """`value` with sorted keys, no nulls or breakpoints, and a hash for each file's bytes."""
     if field in _RENDERED_AS_SENT:
         return value
     if isinstance(value, dict):
@@ -98,7 +98,7 @@ def mark_of(element: Json, path: str) -> Breakpoint | None:
 
 
 def mark_within(content: Any, path: str) -> Breakpoint | None:
-    """The last marker among the parts of a tool result."""
+    """The last breakpoint among the parts of a tool result."""
     parts = elements(content, path) if isinstance(content, list) else ()
     return next(filter(None, reversed([mark_of(part, at) for part, at in parts])), None)
 

@@ -71,7 +71,7 @@ class Memory:
             self.age()
         if not elements:
             return []
-        # Blocks know their paths, so the index seeds the hash.
+        # Blocks know their paths, so the index seeds the hash. `map` keeps this hottest loop in C.
         keys = array("Q", map(xxh3_64_intdigest, elements, count()))
         old = self._latest.get((read, field, keys[0]), _NO_ARRAY)
         same = shared_length(old.keys, keys)
@@ -96,7 +96,7 @@ class Memory:
         return self._outliners[opening]
 
     def shared(self, block: Block) -> Block:
-        """Content that has only moved, or lost its marker, is kept once."""
+        """Content that has only moved, or lost its breakpoint, is kept once."""
         self._bytes += _BLOCK_BYTES + (0 if block.content_hash in self._values else block.size)
         value = self._older_values.get(block.content_hash, block.value)
         known = self._values.setdefault(block.content_hash, value)

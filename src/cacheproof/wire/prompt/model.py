@@ -64,7 +64,7 @@ class Block(Struct, frozen=True, kw_only=True, gc=False):
     kind: Kind
     role: Role
     value: Any
-    """What the model sees: a text block's text, or JSON without markers and item ids."""
+    """What the model sees: a text block's text, or JSON without breakpoints and item ids."""
     content_hash: int
     """A hash of the role and the value."""
     cache_hash: int
@@ -123,13 +123,13 @@ class Prompt(Struct, kw_only=True, dict=True):
     settings: dict[str, Located] = {}
     """By `SettingName`. One at its default is left out, once the prompt is rendered."""
     mark: Breakpoint | None = None
-    """A request-level marker, which the host places on the last block that can take one."""
+    """A request-level breakpoint, which the host places on the last block that can take one."""
     moved_marks: dict[int, Breakpoint] | None = None
     """Breakpoints by position that stand in for those of the blocks, as a repair places them."""
     ttl: str | None = None
     """A retention asked for the whole request."""
     explicit_only: bool = False
-    """The host is told to write at markers and nowhere else."""
+    """The host is told to write at breakpoints and nowhere else."""
     continues: str | None = None
     """The id of the reply whose conversation the host is to put before `history`."""
     conversation: str | None = None

@@ -16,7 +16,7 @@ _SCHEMAS = (
 
 
 def tools_in(lists: tuple[bytes, ...]) -> list[Tool]:
-    """The tools in these JSON texts, without markers or a runtime's own fields."""
+    """The tools in these JSON texts, without breakpoints or a runtime's own fields."""
     return _tools([parse(text) for text in lists])
 
 
