@@ -114,7 +114,7 @@ CODES = {
     ),
     "breakpoint-stripped": Code(
         "error",
-        "Breakpoints were sent, but the provider read nothing and wrote nothing.",
+        "Breakpoints were sent, but the provider neither read nor wrote at them.",
         "Find the gateway or SDK on the way that drops them, and have it pass them on.",
     ),
     "shared-text-late": Code(

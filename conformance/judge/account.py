@@ -155,12 +155,12 @@ class Index:
                 # Its sentences are known, so it takes them over in one step.
                 sender, known.words, known.sent = known.sent, words, sent
                 return {sender: 1}
-        long = [hash(each) for each in text.sentences(words) if len(each) >= _EDGE]
-        fresh.update(dict.fromkeys(long[::_SAMPLED] + edges, Passage(words, sent)))
-        senders = [known.sent for known in filter(None, map(self.sentences.get, long + edges))]
+        prints = text.fingerprints(words)
+        fresh.update(dict.fromkeys(prints[::_SAMPLED] + edges, Passage(words, sent)))
+        senders = [known.sent for known in filter(None, map(self.sentences.get, prints + edges))]
         if not senders:
             return {}
-        weight = _SAMPLED / (len(long) + len(edges))
+        weight = _SAMPLED / (len(prints) + len(edges))
         return {sender: min(hits * weight, 1) for sender, hits in Counter(senders).items()}
 
     def forget(self, before: int) -> None:

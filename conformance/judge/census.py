@@ -8,6 +8,9 @@ from cacheproof.conformance.judge.sent import Sent
 
 HABIT = 3
 """This many similar calls are a habit. Two, such as a question and its title, may be chance."""
+_CONTINUED = 0.25
+"""If this share of first requests is continued, a write's premium of a quarter pays."""
+_NEIGHBOURS = 4
 
 
 class Census:
@@ -16,18 +19,32 @@ class Census:
         self._by_head: defaultdict[int, list[Sent]] = defaultdict(list)
         self._settings_by_head: defaultdict[int, set[str]] = defaultdict(set)
         self._tools_by_system: defaultdict[int, set[frozenset[str]]] = defaultdict(set)
-        self._sources: set[Sent] = set()
+        self._repeaters: dict[Sent, Sent] = {}
+        """The latest request that has more in common with a request than with any other."""
+        self._uncontinued: set[Sent] = set()
+        self._starts: Counter[int] = Counter()
+        self._continued: Counter[int] = Counter()
+        self._views: set[int] = set()
+        """These three are by head: threads, those with a second step, and side calls' prompts."""
         self._read: set[int] = set()
         """The last block of each entry that was read."""
 
-    def add(self, sent: Sent, account: Account) -> None:
+    def add(self, sent: Sent, account: Account, parent: Sent | None, is_view: bool) -> None:
+        if parent is None:
+            self._uncontinued.add(sent)
+            self._starts[sent.head] += 1
+        elif parent in self._uncontinued:
+            self._uncontinued.remove(parent)
+            self._continued[parent.head] += 1
+        if is_view:
+            self._views.add(sent.head)
         self._keys[_key_of(sent)] += 1
         if sent.head not in self._by_head:
             self._tools_by_system[sent.system].add(sent.tool_names)
         self._by_head[sent.head].append(sent)
         self._settings_by_head[sent.head].add(sent.settings)
         if account.overlap:
-            self._sources.add(account.overlap.source)
+            self._repeaters[account.overlap.source] = sent
         if read_to := sent.call.lookup.read_to:
             self._read.add(sent.prompt.blocks[read_to - 1].content_hash)
 
@@ -35,9 +52,29 @@ class Census:
         """Another request has its cache key."""
         return self._keys[_key_of(sent)] > 1
 
-    def is_source(self, sent: Sent) -> bool:
-        """A later request has more in common with it than with any other."""
-        return sent in self._sources
+    def repeater_of(self, sent: Sent) -> Sent | None:
+        """A later request that has more in common with it than with any other."""
+        return self._repeaters.get(sent)
+
+    def opens_conversations(self, sent: Sent) -> bool:
+        """Requests with its tools and system text often get a second step."""
+        continued = self._continued[sent.head]
+        return continued > 0 and continued >= _CONTINUED * self._starts[sent.head]
+
+    def has_unique_head(self, sent: Sent) -> bool:
+        return len(self._by_head.get(sent.head, ())) == 1
+
+    def is_view(self, sent: Sent) -> bool:
+        """Its prompt is that of a side call which is shown part of another agent's history."""
+        return sent.head in self._views
+
+    def neighbours(self, sent: Sent) -> list[Sent]:
+        """The few requests with its tools and system text that came just before or after it."""
+        alike = self._by_head[sent.head]
+        place = bisect_left(alike, sent.number, key=lambda each: each.number)
+        return (
+            alike[max(place - _NEIGHBOURS, 0) : place] + alike[place + 1 : place + 1 + _NEIGHBOURS]
+        )
 
     def was_read(self, sent: Sent) -> bool:
         """Some request read the longest entry that it left."""

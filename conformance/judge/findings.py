@@ -32,6 +32,7 @@ _NOT_YET = "In this run the fix saves nothing yet, but it may in a longer conver
 _SHARED = "Other causes hit the same tokens, so its saving needs their fixes too."
 _HOUR_KEEPS_MORE = "The saving also counts what an hour keeps for new conversations to read."
 _NO_GAIN = "None needed: in the replay, changing it saves nothing."
+_NO_GAIN_BY_SHARING = "None needed: this model's input costs less than the other's cache reads."
 _NO_GAIN_BY_HOUR = "Keep the lifetime: in the replay, an hour costs more than it saves."
 
 
@@ -94,9 +95,12 @@ def finding_of(place: Place, saving: Saving | None) -> Finding:
     kind = wording.looks_like(before, after) if loss.offset is not None else ""
     sentences = [code.meaning, loss.detail, kind if severity != "note" else ""]
     if saving and not saving.pays:
+        never_pays = saving.hopeless and loss.code == "compaction-unshared"
         saving = Saving()
         if loss.if_it_saves:
             severity, fix = "note", _NO_GAIN
+        elif never_pays:
+            severity, fix = "warning", _NO_GAIN_BY_SHARING
         elif loss.repair == "hour":
             fix = _NO_GAIN_BY_HOUR
         elif loss.repair == "append":

@@ -23,6 +23,8 @@ class Saving(Struct, frozen=True):
     """It is a share of what several repairs save together."""
     free: bool = False
     """The model costs nothing, so dollars cannot tell whether a repair pays."""
+    hopeless: bool = False
+    """The repair reads from a model whose reads cost more than this one's plain input."""
 
     def __add__(self, other: "Saving") -> "Saving":
         return Saving(
@@ -31,11 +33,13 @@ class Saving(Struct, frozen=True):
             self.at_input_price + other.at_input_price,
             self.shared or other.shared,
             self.free or other.free,
+            self.hopeless or other.hopeless,
         )
 
     def times(self, share: float) -> "Saving":
         usd = self.usd and self.usd * share
-        return Saving(self.tokens * share, usd, self.at_input_price * share, self.shared, self.free)
+        at_input_price = self.at_input_price * share
+        return replace(self, tokens=self.tokens * share, usd=usd, at_input_price=at_input_price)
 
     @property
     def pays(self) -> bool:
@@ -110,7 +114,14 @@ class Pricing:
             usd=None if was is None or now is None else was - now,
             at_input_price=_relative(call, before) - _relative(repaired, after),
             free=was == now == 0,
+            hopeless=self._is_cheaper_uncached(call, repaired, before.total),
         )
+
+    def _is_cheaper_uncached(self, call: ModelRequest, other: ModelRequest, tokens: int) -> bool:
+        if call.prompt.model == other.prompt.model:
+            return False
+        own, others = self._price(call, tokens), self._price(other, tokens)
+        return own is not None and others is not None and own.input < others.read
 
 
 def _relative(request: ModelRequest, usage: Usage) -> float:

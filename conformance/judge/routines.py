@@ -5,7 +5,7 @@ another conversation. Other uses of the same prompt show which. It is a routine 
 a summary, if:
 
 - a thread that it quoted went on as before;
-- it quoted a thread far shorter than others of that agent, which size cannot have ended; or
+- it quoted short threads as well as long ones, whereas an agent compacts at one size; or
 - no new opening followed its last use.
 """
 
@@ -15,8 +15,8 @@ from cacheproof.conformance.judge.sent import Sent
 Job = tuple[int, str]
 """A side call's tools and system text, and its first words, for a call that has neither."""
 
-FAR_LONGER = 2
-"""An agent compacts at one size, which a single long step may pass by this much."""
+FAR_LONGER = 4
+"""Threads that one agent compacts differ in size by less than this factor."""
 
 
 class Routines:
@@ -24,21 +24,16 @@ class Routines:
         self._latest: dict[Job, Sent] = {}
         self._went_on: dict[Job, Sent] = {}
         self._shortest: dict[Job, tuple[Sent, Sent]] = {}
-        self._longest: dict[int, tuple[Sent, Sent]] = {}
-        """Steps with their roots: the shortest that a job quoted, and the longest of an agent."""
+        self._longest: dict[Job, tuple[Sent, Sent]] = {}
+        """Of the steps that a job has quoted, each with the first request of its thread."""
 
     def add_start(self, sent: Sent) -> None:
         self._latest[_job_of(sent)] = sent
 
-    def add_step(self, step: Sent, root: Sent) -> None:
-        longest, _ = self._longest.get(step.head, (step, root))
-        if step.history_size >= longest.history_size:
-            self._longest[step.head] = step, root
-
     def add_quote(self, call: Sent, step: Sent, root: Sent) -> None:
-        shortest, _ = self._shortest.get(_job_of(call), (step, root))
-        if step.history_size <= shortest.history_size:
-            self._shortest[_job_of(call)] = step, root
+        job, quoted = _job_of(call), (step, root)
+        self._shortest[job] = min(quoted, self._shortest.get(job, quoted), key=_size)
+        self._longest[job] = max(quoted, self._longest.get(job, quoted), key=_size)
 
     def add_went_on(self, call: Sent) -> None:
         """The thread that it quoted has gone on with its history."""
@@ -46,11 +41,10 @@ class Routines:
 
     def is_routine(self, call: Sent) -> bool:
         job = _job_of(call)
-        if job in self._went_on or job not in self._shortest:
-            return job in self._went_on
-        quoted, root = self._shortest[job]
-        longest, other = self._longest.get(quoted.head, (quoted, root))
-        return other is not root and longest.history_size > FAR_LONGER * quoted.history_size
+        short, long = self._shortest.get(job), self._longest.get(job)
+        if short and long and short[1] is not long[1] and _size(long) > FAR_LONGER * _size(short):
+            return True
+        return job in self._went_on
 
     def last_use(self, call: Sent) -> Sent:
         return self._latest.get(_job_of(call), call)
@@ -61,6 +55,10 @@ class Routines:
         self._went_on = {job: s for job, s in self._went_on.items() if s.number >= before}
         self._shortest = {k: s for k, s in self._shortest.items() if s[0].number >= before}
         self._longest = {k: s for k, s in self._longest.items() if s[0].number >= before}
+
+
+def _size(quoted: tuple[Sent, Sent]) -> int:
+    return quoted[0].history_size
 
 
 def _job_of(sent: Sent) -> Job:

@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 
@@ -80,6 +81,21 @@ def sentences(text: str) -> list[bytes]:
     """Pieces whose ends depend on their content only, so that an insertion moves no other."""
     lines = _unescaped(text).replace(". ", "\n").replace("。", "\n").replace("},", "\n")
     return lines.encode().split(b"\n")
+
+
+def fingerprints(text: str) -> list[int]:
+    """A hash for each sentence. A short one, such as a row, is taken with what follows it."""
+    pieces = sentences(text)
+    if max(map(len, pieces)) > _LONG_TEXT:  # It has no punctuation, so words must do.
+        pieces = [
+            word for each in pieces for word in (each.split() if each[_LONG_TEXT:] else [each])
+        ]
+    whole, starts = b"".join(pieces), accumulate(map(len, pieces), initial=0)
+    return [
+        hash(each if len(each) >= SHORTEST_SENTENCE else whole[start : start + SHORTEST_RUN])
+        for each, start in zip(pieces, starts, strict=False)
+        if each and start + SHORTEST_SENTENCE <= len(whole)
+    ]
 
 
 def endings(text: str) -> list[bytes]:

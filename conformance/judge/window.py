@@ -32,7 +32,9 @@ class Link(Struct, frozen=True):
     summaries: tuple[Sent, ...] = ()
     """Of a restart: the earlier calls that have now turned out to be its summary calls."""
     doubtful: bool = False
-    """Of a restart and its summary calls: a new conversation behind a grader looks the same."""
+    """Later requests may show it to be something else, which `Window.link` then gives."""
+    is_view: bool = False
+    """It is a side call's step, which shows a part of another agent's history."""
     by_usage: bool = False
     """It rests on an id and on token counts, because the log lacks the history."""
 
@@ -52,16 +54,17 @@ class Window:
         self.links: dict[Sent, Link] = {}
         self._successors: dict[Sent, list[Sent]] = {}
         self._branches: dict[Sent, _Branch] = {}
-        self._conversing: dict[int, Sent] = {}
-        """By the hash of the tools and system text, the latest request that was continued."""
+        self._handed_to: dict[Sent, Sent] = {}
         self._routines = Routines()
         self.census = Census()
 
     def add(self, sent: Sent, account: Account, link: Link | None) -> None:
         self.accounts[sent] = account
-        self.census.add(sent, account)
         if link:
             self.links[sent] = link
+        self._count(sent)
+        if link and link.relation == "hands-off":
+            self._handed_to[link.parent] = sent
         if link is None or not link.goes_on or sent.call.refusal:
             self._branches[sent] = _Branch(sent, sent)
             self._routines.add_start(sent)
@@ -71,12 +74,10 @@ class Window:
             self.links[summary] = replace(link, relation="summarises")
         siblings = [each for each in self.successors(parent) if each not in link.summaries]
         self._successors[parent] = [*siblings[1 - _SUCCESSORS :], sent]
-        self._conversing[parent.head] = parent
         branch = self._branches.get(parent)
         if branch is None or siblings:
             branch = _Branch(self.root(parent), sent)
         self._branches[sent], branch.tip = branch, sent
-        self._routines.add_step(sent, branch.root)
         if link.doubtful:
             self._routines.add_quote(link.summaries[0], parent, branch.root)
         for guess in map(self.links.get, siblings):
@@ -85,25 +86,45 @@ class Window:
 
     def forget(self, before: int) -> None:
         """Forget the requests whose numbers are below `before`."""
+        tables = self.accounts, self.links, self._successors, self._branches, self._handed_to
         for sent in [sent for sent in self.accounts if sent.number < before]:
-            for table in (self.accounts, self.links, self._successors, self._branches):
+            for table in tables:
                 table.pop(sent, None)
-        self._conversing = {k: s for k, s in self._conversing.items() if s.number >= before}
         self._routines.forget(before)
         self.census = Census()
-        for sent, account in self.accounts.items():
-            self.census.add(sent, account)
+        for sent in self.accounts:
+            self._count(sent)
+
+    def _count(self, sent: Sent) -> None:
+        link = self.links.get(sent)
+        self.census.add(sent, self.accounts[sent], self.parent(sent), bool(link and link.is_view))
 
     def link(self, sent: Sent) -> Link | None:
-        """Its link, unless that is to a compaction which other requests have since refuted."""
+        """Its link, as the requests around it have shown it to be."""
         link = self.links.get(sent)
         if link is None or not link.doubtful:
             return link
+        if link.relation == "hands-off":
+            return replace(link, relation="continues") if self._rewrites_prompt(sent) else link
         call = link.summaries[0]
         # Under the agent's own prompt, any later conversation would count as a use of it.
         last_use = call if call.head == link.parent.head else self._routines.last_use(call)
         stands = self.is_summary_call(last_use) and not self._routines.is_routine(call)
         return link if stands else None
+
+    def _rewrites_prompt(self, sent: Sent) -> bool:
+        """It is one of two hand-offs in a row, to prompts that no other request has.
+
+        Agents recur, so this is one agent that puts retrieved text into its system prompt.
+        """
+        beside = self.links[sent].parent, self._handed_to.get(sent)
+        return self._is_to_unique_prompt(sent) and any(map(self._is_to_unique_prompt, beside))
+
+    def _is_to_unique_prompt(self, sent: Sent | None) -> bool:
+        link = self.links.get(sent) if sent else None
+        if sent is None or link is None or link.relation != "hands-off":
+            return False
+        return link.doubtful and self.census.has_unique_head(sent)
 
     def is_summary_call(self, sent: Sent) -> bool:
         return sent in self.links and self.links[sent].relation == "summarises"
@@ -136,7 +157,11 @@ class Window:
             return False
         if sent.call.hints.sub_agent and not parent.call.hints.sub_agent and parent.call.headers:
             return True
+        conversation = sent.call.hints.conversation
+        has_parents_id = conversation and conversation == parent.call.hints.conversation
         for sibling in self.successors(parent):
+            if has_parents_id and sibling.call.hints.conversation not in (None, conversation):
+                continue  # Another conversation has opened with the same words.
             if sibling is sent or not _only_appends(sibling, parent):
                 continue
             if _only_appends(sent, parent):
@@ -147,8 +172,9 @@ class Window:
         return False
 
     def is_one_off(self, sent: Sent) -> bool:
-        """No conversation has its tools and system text."""
-        return not self.parent(sent) and sent.head not in self._conversing
+        """It stands alone, as most do that open with its tools and system text."""
+        alone = not self.parent(sent) and not self.successors(sent)
+        return alone and not self.census.opens_conversations(sent)
 
 
 def _only_appends(sent: Sent, parent: Sent) -> bool:

@@ -61,6 +61,8 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
         yield from _of_fork(link.parent, sent, window)
     elif link.relation == "restarts" or compaction.is_rare_cut(sent, window):
         yield from _of_restart(link.parent, sent, link.relation == "restarts")
+    elif window.census.is_view(sent):
+        yield from _of_view(link.parent, sent, window)
     else:
         yield from _of_next_step(link.parent, sent, window)
     earlier = link.parent if link and link.goes_on else overlap and overlap.source
@@ -96,9 +98,16 @@ def _of_next_step(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
         yield loss
 
 
+def _of_view(parent: Sent, sent: Sent, window: Window) -> Iterator[Loss]:
+    """A router's window is meant. Its other losses need not grow, so their fixes have to save."""
+    losses = list(_of_next_step(parent, sent, window))
+    if all(loss.code != "history-windowed" for loss in losses):
+        yield from (replace(loss, if_it_saves=True) for loss in losses)
+
+
 def _is_one_small_addition(parent: Sent, sent: Sent, window: Window) -> bool:
     """A question is asked once more with a short hint added, behind the last breakpoint."""
-    unmarked = parent.call.lookup.marked_to < len(parent.prompt.blocks)
+    unmarked = len(parent.prompt.blocks) not in parent.prompt.marks() and not parent.prompt.mark
     alone = not window.parent(parent) and not window.next(sent)
     small = window.accounts[sent].tokens.paid_again < WORTH_CACHING
     return window.links[sent].relation == "grows" and unmarked and alone and small

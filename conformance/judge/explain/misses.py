@@ -143,7 +143,20 @@ def reported_miss(earlier: Sent, sent: Sent, window: Window) -> Loss | None:
         return Loss("parallel-cold-start", repair="resend", tokens=missed)
     if not call.counted:
         return None
+    if _wrote_nothing_either(earlier, sent, window):
+        return replace(markers_without_effect(call), tokens=missed)
     return replace(unrecorded_cause(call) or _provider_miss(earlier.call, call), tokens=missed)
+
+
+def _wrote_nothing_either(earlier: Sent, sent: Sent, window: Window) -> bool:
+    """A host that only lacked the entry would have written it, at the breakpoint that was sent."""
+    call = sent.call
+    if call.rules.entries != "markers" or call.usage.write or "markers" in call.unrecorded:
+        return False
+    logs_writes = any(each.call.usage.write for each in (earlier, window.root(earlier)))
+    # Where the head ends is an estimate, so a read that is only short of that proves nothing.
+    past_head = call.predicted.write and call.lookup.read_to > call.prompt.start_of(Section.HISTORY)
+    return logs_writes and bool(past_head or not call.usage.read)
 
 
 def _marked_in_vain(call: Call) -> bool:

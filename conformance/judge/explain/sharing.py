@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from cacheproof.conformance.judge import text
 from cacheproof.conformance.judge.account import Overlap, last_entry
 from cacheproof.conformance.judge.explain import edits, misses
+from cacheproof.conformance.judge.explain.chance import is_chance
 from cacheproof.conformance.judge.links.steps import same_template
 from cacheproof.conformance.judge.loss import WORTH_CACHING, Loss, loss_at
 from cacheproof.conformance.judge.sent import Sent, is_reply, size_of
 from cacheproof.conformance.judge.window import Window
-from cacheproof.wire.prompt.diff import Difference, first_difference
+from cacheproof.wire.prompt.diff import Difference, difference_in, first_difference
 from cacheproof.wire.prompt.model import Section
 
 SMALLEST_OPENING = 128
@@ -77,7 +78,7 @@ def _same_job(sent: Sent, overlap: Overlap, window: Window) -> bool:
 def _is_one_of_several(sent: Sent, source: Sent, window: Window) -> bool:
     """It is the second or the third of three requests, each most like the one before."""
     account = window.accounts.get(source)
-    return window.census.is_source(sent) or bool(account and account.overlap)
+    return bool(window.census.repeater_of(sent) or (account and account.overlap))
 
 
 def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:
@@ -120,13 +121,21 @@ def _text_losses(sent: Sent, overlap: Overlap, window: Window) -> list[Loss]:
     in_head = difference is not None and difference.section != Section.HISTORY
     marked_behind = call.lookup.marked_to > overlap.blocks
     if difference and in_head and (marked_behind or 2 * behind >= lost):
-        first = edits.head_losses(difference, call)[:1]
-        return [replace(loss, fix=_FIXES.get(loss.code)) for loss in first] + _unmarked(
-            sent, source
-        )
+        return _head_losses(source, sent) + _unmarked(sent, source)
+    if is_chance(sent, overlap, readable, window):
+        return []
     if difference and 2 * behind >= lost:
         return [loss_at("shared-text-late", difference), *_unmarked(sent, source)]
     return [_breakpoint_loss(sent, overlap, difference, window)]
+
+
+def _head_losses(source: Sent, sent: Sent) -> list[Loss]:
+    """The first change in the tools, and the first in the system text."""
+    losses = []
+    for section in (Section.TOOLS, Section.SYSTEM):
+        if difference := difference_in(section, source.prompt, sent.prompt):
+            losses += edits.head_losses(difference, sent.call)[:1]
+    return [replace(loss, fix=_FIXES.get(loss.code)) for loss in losses]
 
 
 def _readable(sent: Sent, overlap: Overlap) -> int:

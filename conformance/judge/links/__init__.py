@@ -7,10 +7,18 @@ names a cause and draws a thread. Whether tokens were paid for again is the acco
 
 from collections.abc import Hashable
 
+from msgspec.structs import replace
+
 from cacheproof.conformance.judge.account import Account
 from cacheproof.conformance.judge.links.compaction import restart_link
 from cacheproof.conformance.judge.links.side_calls import SideCalls
-from cacheproof.conformance.judge.links.steps import grew, same_agent, same_id, step_basis
+from cacheproof.conformance.judge.links.steps import (
+    grew,
+    same_agent,
+    same_frame,
+    same_id,
+    step_basis,
+)
 from cacheproof.conformance.judge.sent import Sent, digest, is_reply
 from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.wire.sequences import shared_length
@@ -24,12 +32,16 @@ class Linker:
         self._window = window
         self._found_by: dict[Hashable, tuple[Sent, ...]] = {}
         """The latest requests under an index, an id, a head, a history, or a block they added."""
+        self._waiting: dict[tuple[int, int, int], list[Sent]] = {}
+        """By their history, head and setup, all requests that may still be continued."""
         self._side_calls = SideCalls(window)
 
     def link(self, sent: Sent, account: Account) -> Link | None:
         link = self._chained(sent)
         if link is None and sent.history and not sent.call.partial:
             link = self._next_step(sent, account) or self._search(sent, account)
+        if link and link.goes_on and self._side_calls.is_view(sent, link.parent):
+            link = replace(link, is_view=True)
         if link is None and (sent.is_fragment or not sent.has_body):
             link = self._by_usage(sent)
         if not sent.call.refusal:
@@ -43,6 +55,11 @@ class Linker:
             for key, found in self._found_by.items()
             if found[0].number >= before
         }
+        self._waiting = {
+            key: [sent for sent in waiting if sent.number >= before]
+            for key, waiting in self._waiting.items()
+            if waiting[-1].number >= before
+        }
         self._side_calls.forget(before)
 
     def _remember(self, sent: Sent, link: Link | None) -> None:
@@ -51,7 +68,8 @@ class Linker:
         shared = shared_length(before, sent.history)
         added = set(sent.history[shared:]).difference(before[shared:])
         keys: list[Hashable] = [*added, ("index", sent.call.index)]
-        keys.append(("history", digest(sent.history)))
+        keys.append(("history", history := digest(sent.history)))
+        self._waiting.setdefault((history, sent.head, sent.setup), []).append(sent)
         if sent.call.hints.conversation:
             keys.append(("id", sent.call.hints.conversation))
         if goes_on:
@@ -85,13 +103,26 @@ class Linker:
         if not sent.last_reply:
             return None
         asked = sent.history[: sent.last_reply.start]
-        found = (*self._under(("history", digest(asked))), *account.similar)
+        history, conversation = digest(asked), ("id", sent.call.hints.conversation)
+        found = (
+            *self._under(conversation),
+            *self._latest_waiting((history, sent.head, sent.setup)),
+            *self._under(("history", history)),
+            *account.similar,
+        )
         waiting = [old for old in found if old.history == asked and self._is_open(old)]
+        # Many conversations open alike, so the one with the fewest changes is the likeliest.
         waiting.sort(
-            key=lambda old: (old.head != sent.head, not same_id(old, sent), old.setup != sent.setup)
+            key=lambda old: (not same_id(old, sent), old.head != sent.head, old.setup != sent.setup)
         )
         parent = next((old for old in waiting if same_agent(old, sent)), None)
         return Link(parent, "continues", "exact") if parent else None
+
+    def _latest_waiting(self, key: tuple[int, int, int]) -> list[Sent]:
+        waiting = self._waiting.get(key, [])
+        while len(waiting) > 1 and not self._is_open(waiting[-1]):
+            waiting.pop()
+        return waiting[-1:]
 
     def _search(self, sent: Sent, account: Account) -> Link | None:
         candidates = self._candidates(sent, account)
@@ -101,22 +132,18 @@ class Linker:
             if may_restart and (link := restart_link(sent, tip, self._side_calls, self._window)):
                 return link
 
-        hand_off, is_aside = None, False
+        hand_off = None
         for old in candidates:
             basis = step_basis(old, sent)
             grows = not basis and old in account.similar and self._is_open(old) and grew(old, sent)
-            # A router has no tools, and slides a window over the history of an agent that has.
-            may_be_aside = bool(old.tool_names) and not sent.tool_names
-            if not (basis or grows or may_be_aside):
+            if not (basis or grows):
                 continue
-            if not same_agent(old, sent):
-                is_aside |= may_be_aside and not set(old.history).isdisjoint(sent.history)
-                if basis and hand_off is None:
-                    hand_off = Link(old, "hands-off", basis)
-            elif grows:
-                return Link(old, "grows", "guessed")
-            elif basis and (basis == "exact" or not is_aside):
+            if same_agent(old, sent):
+                if basis is None:
+                    return Link(old, "grows", "guessed")
                 return self._past_rewritten_reply(old, sent) or Link(old, "continues", basis)
+            if basis and hand_off is None:
+                hand_off = Link(old, "hands-off", basis, doubtful=same_frame(old, sent))
         return hand_off
 
     def _candidates(self, sent: Sent, account: Account) -> list[Sent]:

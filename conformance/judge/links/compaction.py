@@ -139,8 +139,9 @@ def _summary_calls(old: Sent, new: Sent, starts: list[Sent], window: Window) -> 
     found: list[Sent] = []
     for start in takewhile(lambda start: start.number > old.number, starts):
         calls = [start, *window.successors(start)]
-        # By their ids, the call belongs to the old conversation and the request to another.
-        moved_on = same_id(old, start) and ids_differ(old, new) and kept.isdisjoint(old.history)
+        # An id counts once it has repeated, since some clients send a new one each time.
+        has_id = same_id(old, start) or same_id(old, window.parent(old) or start)
+        moved_on = has_id and ids_differ(old, new) and kept.isdisjoint(old.history)
         if moved_on or window.tip(start) not in calls:
             continue
         quoted = _quoted_in(start, quotes)

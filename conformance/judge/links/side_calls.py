@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Hashable
 
 from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.links.steps import same_agent
 from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.judge.window import Window
 
@@ -22,7 +23,7 @@ class SideCalls:
         self._window = window
         self._recent: deque[Sent] = deque(maxlen=_RECENT)
         self._steps: dict[Hashable, Sent] = {}
-        """By its conversation's id, and by the end of a sentence that it added."""
+        """By its conversation's id, a block that it added, and the end of a sentence in that."""
         self._about: dict[Sent, deque[Sent]] = {}
         """By the first request of the thread that they quote."""
         self._quoted: dict[int, deque[Sent]] = {}
@@ -31,8 +32,8 @@ class SideCalls:
     def add_step(self, sent: Sent) -> None:
         history = sent.prompt.history
         for place in (sent.last_reply.start, -1) if history else ():
-            for ending in text.endings(text.start_of(history[place].value))[:1]:
-                self._steps[ending] = sent
+            endings = text.endings(text.start_of(history[place].value))
+            self._steps.update(dict.fromkeys([sent.history[place], *endings[:1]], sent))
         if conversation := sent.call.hints.conversation:
             self._steps[conversation] = sent
 
@@ -40,11 +41,28 @@ class SideCalls:
         self._recent.append(start)
         if not self._steps:
             return
-        keys = [*text.endings(text.joined(start.prompt.history)), start.call.hints.conversation]
-        steps = filter(None, [*map(self._steps.get, keys), handed_over_by])
+        same_id = self._steps.get(start.call.hints.conversation)
+        steps = filter(None, [*self._quoted_by(start), same_id, handed_over_by])
         for root, step in {self._window.root(step): step for step in steps}.items():
             self._about.setdefault(root, deque(maxlen=_KEPT)).append(start)
             self._quoted.setdefault(step.head, deque()).appendleft(self._window.tip(step))
+
+    def is_view(self, step: Sent, parent: Sent) -> bool:
+        """Without tools, it rewrites its own part of a history that another agent keeps whole.
+
+        That is what a router or a guard does.
+        """
+        if step.tool_names or step.begins_with(parent):
+            return False
+        for other in self._quoted_by(step):
+            before = self._window.parent(other)
+            if before and other.begins_with(before) and not same_agent(other, step):
+                return True
+        return False
+
+    def _quoted_by(self, sent: Sent) -> list[Sent]:
+        keys = [*sent.history, *text.endings(text.joined(sent.prompt.history))]
+        return list(dict.fromkeys(filter(None, map(self._steps.get, keys))))
 
     def about(self, step: Sent) -> list[Sent]:
         """The requests that may be about its thread, the latest first."""

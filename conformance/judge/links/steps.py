@@ -8,7 +8,7 @@ from cacheproof.conformance.judge.sent import Sent, is_reply, reply_before
 from cacheproof.conformance.result import LinkBasis
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.model import Block
-from cacheproof.wire.sequences import shared_length
+from cacheproof.wire.sequences import shared_end, shared_length
 
 SHORTEST_PASSAGE = 20
 """Characters. Anything shorter is taken for a heading or a value, such as a name."""
@@ -41,6 +41,13 @@ def _of_one_template(was: str, now: str, text_chars: float) -> bool:
     return text.size(text.shared_text(was, now)) >= WORTH_CACHING * text_chars
 
 
+def same_frame(old: Sent, new: Sent) -> bool:
+    """They have the same tools, and their system texts begin or end with the same words."""
+    was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
+    frame = max(shared_length(was, now), shared_end(was, now, SHORTEST_PASSAGE))
+    return old.tool_names == new.tool_names and frame >= SHORTEST_PASSAGE
+
+
 def _was_transferred(old: Sent, new: Sent) -> bool:
     """The model has just called a tool that is now gone, as it does to hand over."""
     history = new.prompt.history
@@ -68,6 +75,8 @@ def step_basis(old: Sent, new: Sent) -> LinkBasis | None:
         return _without_new_reply(old, new, dropped, added)
     if not dropped or is_prefill:
         return "exact"
+    if _only_ends_alike(old, new, shared) and not same_id(old, new):
+        return None
 
     kept = set(new.history)
     keeps_a_reply = any(is_reply(b) and b.content_hash in kept for b in old.prompt.history)
@@ -83,6 +92,17 @@ def step_basis(old: Sent, new: Sent) -> LinkBasis | None:
             return "reply"
         return None if ids_differ(old, new) else "guessed"
     return "declared" if same_id(old, new) and new.replies == old.replies + 1 else None
+
+
+def _only_ends_alike(old: Sent, new: Sent, shared: int) -> bool:
+    """Other questions lead to the same last reply, such as the prefill "{" or a canned greeting."""
+    ending = shared_length(old.history[::-1], new.history[::-1])
+    asked = range(reply_before(new.prompt.history, new.last_reply.start).stop, new.last_reply.start)
+    last_own = len(new.history) - ending - 1
+    if last_own not in asked or new.replies > old.replies:
+        return False
+    was, now = old.history[shared:-ending], new.history[shared:-ending]
+    return new.prompt.history[last_own].kind != "result" and set(was).isdisjoint(now)
 
 
 def _without_new_reply(

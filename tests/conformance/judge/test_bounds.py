@@ -97,15 +97,17 @@ def finds_passage(passage, earlier):
     return judged(ANTHROPIC, *bodies).tokens.behind_change > 0
 
 
-@pytest.mark.parametrize(("last", "found"), [(7, False), (8, True)])
+@pytest.mark.parametrize(("last", "found"), [(6, False), (7, True)])
 def test_a_passage_is_found_by_every_eighth_sentence(last, found):
-    assert finds_passage(lines(range(1, last + 1)), lines(range(12))) == found
+    """The first of the eight is the line before the passage."""
+    assert finds_passage(lines(range(last + 1)), lines(range(12))) == found
 
 
-@pytest.mark.parametrize(("size", "found"), [(31, False), (32, True)])
-def test_a_passage_is_not_found_by_short_sentences(size, found):
-    passage = lines(range(20), size)
-    assert finds_passage(passage, passage) == found
+@pytest.mark.parametrize("separator", ["\n", " "])
+def test_a_passage_of_short_rows_or_without_punctuation_is_found(separator):
+    passage = lines(range(400), 8).replace("\n", separator)
+    assert finds_passage(passage, passage)
+    assert not finds_passage(passage, lines(range(400, 800), 8).replace("\n", separator))
 
 
 @pytest.mark.parametrize(("place", "found"), [(5, True), (6, False), (14, False), (15, True)])

@@ -5,12 +5,13 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge import Judge
+from cacheproof.conformance.judge import Judge, judge
 from tests.conformance.judge.habits import turns
 from tests.conformance.judge.helpers import MAIN, loud, named, side_call, threads, transcript
 from tests.traffic import (
     ANTHROPIC,
     CHAT,
+    PRICE,
     RESPONSES,
     SYSTEM,
     TOOLS,
@@ -18,6 +19,7 @@ from tests.traffic import (
     call,
     calls,
     chat,
+    exchanges,
     found,
     judged,
     messages,
@@ -152,10 +154,10 @@ def test_a_restart_that_holds_a_fake_hosts_reply_is_a_compaction():
     asking = messages([*tool_loop(3), assistant("Fertig."), user("Fasse zusammen.")])
     *before, asked, after = calls(ANTHROPIC, *MAIN, asking, messages([user(f"Bisher: {summary}")]))
     for reply, codes in ((summary, ["compaction"]), ("Etwas ganz anderes.", [])):
-        judge = Judge("test")
+        the_judge = Judge("test")
         for each in (*before, replace(asked, reply_text=reply), after):
-            judge.observe(each)
-        assert [finding.code for finding in judge.trace().findings] == codes
+            the_judge.observe(each)
+        assert [finding.code for finding in the_judge.trace().findings] == codes
 
 
 @pytest.mark.parametrize(("kept", "code"), [(9, "history-cut"), (11, "history-windowed")])
@@ -256,8 +258,8 @@ def test_a_summary_call_to_another_model_loses_the_history_that_it_quotes():
     assert lost("claude-haiku-4-5") == pytest.approx(lost("claude-sonnet-4-6"), rel=0.15)
 
 
-def graded(topic, system="You grade conversations."):
-    history = turns(3, topic)
+def graded(topic, system="You grade conversations.", size=1500):
+    history = turns(3, topic, size)
     said = "\n".join(f"{each['role']}: {each['content'][0]['text']}" for each in history)
     grading = side_call(system, [user(f"Say how well the conversation below has gone.\n{said}")])
     return [*(messages(history[:n]) for n in (1, 3, 5)), grading]
@@ -287,10 +289,13 @@ def test_a_prompt_that_once_was_no_summary_call_never_is():
     assert found(ANTHROPIC, *bodies) == []
 
 
-@pytest.mark.parametrize(("longest", "is_summary"), [(5, True), (6, False)])
-def test_a_thread_far_shorter_than_another_was_not_compacted(longest, is_summary):
-    other = [messages(turns(n, "other")) for n in range(1, longest + 1)]
-    assert bool(found(ANTHROPIC, *other, *graded("a"), messages([SUMMARY]))) == is_summary
+@pytest.mark.parametrize(("size", "is_summary"), [(6000, True), (6001, False)])
+def test_a_call_that_quotes_short_and_long_threads_is_no_summary_call(size, is_summary):
+    bodies = [
+        body for pair in zip(graded("a"), graded("b", size=size), strict=True) for body in pair
+    ]
+    openings = [messages(turns(1, topic)) for topic in "cd"]
+    assert bool(found(ANTHROPIC, *bodies, *openings)) == is_summary
 
 
 def test_a_restart_that_keeps_the_last_step_is_not_refuted():
@@ -308,3 +313,15 @@ def test_every_summary_call_is_found_among_a_hundred_threads_that_compact_at_onc
     steps = zip(*map(thread, range(100)), strict=True)
     (finding,) = loud(judged(ANTHROPIC, *(body for step in steps for body in step)))
     assert (finding.code, finding.requests) == ("compaction-unshared", list(range(300, 400)))
+
+
+@pytest.mark.parametrize(("input_price", "severity"), [(0.29e-6, "warning"), (0.3e-6, "error")])
+def test_a_summariser_that_costs_less_than_a_read_is_only_a_warning(input_price, severity):
+    def prices(provider, model, *_):
+        return replace(PRICE, input=input_price) if "haiku" in model else PRICE
+
+    summary_call = side_call("Sum up.", transcript(3)) | {"model": "claude-haiku-4-5"}
+    traffic = exchanges(ANTHROPIC, [*MAIN, summary_call, messages([SUMMARY])])
+    (finding,) = loud(judge("test", traffic, prices=prices))
+    assert finding.severity == severity
+    assert finding.fix.startswith("None needed") == (severity == "warning")

@@ -43,7 +43,7 @@ def test_a_router_that_reads_a_window_of_the_history():
         return side_call("You are a router.", tool_loop(steps)[-3:])
 
     bodies = [body for n in range(1, 4) for body in (MAIN[n], router(n))]
-    assert threads(ANTHROPIC, *bodies) == "121314"
+    assert threads(ANTHROPIC, *bodies) == "121212"
 
 
 def test_sub_agents_with_the_same_tools_interleave():

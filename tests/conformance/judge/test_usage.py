@@ -263,3 +263,26 @@ def test_last_messages_that_open_alike_do_not_stand_for_the_whole_prompts():
     bodies = [{"model": "gpt-4.1", "messages": [user(f"Question {n}?")]} for n in range(3)]
     trace = judged(CHAT, *(sent(CHAT, body, usage=gpt_usage(9000, 0)) for body in bodies))
     assert (trace.findings, trace.compared, trace.tokens.paid_again) == ([], 0, 0)
+
+
+def steps_that_report(*counters):
+    steps = [
+        sent(ANTHROPIC, messages(tool_loop(n)), usage=claude_usage(*each))
+        for n, each in enumerate(counters)
+    ]
+    return [(f.code, f.requests) for f in judged(ANTHROPIC, *steps).findings]
+
+
+def test_one_route_of_two_may_strip_the_breakpoints():
+    findings = steps_that_report((0, 4000), (0, 0, 4500), (4000, 1000), (0, 0, 5500))
+    assert ("breakpoint-stripped", [1, 3]) in findings
+
+
+def test_the_breakpoints_of_the_messages_alone_may_be_stripped():
+    findings = steps_that_report((0, 3000, 1000), (3000, 0, 1500), (3000, 0, 2000))
+    assert findings == [("breakpoint-stripped", [1, 2])]
+
+
+def test_a_log_that_never_counts_writes_shows_no_stripping():
+    findings = steps_that_report((3000, 0, 1000), (0, 0, 4500), (4500, 0, 500))
+    assert findings == [("provider-miss", [1])]
