@@ -1,7 +1,7 @@
 """A call, with the few things about its prompt that every stage asks."""
 
 from array import array
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from operator import attrgetter
 
@@ -13,6 +13,8 @@ from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.model import Block, Section
 
 _SIZE = attrgetter("size")
+_NAME = attrgetter("name")
+_tool_names = lru_cache(maxsize=256)(frozenset[str])  # An agent's requests share one set.
 _FRAGMENT = 4
 """A reported size this many times that of a body is beyond any error of our estimate."""
 
@@ -30,6 +32,7 @@ class Sent:
         """A hash of the tools and the system text."""
         self.system = digest(contents[len(prompt.tools) : head])
         """A hash of the system text alone."""
+        self.tool_names = _tool_names(tuple(map(_NAME, prompt.tools)))
         self.history = contents[head:end]
         """The content hash of each block of the history."""
         self.history_size = sizes[end] - sizes[head]
@@ -42,10 +45,6 @@ class Sent:
         """Its places in the history. It is empty, at 0, where there is no reply."""
         self.is_fragment = self.has_body and not self.last_reply and _is_fragment(call)
         """The log holds a small part of the prompt, such as only the last user message."""
-
-    @cached_property
-    def tool_names(self) -> frozenset[str]:
-        return frozenset(tool.name for tool in self.prompt.tools)
 
     @cached_property
     def replies(self) -> int:

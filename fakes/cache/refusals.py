@@ -1,7 +1,7 @@
 """The requests that a provider answers with a 400, as far as the cache is concerned."""
 
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 from cacheproof.fakes.cache.breakpoints import block_marks, last_markable
 from cacheproof.fakes.cache.call import ModelRequest
@@ -19,10 +19,12 @@ _REASONING_FIELDS = {"gemini": "thought_signature", "anthropic-messages": "think
 
 def refusal_of(prompt: Prompt, rules: Rules, over_websocket: bool) -> Refusal | None:
     marks = block_marks(prompt, rules)
-    reasons = [_fields(prompt, rules, over_websocket), _ttls(prompt, rules, marks)]
+    reasons = [_fields(prompt, rules, over_websocket)]
+    if rules.refuses_other_ttls:
+        reasons.append(_ttls(prompt, rules, marks))
     if rules.strict_markers:
         reasons += [_markers(prompt, rules, marks), _prewarm(prompt)]
-    return next((refusal for reason in reasons for refusal in reason), None)
+    return next(chain(*reasons), None)
 
 
 def _fields(prompt: Prompt, rules: Rules, over_websocket: bool) -> Iterator[Refusal]:
@@ -73,11 +75,12 @@ def _prewarm(prompt: Prompt) -> Iterator[Refusal]:
 
 
 def _ttls(prompt: Prompt, rules: Rules, marks: dict[int, Breakpoint]) -> Iterator[Refusal]:
-    asked = [(mark.ttl, f"{mark.path}.ttl") for mark in (*marks.values(), prompt.mark) if mark]
+    timed = [mark for mark in (*marks.values(), prompt.mark) if mark and mark.ttl is not None]
+    asked = [(mark.ttl, f"{mark.path}.ttl") for mark in timed]
     if prompt.fields.get("prompt_cache_options"):
         asked.append((prompt.ttl, "prompt_cache_options.ttl"))
     for ttl, path in asked:
-        if rules.refuses_other_ttls and ttl not in (None, *rules.ttls):
+        if ttl not in (None, *rules.ttls):
             allowed = " or ".join(map(repr, rules.ttls))
             yield Refusal(400, f"{dotted(path)}: Input should be {allowed}", "invalid_value", path)
 

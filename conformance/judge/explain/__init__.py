@@ -28,11 +28,11 @@ def explain(sent: Sent, window: Window) -> list[Loss]:
     losses = list(_losses(sent, window))
     if not losses:
         return []
-    if any(loss.code == "affinity-changed" for loss in losses):
+    if "affinity-changed" in [loss.code for loss in losses]:
         losses = [loss for loss in losses if loss.code != "provider-miss"]
-    tokens = window.accounts[sent].tokens
     sharing = [loss for loss in losses if loss.tokens is None]
-    unclaimed = max(tokens.paid_again - sum(loss.tokens or 0 for loss in losses), 0)
+    claimed = sum([loss.tokens or 0 for loss in losses])
+    unclaimed = max(window.accounts[sent].tokens.paid_again - claimed, 0)
     if sent.call.predicted.total < sent.call.rules.minimum or sent.call.rules.entries == "none":
         unclaimed = 0
     culprits = [loss for loss in sharing if loss.level == "error"] or sharing

@@ -22,6 +22,7 @@ class SideCalls:
     def __init__(self, window: Window) -> None:
         self._window = window
         self._recent: deque[Sent] = deque(maxlen=_RECENT)
+        self._unindexed: list[Sent] = []
         self._steps: dict[Hashable, Sent] = {}
         """By its conversation's id, a block that it added, and the end of a sentence in that."""
         self._about: dict[Sent, deque[Sent]] = {}
@@ -30,16 +31,23 @@ class SideCalls:
         """The ends of threads when they were quoted, by the hash of the tools and system text."""
 
     def add_step(self, sent: Sent) -> None:
-        history = sent.prompt.history
-        for place in (sent.last_reply.start, -1) if history else ():
-            endings = text.endings(text.start_of(history[place].value))
-            self._steps.update(dict.fromkeys([sent.history[place], *endings[:1]], sent))
-        if conversation := sent.call.hints.conversation:
-            self._steps[conversation] = sent
+        self._unindexed.append(sent)
+
+    def _index(self) -> dict[Hashable, Sent]:
+        """Steps are indexed only once a request may quote them, which in many traces none does."""
+        for step in self._unindexed:
+            history = step.prompt.history
+            for place in (step.last_reply.start, -1) if history else ():
+                endings = text.endings(text.start_of(history[place].value))
+                self._steps.update(dict.fromkeys([step.history[place], *endings[:1]], step))
+            if conversation := step.call.hints.conversation:
+                self._steps[conversation] = step
+        self._unindexed.clear()
+        return self._steps
 
     def add_start(self, start: Sent, handed_over_by: Sent | None) -> None:
         self._recent.append(start)
-        if not self._steps:
+        if not self._index():
             return
         same_id = self._steps.get(start.call.hints.conversation)
         steps = filter(None, [*self._quoted_by(start), same_id, handed_over_by])
@@ -62,7 +70,7 @@ class SideCalls:
 
     def _quoted_by(self, sent: Sent) -> list[Sent]:
         keys = [*sent.history, *text.endings(text.joined(sent.prompt.history))]
-        return list(dict.fromkeys(filter(None, map(self._steps.get, keys))))
+        return list(dict.fromkeys(filter(None, map(self._index().get, keys))))
 
     def about(self, step: Sent) -> list[Sent]:
         """The requests that may be about its thread, the latest first."""
@@ -85,6 +93,7 @@ class SideCalls:
             return deque((sent for sent in requests if sent.number >= before), requests.maxlen)
 
         self._recent = kept(self._recent)
+        self._unindexed = [step for step in self._unindexed if step.number >= before]
         self._steps = {key: step for key, step in self._steps.items() if step.number >= before}
         self._about = {root: left for root, old in self._about.items() if (left := kept(old))}
         self._quoted = {head: left for head, old in self._quoted.items() if (left := kept(old))}

@@ -15,11 +15,14 @@ from cacheproof.wire.errors import InputError
 _LATEST_S = 1e11  # The year 5138 in seconds, and 1973 in milliseconds.
 # Spellings that leave no doubt which is the month, as `01/02/2026` does.
 _DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d %b %Y")
+_STATUS = re.compile(r"[1-5]\d\d\b", re.ASCII)
 _TIMES = ("%H:%M:%S", "%H:%M:%S.%f")
 
 
 def seconds(value: Any) -> float | None:
     """Seconds since the epoch, from a count of them or of smaller units, or an ISO or HTTP date."""
+    if isinstance(value, float) and 0 <= value < _LATEST_S:
+        return value
     with suppress(TypeError, ValueError, OverflowError):
         count = float(value)
         scaled = (count / per_second for per_second in (1, 1e3, 1e6, 1e9))
@@ -86,7 +89,7 @@ def plain_text(value: Any) -> str:
 
 def status_code(status: Any) -> int | None:
     """From `200` or `"200 OK"`. Browsers write 0 for a request that got no reply."""
-    found = re.match(r"[1-5]\d\d\b", plain_text(status), re.ASCII)
+    found = _STATUS.match(plain_text(status))
     return int(found[0]) if found else None
 
 
@@ -122,8 +125,10 @@ def text(value: Any) -> str | None:
 
 def number(value: Any) -> float | None:
     """A count or a duration, which OTLP, CSV and ClickHouse write as text."""
+    if value is None:
+        return None
     with suppress(TypeError, ValueError, OverflowError):
-        if value is not None and 0 <= float(value) < 2**53:
+        if 0 <= float(value) < 2**53:
             return float(value)
     return None
 
