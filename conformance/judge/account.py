@@ -4,32 +4,26 @@ A prefix tree of blocks gives the longest prefix that was sent before. Behind it
 sentences lead to the earlier requests that had them, and the text is measured against those.
 """
 
-from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import islice
 from operator import attrgetter
 
 from msgspec import Struct
 
 from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.index import Index
 from cacheproof.conformance.judge.sent import Sent, size_of
 from cacheproof.conformance.result import TokenClasses
 from cacheproof.fakes.cache.breakpoints import positions_of
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.prompt.model import Block
-from cacheproof.wire.prompt.outline import Outline
 from cacheproof.wire.sequences import shared_length
 
 RUNNING_S = 2
 """How long a request is taken to have run, where its log does not say."""
 _SCOPES = 8
 """A prefix is looked for under this many of the latest models and accounts."""
-_SAMPLED = 8
-"""One sentence in this many is remembered. All are looked up, so any longer passage is found."""
-_EDGE = text.SHORTEST_SENTENCE
-"""This much of each end of a text counts as a sentence too."""
 
 
 class Overlap(Struct, frozen=True):
@@ -53,121 +47,9 @@ class Account(Struct, frozen=True):
     overlap: Overlap | None = None
     """With the request that has the most in common, of those to the same model and account."""
     similar: tuple[Sent, ...] = ()
-    """The requests that may have the most in common with it."""
+    """Every request that it was measured against."""
     new_bytes: int = 0
     """The size of the blocks that had not been sent before."""
-
-
-class Claim(Struct):
-    """The prefixes and blocks that one request was the last to send."""
-
-    sent: Sent
-    lost: list[int] = []
-    """Those of its own that later requests have sent since."""
-
-
-class Passage(Struct, eq=False):
-    """The text of a block, and the latest request that sent it or a version with another value."""
-
-    words: str
-    sent: Sent
-
-
-class Senders(Struct, frozen=True):
-    """Who has sent some blocks before, as far as the index knows."""
-
-    likeliest: list[Sent]
-    """The two requests that sent the most of them."""
-    of_whole_blocks: set[Sent]
-    size: int
-    """That of all the blocks of which anyone has sent a part."""
-
-
-class Index:
-    """The latest request to one model and account that sent each prefix, block and sentence."""
-
-    def __init__(self) -> None:
-        self.claims: dict[int, Claim] = {}
-        """By the hash of a prefix or of a block's content."""
-        self._claimants: set[int] = set()
-        """The numbers of the requests whose claims were not taken over."""
-        self.sentences: dict[int, Passage] = {}
-        self.latest: Sent | None = None
-
-    def longest(self, outline: Outline) -> tuple[int, Sent | None]:
-        """How many blocks of a prompt were sent before as a prefix, and by whom."""
-        prefixes, end = outline.prefixes, len(outline.blocks) + 1
-        length = bisect_left(prefixes, True, 1, end, key=lambda key: key not in self.claims) - 1
-        return length, self.claims[prefixes[length]].sent if length else None
-
-    def add(self, sent: Sent, repeated: int) -> None:
-        """Make `sent` the latest sender of its prefixes and blocks.
-
-        If its first `repeated` blocks are a whole earlier request, it takes over that request's
-        claim, so that a long history is not entered again at every step.
-        """
-        outline, end = sent.prompt.outline, len(sent.prompt.blocks)
-        claim = self.claims[outline.prefixes[repeated]] if repeated else Claim(sent)
-        added = *outline.prefixes[repeated + 1 : end + 1], *outline.contents[repeated:end]
-        keys = [*claim.lost, *added]
-        self._claimants.discard(claim.sent.number)
-        self._claimants.add(sent.number)
-        claim.sent, claim.lost, self.latest = sent, [], sent
-        for key in keys:
-            if (earlier := self.claims.get(key, claim)) is not claim:
-                earlier.lost.append(key)
-            self.claims[key] = claim
-
-    def appended_from(self, sent: Sent) -> int:
-        """Where its last reply starts, if an earlier request had just the history before that.
-
-        Otherwise, its end. What a step appends is new, whatever has changed in front of it.
-        """
-        asked, end = sent.history[: sent.last_reply.start], len(sent.prompt.blocks)
-        claim = self.claims.get(asked[-1]) if asked else None
-        is_next_step = claim is not None and claim.sent.history == asked
-        return end - len(sent.history) + len(asked) if is_next_step else end
-
-    def senders_of(self, blocks: list[Block], sent: Sent) -> Senders:
-        """Look these blocks of `sent` up, and remember their sentences."""
-        votes: defaultdict[Sent, int] = defaultdict(int)
-        of_whole_blocks, size = set(), 0
-        fresh: dict[int, Passage] = {}
-        for block in blocks:
-            if claim := self.claims.get(block.content_hash):
-                votes[claim.sent] += block.size
-                of_whole_blocks.add(claim.sent)
-            elif shares := self._shares_in(text_of(block.value), sent, fresh):
-                for sender, share in shares.items():
-                    votes[sender] += int(block.size * share)
-            else:
-                continue
-            size += block.size
-        self.sentences.update(fresh)
-        votes.pop(sent, None)  # It may hold two versions of one text.
-        return Senders(sorted(votes, key=lambda each: -votes[each])[:2], of_whole_blocks, size)
-
-    def _shares_in(self, words: str, sent: Sent, fresh: dict[int, Passage]) -> dict[Sent, float]:
-        """About how much of a text each request has sent. Its keys go into `fresh`."""
-        edges = [hash(words[:_EDGE]), hash(words[-_EDGE:])]
-        for known in filter(None, map(self.sentences.get, edges)):
-            if text.differ_by_a_value(known.words, words):
-                # Its sentences are known, so it takes them over in one step.
-                sender, known.words, known.sent = known.sent, words, sent
-                return {sender: 1}
-        prints = text.fingerprints(words)
-        fresh.update(dict.fromkeys(prints[::_SAMPLED] + edges, Passage(words, sent)))
-        senders = [known.sent for known in filter(None, map(self.sentences.get, prints + edges))]
-        if not senders:
-            return {}
-        weight = _SAMPLED / (len(prints) + len(edges))
-        return {sender: min(hits * weight, 1) for sender, hits in Counter(senders).items()}
-
-    def forget(self, before: int) -> None:
-        if gone := {number for number in self._claimants if number < before}:
-            self._claimants -= gone
-            self.claims = {k: c for k, c in self.claims.items() if c.sent.number not in gone}
-        self.sentences = {k: p for k, p in self.sentences.items() if p.sent.number >= before}
 
 
 class Accountant:
@@ -191,18 +73,14 @@ class Accountant:
             # It only appends to an earlier request, so nothing in it follows a difference.
             was_read = known == call.lookup.read_to
             intact = call.lookup.found_tokens if was_read else call.sizes().up_to(known)
-            overlaps, similar = [Overlap(source, known, intact, 0)], [source]
+            overlaps = [Overlap(source, known, intact, 0)]
         else:
-            end = max(own.appended_from(sent), longest)
-            senders = own.senders_of(blocks[known:end], sent)
-            others = filter(None, (source or own.latest, nearest))
-            similar = list(dict.fromkeys([*senders.likeliest, *others]))
-            overlaps = _overlaps(sent, end, similar, senders, source, nearest)
+            overlaps = _overlaps(sent, own, known, source, longest, nearest)
         in_scope = [each for each in overlaps if each.source is not nearest or nearest is source]
         account = Account(
             tokens=_classes(sent, _longest(overlaps), _fullest(overlaps)),
             overlap=_fullest(in_scope),
-            similar=tuple(similar),
+            similar=tuple([each.source for each in overlaps]),
             new_bytes=size_of([b for b in blocks[known:] if b.content_hash not in own.claims]),
         )
         own.add(sent, repeated)
@@ -225,27 +103,29 @@ class Accountant:
 
 
 def _overlaps(
-    sent: Sent,
-    end: int,
-    similar: list[Sent],
-    senders: Senders,
-    source: Sent | None,
-    nearest: Sent | None,
+    sent: Sent, index: Index, known: int, source: Sent | None, longest: int, nearest: Sent | None
 ) -> list[Overlap]:
-    """`source` has sent its longest prefix to this model and account, and `nearest` to any.
+    """With the requests that may have the most in common with it.
 
-    Once one sender has all the text that is known, only those two can have more.
+    `source` has sent its first `known` blocks to this model and account, and `nearest` has sent
+    the first `longest` to any.
     """
-    sizes, overlaps, all_found = sent.call.sizes(), [], False
-    for other in sorted(similar, key=senders.of_whole_blocks.__contains__, reverse=True):
-        is_sender = other in senders.likeliest and not all_found
-        is_elsewhere = other is nearest and other is not source
-        has_passages = is_sender or is_elsewhere or _may_quote(sent, other)
-        if has_passages or other is source or not all_found:
-            overlap, shared = _overlap(sent, end, other, sizes, has_passages)
-            overlaps.append(overlap)
-            all_found |= is_sender and shared + text.SHORTEST_RUN >= senders.size
-    return overlaps
+    blocks, before = sent.prompt.blocks, index.answered_by(sent)
+    # What a step appends is new, whatever has changed in front of it.
+    appended = len(sent.history) - len(before.history) if before else 0
+    end = max(len(blocks) - appended, longest)
+    if before and before.last_reply:  # An opening alone may be anybody's.
+        senders, others = [before], [source, nearest]
+    else:
+        senders = index.senders_of(blocks[known:end], sent)
+        others = [source or index.latest, nearest]
+    likely = [*senders, nearest] if longest > known else senders
+    sizes = sent.call.sizes()
+    return [
+        _overlap(sent, end, other, sizes, other in likely or _may_quote(sent, other))
+        for other in dict.fromkeys([*senders, *others])
+        if other
+    ]
 
 
 def _may_quote(sent: Sent, other: Sent) -> bool:
@@ -256,18 +136,13 @@ def _may_quote(sent: Sent, other: Sent) -> bool:
     return sent.head != other.head and bool(other.last_reply) and not sent.last_reply
 
 
-def _overlap(
-    sent: Sent, end: int, source: Sent, sizes: Sizes, has_passages: bool
-) -> tuple[Overlap, int]:
-    """What two requests share, and how many bytes of that are behind their common prefix.
-
-    Only with `has_passages` are unequal blocks searched.
-    """
+def _overlap(sent: Sent, end: int, source: Sent, sizes: Sizes, has_passages: bool) -> Overlap:
+    """What its first `end` blocks share with `source`. `has_passages` searches unequal blocks."""
     was, now = source.prompt.outline, sent.prompt.outline
     prefix = was.shared_with(now)
     old, new, intact = was.blocks[prefix:], now.blocks[prefix:end], sizes.up_to(prefix)
     if not old or not new:
-        return Overlap(source, prefix, intact, 0), 0
+        return Overlap(source, prefix, intact, 0)
     had = set(was.contents[prefix : len(was.blocks)])
     shared = size_of([block for block in new if block.content_hash in had])
     if has_passages:
@@ -279,7 +154,7 @@ def _overlap(
     rest = now.sizes[len(now.blocks)] - now.sizes[prefix]
     tokens_a_byte = (sizes.up_to(len(now.blocks)) - intact) / max(rest, 1)
     behind = int(max(shared - start if has_passages else shared, 0) * tokens_a_byte)
-    return Overlap(source, prefix, intact + int(start * tokens_a_byte), behind), shared
+    return Overlap(source, prefix, intact + int(start * tokens_a_byte), behind)
 
 
 def _longest(overlaps: list[Overlap]) -> Overlap | None:

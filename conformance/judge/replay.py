@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from cacheproof.conformance.judge import repairs
 from cacheproof.conformance.judge.loss import Loss
 from cacheproof.conformance.judge.repairs import Template
 from cacheproof.conformance.judge.sent import Sent, size_of
-from cacheproof.conformance.judge.window import Window
+from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.fakes.cache.call import Call, ModelRequest
 from cacheproof.fakes.cache.store import Cache
 from cacheproof.fakes.cache.tokens import Sizes
@@ -106,11 +107,12 @@ class Replay:
 
     def _play(self, sent: Sent, losses: Losses, later: list[Loss]) -> Proof | None:
         call, own = sent.call, losses[sent]
-        request, causes = self._repaired(sent, own)
+        link = self._window.link(sent)
+        request, causes = self._repaired(sent, link, own)
         causes = causes or tuple(x for x in (*own, *later) if x.repair not in (None, "hour"))
         kinds = {loss.repair for loss in causes}
         if kinds & {"append", "share"}:
-            request = self._marked(sent, request, losses)
+            request = self._marked(sent, link, request, losses)
         elif "unmark" in kinds:
             request = repairs.unmarked(call)
         usage, _ = self._cache.use(request, _sizes(request, call))
@@ -127,12 +129,13 @@ class Replay:
             return Proof(call.predicted, usage, call, self._proofs[writer].causes)
         return None
 
-    def _repaired(self, sent: Sent, own: list[Loss]) -> tuple[ModelRequest, tuple[Loss, ...]]:
+    def _repaired(
+        self, sent: Sent, link: Link | None, own: list[Loss]
+    ) -> tuple[ModelRequest, tuple[Loss, ...]]:
         """The request's content with its own repairs and its thread's, and the reasons for them."""
         if sent in self._groups:
             number, causes = self._groups[sent]
             return repairs.shared_first(sent, self._templates[number]), causes
-        link = self._window.link(sent)
         if link is None:
             return sent.call, ()
         parent, proof = link.parent, self._proofs.get(link.parent)
@@ -141,14 +144,14 @@ class Replay:
             causes = tuple(loss for loss in proof.causes if loss.repair != "resend")
         if not causes:
             return sent.call, ()
-        tail = _dropped_tail(own)
-        return repairs.appended(
-            parent, self._as_repaired(parent), sent, tail, _rebuilds(own)
-        ), causes
+        base = self._as_repaired(parent)
+        return repairs.appended(parent, base, sent, _dropped_tail(own), _rebuilds(own)), causes
 
-    def _marked(self, sent: Sent, request: ModelRequest, losses: Losses) -> ModelRequest:
+    def _marked(
+        self, sent: Sent, link: Link | None, request: ModelRequest, losses: Losses
+    ) -> ModelRequest:
         """A conversation marks what it read and what it adds. A one-off marks only its opening."""
-        link, after, own = self._window.link(sent), self._window.next(sent), losses[sent]
+        after, own = self._window.next(sent), losses[sent]
         read_to, tail = 0, None
         if link:
             dropped = _dropped_tail(own)
@@ -164,11 +167,11 @@ class Replay:
 
 
 def _dropped_tail(own: list[Loss]) -> int:
-    return max([loss.tail for loss in own], default=0)
+    return max(map(attrgetter("tail"), own), default=0)
 
 
 def _rebuilds(own: list[Loss]) -> bool:
-    return any(loss.code in ("compaction", "history-cut") for loss in own)
+    return not {"compaction", "history-cut"}.isdisjoint(map(attrgetter("code"), own))
 
 
 def _sizes(request: ModelRequest, call: Call) -> Sizes:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt, Section
 
+_TOOL_STEPS = ("call", "result")
 _FIRST_TRIED, _LAST_TRIED = 2, 50
 """Of a request's breakpoints, OpenAI looks for an entry at this many from each end."""
 
@@ -62,20 +63,21 @@ def at_markers(prompt: Prompt, rules: Rules) -> Positions:
 
 def _tried_from(marks: list[int], blocks: list[Block], rules: Rules) -> Iterator[int]:
     """Each breakpoint and the positions before it. One that is reached looks back afresh."""
+    has_runs = rules.tool_runs_count_once
     for mark, previous in pairwise([*reversed(marks), 0]):
         tries = rules.lookback
         for position in range(mark, previous, -1):
             if not tries:
                 break
-            if position < mark and rules.tool_runs_count_once and _inside_run(blocks, position):
-                continue
-            tries -= 1
-            yield position
+            is_tool_step = has_runs and blocks[position - 1].kind in _TOOL_STEPS
+            if not (is_tool_step and position < mark and _inside_run(blocks, position)):
+                tries -= 1
+                yield position
 
 
 def _inside_run(blocks: list[Block], position: int) -> bool:
     kind = blocks[position - 1].kind
-    return kind in ("call", "result") and position < len(blocks) and blocks[position].kind == kind
+    return kind in _TOOL_STEPS and position < len(blocks) and blocks[position].kind == kind
 
 
 def at_boundaries(prompt: Prompt, rules: Rules) -> Positions:
