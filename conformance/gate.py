@@ -151,7 +151,10 @@ def _with_cost_checked(trace: TraceResult, gate: Gate) -> TraceResult:
     losses = list(filter(is_loss, trace.findings))
     limits = []
     if gate.max_lost_share is not None:
-        if sum(loss.tokens_lost for loss in losses) > gate.max_lost_share * trace.tokens.total:
+        if (
+            sum(_lost_tokens(loss, trace) for loss in losses)
+            > gate.max_lost_share * trace.tokens.total
+        ):
             return trace
         limits.append(f"{gate.max_lost_share * 100:g}% of the prompt tokens")
     if gate.max_lost_usd is not None:
@@ -164,6 +167,13 @@ def _with_cost_checked(trace: TraceResult, gate: Gate) -> TraceResult:
     reason = f"The losses are within the gate's limit of {' and '.join(limits)}."
     findings = [replace(f, accepted=reason) if is_loss(f) else f for f in trace.findings]
     return replace(trace, findings=findings)
+
+
+def _lost_tokens(loss: Finding, trace: TraceResult) -> float:
+    """A write that nothing reads loses only money, so it counts by its share of the cost."""
+    if loss.tokens_lost or not (loss.usd_lost and trace.input_usd):
+        return loss.tokens_lost
+    return trace.tokens.total * loss.usd_lost / trace.input_usd
 
 
 def _with_share_checked(trace: TraceResult, gate: Gate) -> TraceResult:

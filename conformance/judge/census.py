@@ -24,20 +24,17 @@ class Census:
         self._uncontinued: set[Sent] = set()
         self._starts: Counter[int] = Counter()
         self._continued: Counter[int] = Counter()
-        self._views: set[int] = set()
-        """These three are by head: threads, those with a second step, and side calls' prompts."""
+        """These two are by head: the threads, and those that have a second step."""
         self._read: set[int] = set()
         """The last block of each entry that was read."""
 
-    def add(self, sent: Sent, account: Account, parent: Sent | None, is_view: bool) -> None:
+    def add(self, sent: Sent, account: Account, parent: Sent | None) -> None:
         if parent is None:
             self._uncontinued.add(sent)
             self._starts[sent.head] += 1
         elif parent in self._uncontinued:
             self._uncontinued.remove(parent)
             self._continued[parent.head] += 1
-        if is_view:
-            self._views.add(sent.head)
         self._keys[_key_of(sent)] += 1
         if sent.head not in self._by_head:
             self._tools_by_system[sent.system].add(sent.tool_names)
@@ -63,10 +60,6 @@ class Census:
 
     def has_unique_head(self, sent: Sent) -> bool:
         return len(self._by_head.get(sent.head, ())) == 1
-
-    def is_view(self, sent: Sent) -> bool:
-        """Its prompt is that of a side call which is shown part of another agent's history."""
-        return sent.head in self._views
 
     def neighbours(self, sent: Sent) -> list[Sent]:
         """The few requests with its tools and system text that came just before or after it."""

@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
@@ -29,7 +29,6 @@ _LONG_PROBE = 256
 _CONTENT = attrgetter("content_hash")
 _ESCAPE = re.compile(r"\\\\*(?:u([0-9a-fA-F]{4})|[nrt])")  # Far quicker to search than `\\+`.
 _LAYOUT = (string.whitespace + string.punctuation).encode()
-_SENTENCE = re.compile(r".*?(?:\n|\. |。|$)")
 
 
 class Run(Struct, frozen=True):
@@ -177,31 +176,3 @@ def differ_by_a_value(one: str, other: str) -> bool:
     if min(len(one), len(other)) < _LONG_TEXT or abs(len(one) - len(other)) > SHORT_SPAN:
         return False
     return one.endswith(other[shared_length(one, other) + SHORT_SPAN :])
-
-
-def changed_values(old: str, new: str) -> Iterator[tuple[str, int, int]]:
-    """Each value that changed, as its label and its offsets in the two texts.
-
-    A value's label is the first word of its sentence: "Date:" in "Date: 3 May". A longer change,
-    or one that opens its sentence, has the label "".
-    """
-    shift = 0
-    for span in spans(old, new):
-        old_at, new_at = span.offset + shift, span.offset
-        shift += len(span.old) - len(span.new)
-        if max(len(span.old), len(span.new)) > SHORT_SPAN:
-            yield "", old_at, new_at
-            continue
-        lead = _SENTENCE.findall(new[max(new_at - SHORT_SPAN, 0) : new_at] + " ")[-2][:-1]
-        was, now = _SENTENCE.findall(lead + span.old), _SENTENCE.findall(lead + span.new)
-        if len(was) != len(now):
-            yield "", old_at, new_at
-            continue
-        old_at, new_at = old_at - len(lead), new_at - len(lead)
-        for before, after in zip(was, now, strict=True):
-            if before != after:
-                same = shared_length(before, after)
-                label, space, _ = before[:same].partition(" ")
-                is_label = space and not any(map(str.isdigit, label))
-                yield label if is_label else "", old_at + same, new_at + same
-            old_at, new_at = old_at + len(before), new_at + len(after)

@@ -1,5 +1,6 @@
 """The requests that the judge remembers, each with its account and its place in a thread."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from cacheproof.conformance.judge.account import Account
 from cacheproof.conformance.judge.census import Census
 from cacheproof.conformance.judge.routines import Routines
 from cacheproof.conformance.judge.sent import Sent
+from cacheproof.conformance.judge.text import SHORT_SPAN
 from cacheproof.conformance.result import LinkBasis
 
 Relation = Literal["continues", "grows", "restarts", "summarises", "hands-off"]
@@ -21,6 +23,8 @@ Relation = Literal["continues", "grows", "restarts", "summarises", "hands-off"]
 - `hands-off`: another agent's turn at the same history.
 """
 
+_HAND_OFFS = 4
+"""So many in a row are no pipeline of agents. Two suffice if their prompts share a long passage."""
 _SUCCESSORS = 8
 """Of the requests that follow on from one, this many of the latest are remembered."""
 
@@ -32,7 +36,9 @@ class Link(Struct, frozen=True):
     summaries: tuple[Sent, ...] = ()
     """Of a restart: the earlier calls that have now turned out to be its summary calls."""
     doubtful: bool = False
-    """Later requests may show it to be something else, which `Window.link` then gives."""
+    """Of a restart and its summary calls: a new conversation behind a grader looks the same."""
+    frame: int = 0
+    """Of a hand-off: the characters that open or close both system texts, if more than a few."""
     is_view: bool = False
     """It is a side call's step, which shows a part of another agent's history."""
     by_usage: bool = False
@@ -46,6 +52,7 @@ class Link(Struct, frozen=True):
 class _Branch(Struct):
     root: Sent
     tip: Sent
+    is_view: bool = False
 
 
 class Window:
@@ -62,7 +69,7 @@ class Window:
         self.accounts[sent] = account
         if link:
             self.links[sent] = link
-        self._count(sent)
+        self.census.add(sent, account, self.parent(sent))
         if link and link.relation == "hands-off":
             self._handed_to[link.parent] = sent
         if link is None or not link.goes_on or sent.call.refusal:
@@ -78,8 +85,9 @@ class Window:
         if branch is None or siblings:
             branch = _Branch(self.root(parent), sent)
         self._branches[sent], branch.tip = branch, sent
+        branch.is_view |= link.is_view
         if link.doubtful:
-            self._routines.add_quote(link.summaries[0], parent, branch.root)
+            self._routines.add_restart(sent, link.summaries[0], parent, branch.root)
         for guess in map(self.links.get, siblings):
             if guess and guess.doubtful and _only_appends(sent, parent):
                 self._routines.add_went_on(guess.summaries[0])
@@ -92,39 +100,48 @@ class Window:
                 table.pop(sent, None)
         self._routines.forget(before)
         self.census = Census()
-        for sent in self.accounts:
-            self._count(sent)
-
-    def _count(self, sent: Sent) -> None:
-        link = self.links.get(sent)
-        self.census.add(sent, self.accounts[sent], self.parent(sent), bool(link and link.is_view))
+        for sent, account in self.accounts.items():
+            self.census.add(sent, account, self.parent(sent))
 
     def link(self, sent: Sent) -> Link | None:
         """Its link, as the requests around it have shown it to be."""
         link = self.links.get(sent)
-        if link is None or not link.doubtful:
-            return link
-        if link.relation == "hands-off":
+        if link and link.frame:
             return replace(link, relation="continues") if self._rewrites_prompt(sent) else link
-        call = link.summaries[0]
+        return None if link and link.doubtful and self._is_refuted(link) else link
+
+    def _is_refuted(self, link: Link) -> bool:
+        old, call = link.parent, link.summaries[0]
+        if any(_only_appends(step, old) for step in self.successors(old)):
+            return True
         # Under the agent's own prompt, any later conversation would count as a use of it.
-        last_use = call if call.head == link.parent.head else self._routines.last_use(call)
-        stands = self.is_summary_call(last_use) and not self._routines.is_routine(call)
-        return link if stands else None
+        last_use = call if call.head == old.head else self._routines.last_use(call)
+        return self._routines.is_routine(call, self.is_summary_call(last_use))
 
     def _rewrites_prompt(self, sent: Sent) -> bool:
-        """It is one of two hand-offs in a row, to prompts that no other request has.
+        """It is one of several hand-offs in a row, to prompts that no other request has.
 
         Agents recur, so this is one agent that puts retrieved text into its system prompt.
         """
-        beside = self.links[sent].parent, self._handed_to.get(sent)
-        return self._is_to_unique_prompt(sent) and any(map(self._is_to_unique_prompt, beside))
+        needed = _HAND_OFFS if self.links[sent].frame < SHORT_SPAN else 2
+        back = self._to_unique_prompts(sent, lambda each: self.links[each].parent, needed)
+        ahead = self._to_unique_prompts(sent, self._handed_to.get, needed)
+        return back + ahead > needed
 
-    def _is_to_unique_prompt(self, sent: Sent | None) -> bool:
-        link = self.links.get(sent) if sent else None
-        if sent is None or link is None or link.relation != "hands-off":
-            return False
-        return link.doubtful and self.census.has_unique_head(sent)
+    def _to_unique_prompts(
+        self, sent: Sent | None, beside: Callable[[Sent], Sent | None], most: int
+    ) -> int:
+        """How many such hand-offs there are from `sent` on, in one direction."""
+        for count in range(most):
+            link = self.links.get(sent) if sent else None
+            if not (sent and link and link.frame and self.census.has_unique_head(sent)):
+                return count
+            sent = beside(sent)
+        return most
+
+    def is_view(self, sent: Sent) -> bool:
+        """Its thread is a side call's, which is shown part of another agent's history."""
+        return sent in self._branches and self._branches[sent].is_view
 
     def is_summary_call(self, sent: Sent) -> bool:
         return sent in self.links and self.links[sent].relation == "summarises"

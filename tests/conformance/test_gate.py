@@ -206,3 +206,10 @@ def test_an_entry_for_a_scenario_that_is_not_in_the_run_is_mentioned():
         "pass",
         True,
     )
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0.24, "fail"), (0.25, "pass")])
+def test_a_write_that_nothing_reads_counts_by_its_share_of_the_cost(share, verdict):
+    lossy = trace(finding(code="write-unread", tokens_lost=0, usd_lost=0.5))
+    lossy.tokens, lossy.input_usd = TokenClasses(new=1000), 2
+    assert conclude([lossy], Gate(max_lost_share=share)).verdict == verdict

@@ -15,8 +15,9 @@ SECRET = "QZ7" * 40
         (json.dumps({"a": 1, "password": SECRET}), "messages[1].tool_calls[0].arguments"),
         (f"one\nDB_PASSWORD={SECRET}\ntwo", "system"),
         (f"use sk-{SECRET} or postgres://app:{SECRET}@db", "system[0].text"),
+        (json.dumps({"password": f'a"{SECRET}'}), "messages[1].content[0]"),
     ],
-    ids=["field", "json", "variable", "shapes"],
+    ids=["field", "json", "variable", "shapes", "quote"],
 )
 def test_no_part_of_a_secret_is_shown_from_any_offset(text, path):
     for offset in range(len(text) + 1):

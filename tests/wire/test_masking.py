@@ -35,8 +35,16 @@ def masked(value):
         {"content": f"db:\n  password: {SECRET}\n"},
         {"content": f"db:\n  password: '{SECRET}'\n"},
         {"content": "ghp_" + "hunter2" * 5},
+        {"content": f'API_KEY = "{SECRET}"'},
+        {"content": f"DB_PASSWORD=S3c${SECRET}!{SECRET}\n"},
+        {"content": f"db:\n  password: P@${SECRET}\n"},
+        {"content": "Authorization: Basic aHunter2hunter2=="},
+        {"content": f"authorization: bearer {SECRET}"},
+        {"content": f"key:\tsk-proj-{SECRET * 2}"},
+        {"content": f"postgres://app:a#{SECRET}@db/orders"},
+        {"api_key": [SECRET]},
     ],
-    ids=range(18),
+    ids=range(26),
 )
 def test_a_secret_is_masked_once_and_for_all(value):
     once = masked(value)
@@ -56,8 +64,9 @@ def test_a_secret_is_masked_once_and_for_all(value):
         {"content": "task-" + "a" * 40},
         {"content": "def login(password: SecretStr): ... # Bearer authentication"},
         {"content": "https://example.test:8080/@me"},
+        {"content": "api_key = settings.api_key; password == other_password"},
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_other_text_is_left_alone(value):
     assert masked(value) == value

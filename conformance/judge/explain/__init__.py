@@ -61,7 +61,7 @@ def _losses(sent: Sent, window: Window) -> Iterator[Loss]:
         yield from _of_fork(link.parent, sent, window)
     elif link.relation == "restarts" or compaction.is_rare_cut(sent, window):
         yield from _of_restart(link.parent, sent, link.relation == "restarts")
-    elif window.census.is_view(sent):
+    elif window.is_view(sent):
         yield from _of_view(link.parent, sent, window)
     else:
         yield from _of_next_step(link.parent, sent, window)

@@ -6,12 +6,12 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge import text
 from cacheproof.conformance.judge.loss import Loss, loss_at
 from cacheproof.conformance.judge.sent import is_reply
+from cacheproof.conformance.judge.values import changed_values
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.codecs.json import text_of
-from cacheproof.wire.prompt.diff import Difference, difference_in, differences_in_history
+from cacheproof.wire.prompt.diff import Difference, difference_in, differences_in_history, edits_in
 from cacheproof.wire.prompt.excerpt import Excerpt
 from cacheproof.wire.prompt.model import Block, Located, Prompt, Section
 
@@ -83,9 +83,15 @@ def between(code: str, was: Located | None, now: Located | None) -> Loss:
 
 
 def head_changes(earlier: Call, call: Call) -> Iterator[Loss]:
+    """Each edited tool and each system block has its own, so that none hides behind another."""
+    codes = set()
     for section in (Section.TOOLS, Section.SYSTEM):
-        if difference := difference_in(section, earlier.prompt, call.prompt):
-            yield from head_losses(difference, call)
+        for difference in edits_in(section, earlier.prompt, call.prompt):
+            for loss in head_losses(difference, call):
+                # One serialiser orders the keys of all the tools.
+                if loss.code != "key-order-changed" or loss.code not in codes:
+                    yield loss
+                codes.add(loss.code)
 
 
 def head_losses(difference: Difference, call: Call) -> list[Loss]:
@@ -101,7 +107,7 @@ def head_losses(difference: Difference, call: Call) -> list[Loss]:
     if difference.change != "edited" or was is None or now is None:
         return [loss_at("system-changed", difference)]
     losses: dict[str, Loss] = {}
-    for label, old_at, new_at in text.changed_values(was, now):
+    for label, old_at, new_at in changed_values(was, now):
         before, after = Excerpt(was, path, old_at), Excerpt(now, path, new_at)
         losses.setdefault(label, Loss("system-changed", path, before, after, new_at, label))
     return list(losses.values())

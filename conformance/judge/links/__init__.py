@@ -15,8 +15,8 @@ from cacheproof.conformance.judge.links.side_calls import SideCalls
 from cacheproof.conformance.judge.links.steps import (
     grew,
     same_agent,
-    same_frame,
     same_id,
+    shared_frame,
     step_basis,
 )
 from cacheproof.conformance.judge.sent import Sent, digest, is_reply
@@ -143,7 +143,7 @@ class Linker:
                     return Link(old, "grows", "guessed")
                 return self._past_rewritten_reply(old, sent) or Link(old, "continues", basis)
             if basis and hand_off is None:
-                hand_off = Link(old, "hands-off", basis, doubtful=same_frame(old, sent))
+                hand_off = Link(old, "hands-off", basis, frame=shared_frame(old, sent))
         return hand_off
 
     def _candidates(self, sent: Sent, account: Account) -> list[Sent]:

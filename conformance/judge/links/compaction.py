@@ -8,12 +8,17 @@ dropped, just before and with a prompt of its own, was the call for the summary:
     agent:    summary, reply 2, result 2                    the restart, which opens with `summary`
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any
 
 from cacheproof.conformance.judge import text
+from cacheproof.conformance.judge.links.quotes import (
+    FEWEST_QUOTED,
+    Quotes,
+    is_quoted,
+    quoted_in,
+    quotes_of,
+)
 from cacheproof.conformance.judge.links.side_calls import SideCalls
 from cacheproof.conformance.judge.links.steps import ids_differ, same_agent, same_id, same_template
 from cacheproof.conformance.judge.sent import Sent, is_reply, size_of
@@ -27,12 +32,8 @@ SHRINKS_TO = 0.6
 """A cut is large if it leaves no more than this share. Halving is common, and turns are uneven."""
 QUIET_STEPS = 3
 """A cut is rare if no other lies within this many steps. More often is a window that jumps."""
-_SHORTEST_QUOTE, _LONGEST_QUOTE = 10, 80
-"""Characters of a message's start. Fewer occur by chance, and a transcript may cut off more."""
 _FEWEST_CUT = 3
 """Blocks. One image or one result may be most of a short history, so a cut takes several."""
-_FEWEST_QUOTED = 2
-"""Blocks that a summary call quotes. A title call or a safety check quotes only one."""
 _SAMPLED = 6
 """Blocks at each end of a history that a summary call is searched for."""
 
@@ -46,16 +47,18 @@ def restart_link(sent: Sent, tip: Sent, side_calls: SideCalls, window: Window) -
     opening = _opening(end, sent)
     if not opening or not same_agent(end, sent):
         return None
-    summaries = summaries or _summary_calls(end, sent, side_calls.about(end), window)
+    starts, basis = side_calls.about(end), None
+    summaries = summaries or _summary_calls(end, sent, end, starts, window)
+    if not summaries and not (basis := _evidence(end, sent, opening, window)):
+        since = _last_dropped_step(end, sent, window)
+        summaries = _summary_calls(end, sent, since, starts, window) if since is not end else []
     if summaries:
         if same_id(end, sent):
             return Link(end, "restarts", "declared", (*summaries,))
         keeps_nothing = not any(map(set(sent.history).__contains__, _answered(end)))
         is_announced = any(each.call.hints.compaction for each in summaries)
         return Link(end, "restarts", "guessed", (*summaries,), keeps_nothing and not is_announced)
-    if basis := _evidence(end, sent, opening, window):
-        return Link(end, "restarts", basis)
-    return None
+    return Link(end, "restarts", basis) if basis else None
 
 
 def _answered(sent: Sent) -> Sequence[int]:
@@ -110,7 +113,7 @@ def _evidence(old: Sent, new: Sent, opening: list[Block], window: Window) -> Lin
     may_have_asked = old.prompt.history[-1].kind == "text" and old.history[-1] not in new.history
     if not may_have_asked or (link and link.relation == "restarts"):
         return None
-    if _quotes(text.letters(text.joined(opening)), call.reply_text):
+    if is_quoted(call.reply_text, opening):
         return "reply"
     if new.replies >= old.replies:
         return None
@@ -126,63 +129,49 @@ def _is_transcript(opening: list[Block], old: Sent) -> bool:
     history = old.prompt.history
     if size_of(opening) <= SHRINKS_TO * size_of(history):
         return False
-    words = text.letters(text.joined(opening))
-    return any(_quotes(words, history[place].value) for place in old.last_reply)
+    return any(is_quoted(history[place].value, opening) for place in old.last_reply)
 
 
-def _summary_calls(old: Sent, new: Sent, starts: list[Sent], window: Window) -> list[Sent]:
-    """Those among `starts`, which are the first requests of other threads, the latest first."""
+def _summary_calls(
+    old: Sent, new: Sent, since: Sent, starts: list[Sent], window: Window
+) -> list[Sent]:
+    """Those that came after the step `since`. `starts` open other threads, the latest first."""
     kept = set(new.history)
     dropped = [block for block in old.prompt.history if block.content_hash not in kept]
-    sample = dropped[:_SAMPLED] + dropped[_SAMPLED:][-_SAMPLED:]
-    quotes = {block.content_hash: _quote_of(block.value) for block in sample}
+    quotes = quotes_of(dropped[:_SAMPLED] + dropped[_SAMPLED:][-_SAMPLED:])
     found: list[Sent] = []
-    for start in takewhile(lambda start: start.number > old.number, starts):
+    for start in takewhile(lambda start: start.number > since.number, starts):
         calls = [start, *window.successors(start)]
         # An id counts once it has repeated, since some clients send a new one each time.
         has_id = same_id(old, start) or same_id(old, window.parent(old) or start)
         moved_on = has_id and ids_differ(old, new) and kept.isdisjoint(old.history)
         if moved_on or window.tip(start) not in calls:
             continue
-        quoted = _quoted_in(start, quotes)
+        quoted = quoted_in(start, quotes)
         if quoted and start.tool_names == old.tool_names and same_agent(old, start):
             quoted -= set(start.history)  # The agent's conversations may all open alike.
-        reads = len(quoted) >= _FEWEST_QUOTED
+        reads = len(quoted) >= FEWEST_QUOTED
+        if start.number < old.number:  # It could have been for a title, which needs only the start.
+            reads = reads and len(quoted) >= _FEWEST_CUT and not quoted.isdisjoint([*quotes][-2:])
         announced = start.call.hints.compaction and not ids_differ(old, start)
         if (reads or announced) and not _is_routine(start, old, quotes, starts, window):
             found = calls + found
     return found
 
 
-def _is_routine(
-    call: Sent, end: Sent, quotes: dict[int, bytes | None], starts: list[Sent], window: Window
-) -> bool:
+def _last_dropped_step(end: Sent, new: Sent, window: Window) -> Sent:
+    """The thread may have gone on while its summary was written. The restart keeps those steps."""
+    kept = set(new.history)
+    while end.history[-1] in kept and (parent := window.parent(end)) and parent.history:
+        end = parent
+    return end
+
+
+def _is_routine(call: Sent, end: Sent, quotes: Quotes, starts: list[Sent], window: Window) -> bool:
     """The same prompt quoted the thread before and nothing was compacted, as by a router."""
     during = range(window.root(end).number + 1, end.number)
-    earlier = (start for start in starts if start.head == call.head and start.number in during)
-    return any(_quoted_in(each, quotes) and not window.is_summary_call(each) for each in earlier)
-
-
-def _quoted_in(start: Sent, quotes: dict[int, bytes | None]) -> set[int]:
-    holds = _search_in(start)
-    return {block for block, quote in quotes.items() if quote and holds(quote)}
-
-
-@lru_cache(maxsize=64)
-def _search_in(start: Sent) -> Callable[[bytes], bool]:
-    """Whether it holds a quote. Each new conversation looks for the same few in the same starts."""
-    words = text.letters(text.joined(start.prompt.system + start.prompt.history))
-    return cache(lambda quote: quote in words)
-
-
-def _quotes(words: bytes, value: Any) -> bool:
-    quote = _quote_of(value)
-    return quote is not None and quote in words
-
-
-def _quote_of(value: Any) -> bytes | None:
-    start = text.letters(text.start_of(value)[:_LONGEST_QUOTE])
-    return start if len(start) >= _SHORTEST_QUOTE else None
+    earlier = [x for x in starts if x.head == call.head and x.number in during and x is not call]
+    return any(quoted_in(each, quotes) and not window.is_summary_call(each) for each in earlier)
 
 
 def is_rare_cut(sent: Sent, window: Window) -> bool:

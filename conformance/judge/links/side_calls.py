@@ -8,7 +8,8 @@ from collections import deque
 from collections.abc import Hashable
 
 from cacheproof.conformance.judge import text
-from cacheproof.conformance.judge.links.steps import same_agent
+from cacheproof.conformance.judge.links.quotes import FEWEST_QUOTED, quoted_in, quotes_of
+from cacheproof.conformance.judge.links.steps import ids_differ, same_agent
 from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.judge.window import Window
 
@@ -16,6 +17,8 @@ _RECENT = 64
 """Threads whose first requests may be about any other thread."""
 _KEPT = 8
 """Calls remembered about one thread, and quoted threads that a new opening is tried on."""
+_LATEST = 4
+"""Blocks at the end of a history that a router is taken to see."""
 
 
 class SideCalls:
@@ -64,7 +67,11 @@ class SideCalls:
             return False
         for other in self._quoted_by(step):
             before = self._window.parent(other)
-            if before and other.begins_with(before) and not same_agent(other, step):
+            if not (before and other.begins_with(before)) or ids_differ(other, step):
+                continue
+            latest = quotes_of(other.prompt.history[-_LATEST:])
+            quoted = quoted_in(step, latest) | quoted_in(parent, latest)
+            if len(quoted) >= FEWEST_QUOTED and not same_agent(other, step):
                 return True
         return False
 

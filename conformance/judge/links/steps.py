@@ -41,11 +41,11 @@ def _of_one_template(was: str, now: str, text_chars: float) -> bool:
     return text.size(text.shared_text(was, now)) >= WORTH_CACHING * text_chars
 
 
-def same_frame(old: Sent, new: Sent) -> bool:
-    """They have the same tools, and their system texts begin or end with the same words."""
+def shared_frame(old: Sent, new: Sent) -> int:
+    """The length of a passage that begins or ends both system texts, under the same tools."""
     was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
-    frame = max(shared_length(was, now), shared_end(was, now, SHORTEST_PASSAGE))
-    return old.tool_names == new.tool_names and frame >= SHORTEST_PASSAGE
+    frame = max(shared_length(was, now), shared_end(was, now, len(now)))
+    return frame if old.tool_names == new.tool_names and frame >= SHORTEST_PASSAGE else 0
 
 
 def _was_transferred(old: Sent, new: Sent) -> bool:
@@ -153,4 +153,8 @@ def grew_in_system(old: Sent, new: Sent) -> bool:
 def _gained(old: str, new: str) -> str:
     """The passage that `new` has behind all that it keeps of `old`."""
     *_, last = text.spans(old, new) or [text.Span(0, "", "")]
-    return last.new if not last.old and len(last.new) >= SHORTEST_PASSAGE else ""
+    if last.old or len(last.new) < SHORTEST_PASSAGE:
+        return ""
+    # Two searches may find the same passages too, but seldom in the same order.
+    places = [run.old for run in text.shared_runs(old, new)]
+    return last.new if places == sorted(places) else ""

@@ -13,11 +13,13 @@ from xxhash import xxh3_64_intdigest
 _AFTER_NAME = re.compile(
     rb"""(?xi)
     # A field, in JSON that may itself stand in a string, as a tool call's arguments do.
-    (?P<quote>\\*+"|')\s*:\s*(?P=quote)(?!masked-|(?P=quote))
+    (?P<quote>\\*+"|')\s*:\s*\[?(?P=quote)(?!masked-|(?P=quote))
     (?P<field>(?:[^"\\]|\\.)+?)(?=(?P=quote))
+    # A string in code or TOML, or the credentials of a header.
+    | (?:\ ?=\ ?(?:\\*+"|')|:\ (?:basic|bearer)\ )(?!masked-)(?P<string>[^\s"'\\]{8,}+)
     # A variable, as in a .env file. In YAML, a digit sets its value apart from a word or a type.
-    | (?:=|:\ (?=(?:\\*+"|')?[\w.~+/-]{0,99}\d))
-    (?:\\*+"|')?(?!masked-)(?P<variable>[\w.~+/-]{8,}+)(?![(\[])
+    | (?:=|:\ (?=(?:\\*+"|')?[^\s"'\\]{0,99}\d))
+    (?:\\*+"|')?(?!masked-)(?P<variable>[^\s"'\\,;()\[\]{}]{8,}+)(?![(\[])
 """
 )
 _NAME_ENDINGS = (b"key", b"token", b"secret", b"password", b"authorization")
@@ -28,11 +30,11 @@ _SECRET_NAME = re.compile(
 _LONGEST_NAME = len("authorization_token")
 # Secrets that need no name, by the word that they start with or follow.
 _SHAPES = {
-    b"sk-": re.compile(rb"(sk-(?:(?<!\wsk-)|(?<=\\nsk-))[\w-]{32,})"),
+    b"sk-": re.compile(rb"(sk-(?:(?<!\wsk-)|(?<=\\[nrt]sk-))[\w-]{32,})"),
     b"ghp_": re.compile(rb"(ghp_\w{32,})"),
     b"github_pat_": re.compile(rb"(github_pat_\w{32,})"),
     b"Bearer ": re.compile(rb"Bearer (?!masked-)(?=[\w.~+/-]{0,99}\d)([\w.~+/=-]{12,})"),
-    b"://": re.compile(rb"://[\w.%-]*+:(?!masked-)([\w.~%!*+=-]++)@"),
+    b"://": re.compile(rb"://[\w.%-]*+:(?!masked-)([^\s\"'\\/@]++)@"),
 }
 
 Lead = tuple[int, re.Pattern[bytes]]

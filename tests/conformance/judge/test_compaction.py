@@ -26,6 +26,8 @@ from tests.traffic import (
     prose,
     responses,
     result,
+    sent,
+    sentences,
     talk,
     tool,
     tool_loop,
@@ -325,3 +327,25 @@ def test_a_summariser_that_costs_less_than_a_read_is_only_a_warning(input_price,
     (finding,) = loud(judge("test", traffic, prices=prices))
     assert finding.severity == severity
     assert finding.fix.startswith("None needed") == (severity == "warning")
+
+
+@pytest.mark.parametrize(("size", "is_summary"), [(499, False), (500, True)])
+def test_an_opening_as_long_as_a_summary_outweighs_a_last_call_without_one(size, is_summary):
+    restart = messages([user(sentences("summary", size))])
+    bodies = [*graded("a", size=200), restart, *graded("b", size=200)]
+    assert bool(found(ANTHROPIC, *bodies)) == is_summary
+
+
+def test_a_summary_call_that_failed_is_no_last_use():
+    *steps, asking = graded("b")
+    bodies = [*graded("a"), messages([SUMMARY]), *steps, sent(ANTHROPIC, asking, status=529)]
+    assert found(ANTHROPIC, *bodies)[0][:2] == ("compaction-unshared", [3])
+
+
+@pytest.mark.parametrize(("quoted", "is_summary"), [(9, True), (3, False)])
+def test_a_thread_may_go_on_while_its_summary_is_written(quoted, is_summary):
+    before = [messages(turns(n)) for n in range(1, 6)]
+    asking = side_call("Sum up.", [user(json.dumps(turns(5)[:quoted]))])
+    after = [messages(turns(6)), messages([SUMMARY, *turns(7)[9:]])]
+    findings = [each[:2] for each in found(ANTHROPIC, *before, asking, *after)]
+    assert findings == [("compaction-unshared", [5])] * is_summary + [("compaction", [7])]

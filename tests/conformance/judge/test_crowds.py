@@ -1,6 +1,7 @@
 """Many users of one agent, whose requests are alike by chance, with side calls between them."""
 
 import json
+import random
 
 import pytest
 
@@ -69,26 +70,27 @@ def test_a_question_that_extends_another_is_no_history():
     assert found(RESPONSES, *(responses(plain([user(words)])) for words in asked)) == []
 
 
-def retrieving(turn, frame="You are a helpful assistant. Context: "):
-    return chat(plain(turns(turn, size=6000)), frame + own(turn, 6000))
+def retrieving(count, frame):
+    return [
+        chat(plain(turns(n, size=6000)), f"{own(n, 6000)}{n}{'=' * frame}")
+        for n in range(1, count + 1)
+    ]
 
 
-@pytest.mark.parametrize(("count", "code"), [(2, "fork-unshared"), (3, "system-changed")])
-def test_a_new_prompt_at_every_step_is_no_hand_off(count, code):
-    assert codes(CHAT, *(retrieving(n) for n in range(1, count + 1))) == [code]
-
-
-@pytest.mark.parametrize(("size", "is_error"), [(19, False), (20, True)])
-def test_prompts_that_have_few_words_in_common_are_of_different_agents(size, is_error):
-    bodies = [retrieving(n, f"{'=' * size}{n}") for n in (1, 2, 3)]
-    assert ("system-changed" in codes(CHAT, *bodies)) == is_error
+@pytest.mark.parametrize(
+    ("count", "frame", "is_error"),
+    [(5, 20, True), (5, 19, False), (4, 199, False), (3, 200, True), (2, 200, False)],
+)
+def test_a_new_prompt_at_every_step_is_no_hand_off(count, frame, is_error):
+    expected = "system-changed" if is_error else "fork-unshared"
+    assert set(codes(CHAT, *retrieving(count, frame))) == {expected}
 
 
 def test_agents_whose_prompts_recur_hand_off():
     def step(topic, turn):
         return chat(plain(turns(turn, topic)), f"You are a helpful assistant. {own(turn, 6000)}")
 
-    assert "system-changed" not in codes(CHAT, *(step(t, n) for t in "ab" for n in (1, 2, 3)))
+    assert "system-changed" not in codes(CHAT, *(step(t, n) for t in "ab" for n in range(1, 7)))
 
 
 @pytest.mark.parametrize(("retried", "found_anyway"), [(2, True), (3, False)])
@@ -148,3 +150,30 @@ def test_ids_that_repeat_tell_a_title_call_from_a_summary_call():
     bodies = messages(history[:1]), messages(history), title, messages(turns(1, "next"))
     named = [sent(ANTHROPIC, body, conversation=n) for body, n in zip(bodies, "aabc", strict=True)]
     assert found(ANTHROPIC, *named) == []
+
+
+def test_one_message_in_common_does_not_make_a_window_a_routers():
+    def history(topic, count):
+        said = plain(turns(count, topic, 300))
+        for message in said[2::2]:
+            message["content"] = "Yes, please go on with that."
+        return said
+
+    whole = [chat(history("a", n)) for n in range(1, 6)]
+    windows = [chat(history("b", n)[-5:], own("other", 6000)) for n in range(1, 6)]
+    mixed = [body for pair in zip(whole, windows, strict=True) for body in pair]
+    assert codes(CHAT, *mixed) == codes(CHAT, *windows) != []
+
+
+def test_popular_passages_get_no_advice():
+    rng, weights = random.Random(0), [1 / rank for rank in range(1, 201)]
+    results = [dict.fromkeys(rng.choices(range(200), weights, k=5)) for _ in range(60)]
+    assert found(ANTHROPIC, *(searched(*each) for each in results)) == []
+
+
+def test_a_template_is_found_among_other_jobs_with_the_same_system_text():
+    def job(n):
+        return question([text(RULES, **MARK)], f"{own(n)}\n{own('template', 6000)}")
+
+    bodies = [body for n in range(3) for body in (job(n), *map(searched, range(9 * n, 9 * n + 9)))]
+    assert found(ANTHROPIC, *bodies)[0][:2] == ("shared-text-late", [10, 20])

@@ -29,20 +29,6 @@ def test_texts_are_alike_if_they_share_half(shared, alike):
     assert text.alike(one, other) == alike
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "labels"),
-    [
-        ("Date: Wed 30\nId: 17\nGo.", "Date: Thu 31\nId: 23\nGo.", ["Date:", "Id:"]),
-        ("Be kind. It is 10:01 now.", "Be kind. It is 10:02 now.", ["It"]),
-        ("17 things", "23 things", [""]),
-        ("Files: a\nb", "Files: c", [""]),
-        (f"Notes: {'a' * 201}", f"Notes: {'b' * 201}", [""]),
-    ],
-)
-def test_a_changed_value_is_labelled_by_the_word_that_opens_its_sentence(old, new, labels):
-    assert [label for label, _, _ in text.changed_values(old, new)] == labels
-
-
 def test_shared_code_is_found_behind_other_code_with_the_same_phrases():
     def code(numbers):
         body = "(order):\n    if order is None:\n        return None\n    return order.total\n"

@@ -1,10 +1,8 @@
 """Lining two histories up, to find what else differs behind the first difference."""
 
 from collections.abc import Hashable, Iterator
-from difflib import SequenceMatcher
 
 from cacheproof.wire.prompt.model import Block
-from cacheproof.wire.sequences import shared_length
 
 
 def mismatches(was: list[Block], now: list[Block]) -> list[tuple[int, int]]:
@@ -22,20 +20,26 @@ def mismatches(was: list[Block], now: list[Block]) -> list[tuple[int, int]]:
 
 
 def _all_mismatches(was: list[Block], now: list[Block]) -> Iterator[tuple[int, int, str]]:
-    old_hashes, new_hashes = ([block.content_hash for block in each] for each in (was, now))
-    start, in_both = shared_length(old_hashes, new_hashes), set(old_hashes) & set(new_hashes)
-    for tag, *places in SequenceMatcher(None, old_hashes[start:], new_hashes[start:]).get_opcodes():
-        if tag == "equal":
-            continue
-        old_at, old_end, new_at, new_end = (start + place for place in places)
-        while old_at < old_end and new_at < new_end and (sort := _edit(was[old_at], now[new_at])):
-            if old_hashes[old_at] not in in_both:
-                yield old_at, new_at, sort
-            old_at, new_at = old_at + 1, new_at + 1
-        if old_at < old_end and old_hashes[old_at] not in in_both:
-            yield old_at, new_at, "removed"
-        elif old_at < len(was) and new_at < new_end and new_hashes[new_at] not in in_both:
-            yield old_at, new_at, "added"
+    """Each edited block, and the start of each run of removed or added ones, in one pass."""
+    last_in_old = {block.content_hash: place for place, block in enumerate(was)}
+    last_in_new = {block.content_hash: place for place, block in enumerate(now)}
+    old_at, new_at, in_gap = 0, 0, False
+    while old_at < len(was) and new_at < len(now):
+        old, new = was[old_at], now[new_at]
+        is_gone, is_new = old.content_hash not in last_in_new, new.content_hash not in last_in_old
+        edit = _edit(old, new) if is_gone and is_new else None
+        if edit or old.content_hash == new.content_hash:
+            if edit:
+                yield old_at, new_at, edit
+            old_at, new_at, in_gap = old_at + 1, new_at + 1, False
+        elif is_gone or last_in_old.get(new.content_hash, -1) > old_at:
+            if is_gone and not in_gap:
+                yield old_at, new_at, "removed"
+            old_at, in_gap = old_at + 1, True
+        else:
+            if is_new and not in_gap and last_in_new[old.content_hash] > new_at:
+                yield old_at, new_at, "added"
+            new_at, in_gap = new_at + 1, True
 
 
 def _edit(old: Block, new: Block) -> str | None:

@@ -52,15 +52,26 @@ def first_difference(old: Prompt, new: Prompt) -> Difference | None:
     return next(filter(None, (difference_in(section, old, new) for section in Section)), None)
 
 
-def difference_in(section: Section, old: Prompt, new: Prompt) -> Difference | None:
-    """The first difference in one section, whatever happened before it."""
+def difference_in(section: Section, old: Prompt, new: Prompt, start: int = 0) -> Difference | None:
+    """The first difference in one section from a place on, whatever happened before it."""
     sections = (old.tools, old.system, old.history)
     was, now = sections[section], (new.tools, new.system, new.history)[section]
-    shared = shared_length([*map(_CACHE_HASH, was)], [*map(_CACHE_HASH, now)])
+    hashes = [*map(_CACHE_HASH, was[start:])], [*map(_CACHE_HASH, now[start:])]
+    shared = start + shared_length(*hashes)
     # Adding to a section is harmless only if the old prompt had nothing behind it.
     if shared < len(was) or (shared < len(now) and any(sections[section + 1 :])):
         return _explain(section, old.start_of(section) + shared, shared, was[shared:], now[shared:])
     return None
+
+
+def edits_in(section: Section, old: Prompt, new: Prompt) -> Iterator[Difference]:
+    """The first difference in one section, and the next for as long as blocks keep their places."""
+    difference = difference_in(section, old, new)
+    while difference:
+        yield difference
+        if difference.change in ("added", "removed", "moved"):
+            return
+        difference = difference_in(section, old, new, difference.place + 1)
 
 
 def differences_in_history(old: Prompt, new: Prompt) -> Iterator[Difference]:

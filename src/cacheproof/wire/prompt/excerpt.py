@@ -34,5 +34,6 @@ class Excerpt(Struct, frozen=True):
 
 def masked(text: str, field: str = "") -> str:
     """A text without its secrets, as the value of a field with this name."""
+    text = without_secrets(text.encode()).decode()  # It may be JSON itself.
     (value,) = parse(without_secrets(msgspec.json.encode({field: text}))).values()
     return str(value)
