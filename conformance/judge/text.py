@@ -39,6 +39,10 @@ class Run(Struct, frozen=True):
     length: int
 
 
+_REMEMBERED_PAIRS = 30_000
+_runs: dict[tuple[int, int], list[Run]] = {}
+
+
 class Span(Struct, frozen=True):
     """What one text has in place of a part of another. Either may be empty."""
 
@@ -117,8 +121,20 @@ def _longest_string(value: Any) -> str:
 def shared_runs(old: str, new: str) -> list[Run]:
     """The common start, the long passages of `new` that `old` has too, and the common end.
 
-    The first and the last run are always there, and may be empty.
+    The first and the last run are always there, and may be empty. Each stage of the judge asks
+    about the same two long texts, so the answer is kept, under hashes that hold no text.
     """
+    if len(new) < _LONG_TEXT:
+        return _find_runs(old, new)
+    key = hash(old), hash(new)
+    if (runs := _runs.get(key)) is None:
+        if len(_runs) > _REMEMBERED_PAIRS:
+            _runs.clear()
+        runs = _runs[key] = _find_runs(old, new)
+    return runs
+
+
+def _find_runs(old: str, new: str) -> list[Run]:
     start = shared_length(old, new)
     end = shared_end(old, new, min(len(old), len(new)) - start)
     old_end, new_end = len(old) - end, len(new) - end
@@ -165,10 +181,7 @@ def alike(one: str, other: str) -> bool:
     short, long = (one, other) if len(one) <= len(other) else (other, one)
     if not short:
         return False
-    half = len(short) // 2
-    if long.endswith(short[half:]) or short in long:
-        return True
-    return 2 * sum(run.length for run in shared_runs(long, short)) >= len(short)
+    return short in long or 2 * sum(run.length for run in shared_runs(long, short)) >= len(short)
 
 
 def differ_by_a_value(one: str, other: str) -> bool:

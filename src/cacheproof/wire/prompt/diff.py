@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -18,7 +17,6 @@ from cacheproof.wire.sequences import shared_length
 Change = Literal[
     "added", "removed", "moved", "edited", "keys-reordered", "respaced", "signature", "regrouped"
 ]
-_CACHE_HASH = attrgetter("cache_hash")
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -56,8 +54,9 @@ def difference_in(section: Section, old: Prompt, new: Prompt, start: int = 0) ->
     """The first difference in one section from a place on, whatever happened before it."""
     sections = (old.tools, old.system, old.history)
     was, now = sections[section], (new.tools, new.system, new.history)[section]
-    hashes = [*map(_CACHE_HASH, was[start:])], [*map(_CACHE_HASH, now[start:])]
-    shared = start + shared_length(*hashes)
+    shared, most = start, min(len(was), len(now))
+    while shared < most and was[shared].cache_hash == now[shared].cache_hash:
+        shared += 1
     # Adding to a section is harmless only if the old prompt had nothing behind it.
     if shared < len(was) or (shared < len(now) and any(sections[section + 1 :])):
         return _explain(section, old.start_of(section) + shared, shared, was[shared:], now[shared:])
