@@ -6,9 +6,9 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from cacheproof.conformance.judge.explain.values import changed_values
 from cacheproof.conformance.judge.loss import Loss, loss_at
 from cacheproof.conformance.judge.sent import is_reply
-from cacheproof.conformance.judge.values import changed_values
 from cacheproof.fakes.cache.call import Call
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.diff import Difference, difference_in, differences_in_history, edits_in

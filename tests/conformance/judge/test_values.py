@@ -2,7 +2,7 @@
 
 import pytest
 
-from cacheproof.conformance.judge.values import changed_values
+from cacheproof.conformance.judge.explain.values import changed_values
 from tests.conformance.judge.helpers import loud
 from tests.traffic import ANTHROPIC, MARK, SYSTEM, TOOLS, judged, messages, text, tool_loop
 
