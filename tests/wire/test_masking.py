@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -76,6 +77,28 @@ def test_other_text_is_left_alone(value):
 def test_a_secret_is_masked_wherever_the_text_is_cut_into_pieces(offset):
     value = {"text": "x" * offset, "password": f"a.b,c}},{{{SECRET}"}
     assert masked(value)["password"].removeprefix("masked-").isalnum()
+
+
+def test_masked_json_is_json_of_the_same_shape():
+    rng = random.Random(0)
+    parts = ["password", "API_KEY", "=", " = ", ": ", '"', "'", "\\", "://a:", "@", "12345678", "é"]
+
+    def value(depth):
+        words = "".join(rng.choices(parts, k=rng.randrange(1, 5)))
+        if not depth:
+            return rng.choice([words, 123456789])
+        inner = value(depth - 1)
+        return rng.choice([{words: inner}, [words, inner], [inner]])
+
+    def shape(each):
+        inner = each.values() if isinstance(each, dict) else each
+        return list(map(shape, inner)) if isinstance(each, dict | list) else type(each)
+
+    for _ in range(3000):
+        original = value(rng.randrange(10))
+        for separators in ((",", ":"), (", ", ": ")):
+            text = json.dumps(original, separators=separators).encode()
+            assert shape(json.loads(without_secrets(text))) == shape(original)
 
 
 def test_only_the_secret_changes():

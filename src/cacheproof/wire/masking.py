@@ -16,10 +16,13 @@ _AFTER_NAME = re.compile(
     (?P<quote>\\*+"|')\s*:\s*\[?(?P=quote)(?!masked-|(?P=quote))
     (?P<field>(?:[^"\\]|\\.)+?)(?=(?P=quote))
     # A string in code or TOML, or the credentials of a header.
-    | (?:\ ?=\ ?(?:\\*+"|')|:\ (?:basic|bearer)\ )(?!masked-)(?P<string>[^\s"'\\]{8,}+)
+    | (?:\ ?=\ ?(?:\\*+"|')|:\ (?:basic|bearer)\ )(?!masked-|[,:\]}])
+    (?P<string>[^\s"'\\]{8,}+)
     # A variable, as in a .env file. In YAML, a digit sets its value apart from a word or a type.
     | (?:=|:\ (?=(?:\\*+"|')?[^\s"'\\]{0,99}\d))
-    (?:\\*+"|')?(?!masked-)(?P<variable>[^\s"'\\,;()\[\]{}]{8,}+)(?![(\[])
+    (?:\\*+"|')?(?!masked-|:)(?P<variable>[^\s"'\\,;()\[\]{}]{8,}+)
+    # Behind these, that was an expression and no secret.
+    (?P<expression>[(\[])?
 """
 )
 _NAME_ENDINGS = (b"key", b"token", b"secret", b"password", b"authorization")
@@ -66,7 +69,8 @@ def _secrets_in(text: bytes) -> Iterator[tuple[int, int]]:
     for at, pattern in _leads(text):
         if at >= ends.get(pattern, 0) and (found := pattern.match(text, at)):
             ends[pattern] = found.end()
-            yield found.span(found.lastindex or 0)
+            if found.lastgroup != "expression":
+                yield found.span(found.lastindex or 0)
 
 
 def _leads(text: bytes) -> Iterator[Lead]:
