@@ -10,6 +10,7 @@ from cacheproof.conformance.judge import text
 from cacheproof.conformance.judge.sent import Sent, reply_before, size_of
 from cacheproof.fakes.cache.breakpoints import last_markable, marked_at
 from cacheproof.fakes.cache.call import Call, ModelRequest
+from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.blocks import block
 from cacheproof.wire.prompt.model import Block, Breakpoint, Prompt, Section
@@ -44,7 +45,9 @@ class Template(Struct, frozen=True):
 def template_of(source: Sent, sent: Sent, padded: bool) -> Template:
     template = Template(source.call, sent.prompt.system + sent.prompt.history).narrowed(source)
     rules = sent.call.rules
-    short = rules.minimum * rules.text_chars - size_of(source.prompt.tools + template.blocks)
+    # Where the provider has counted the prompt, its count sets the size of a token.
+    token_bytes = rules.text_chars * Sizes(sent.prompt, rules).total / sent.call.sizes().total
+    short = rules.minimum * token_bytes - size_of(source.prompt.tools + template.blocks)
     return replace(template, padding=max(int(short * _PADDING_MARGIN), 0)) if padded else template
 
 

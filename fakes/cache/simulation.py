@@ -102,9 +102,7 @@ class Simulation:
             raise MalformedRequest("contents is not specified")
         refusal = refusal_of(prompt, rules, exchange.method == "WS")
         request = self._request(exchange, index, route, prompt, rules)
-        evicted = (
-            self._cache.evicted or self._bindings.evicted or self._chains.may_have_lost(prompt)
-        )
+        evicted = self._bindings.evicted or self._chains.may_have_lost(prompt)
         request = self._restored(replace(request, refusal=refusal, after_eviction=evicted))
         request = replace(request, prompt=as_rendered(request))
         drops_unbound = prompt.reply_options.drops_unbound_reasoning
@@ -140,6 +138,8 @@ class Simulation:
             predicted, lookup = self._read_explicit(name, sizes)
         else:
             predicted, lookup = self._cache.use(request, sizes, fault)
+        if self._cache.evicted:  # It may have made room for this very request.
+            request = replace(request, after_eviction=True)
         return Call(**asdict(request), predicted=predicted, reported=reported, lookup=lookup)
 
     def _read_explicit(self, name: str, sizes: Sizes) -> tuple[Usage, Lookup]:

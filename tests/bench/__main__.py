@@ -97,7 +97,7 @@ def unhealthy(folder):
     }
     for what, (bodies, codes) in shapes.items():
         trace = workload.write_bodies(folder / "trace.jsonl", bodies)
-        ours, floor = measure.best([check(trace), [PYTHON, FLOORS, "parse", trace]], folder, 2)
+        ours, floor = measure.best([check(trace), [PYTHON, FLOORS, "parse", trace]], folder, 5)
         result = json.loads(ours.output)
         assert {finding["code"] for finding in result["traces"][0]["findings"]} == codes
         assert result["verdict"] == ("fail" if codes else "pass")

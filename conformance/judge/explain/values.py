@@ -61,7 +61,7 @@ def _fields(old: str, new: str) -> list[tuple[str, str]] | None:
     pairs: list[tuple[str, str]] = []
     for before, after in zip(was, now, strict=True):
         names = _FIELD.findall(before)
-        if len(names) > 1 and names == _FIELD.findall(after):
+        if names and names == _FIELD.findall(after):
             pairs += zip(_cut_at_fields(before), _cut_at_fields(after), strict=True)
         else:
             pairs.append((before, after))

@@ -50,7 +50,7 @@ def test_without_a_price_a_repair_must_save_a_whole_token(tokens, pays):
     assert Saving(usd=None, at_input_price=tokens).pays == pays
 
 
-@pytest.mark.parametrize("of_the_estimate", [1, 0.996])
+@pytest.mark.parametrize("of_the_estimate", [1.2, 1, 0.996, 0.9])
 def test_padding_reaches_the_minimum_and_goes_little_further(of_the_estimate):
     audit, requests = Audit(), []
     for n in range(2):

@@ -104,6 +104,13 @@ def test_a_cache_that_evicts_says_so(monkeypatch, bound, value, said):
     assert says_it_forgot(CHAT, *(chat(talk(n)) for n in range(1, 6))) == said
 
 
+def test_the_request_that_made_the_cache_evict_says_so_too(monkeypatch):
+    monkeypatch.setattr(store, "CAPACITY", 4)
+    bodies = [messages([user(f"{n} " * 2500)], system=None, tools=None) for n in range(6)]
+    assert not says_it_forgot(ANTHROPIC, *bodies[:5])
+    assert says_it_forgot(ANTHROPIC, *bodies)
+
+
 @pytest.mark.parametrize(("pause_s", "said"), [(1, True), (100_000, False)])
 def test_text_that_has_expired_takes_no_room(monkeypatch, pause_s, said):
     monkeypatch.setattr(store, "_FOLLOWER_CHARS", 50_000)
