@@ -1,6 +1,6 @@
 """The judge: which tokens were paid for again, why, and what would have saved them.
 
-`audit` takes each call through the four stages: `account`, `links`, `explain` and `replay`.
+`audit` takes each call through the four stages: `account`, `links`, `explain` and `prove`.
 `findings` folds what comes out into a trace's result.
 """
 
@@ -100,9 +100,10 @@ class Judge:
         return causes.findings()
 
     def trace(self) -> TraceResult:
-        ledger, entries = self._ledger.copy(), self._audit.rest(replay_all=False)
+        ledger, entries = self._ledger.copy(), self._audit.rest()
         # Loading the prices takes longer than judging a short trace, so a healthy one goes without.
-        ledger.enter(entries, priced=any(entry.proof or entry.at_one_hour for entry in entries))
+        has_repairs = any(loss.repair for entry in entries for loss in entry.losses)
+        ledger.enter(entries, priced=has_repairs or ledger.has_entries)
         trace = replace(ledger.trace(), passed_over=self._passed_over)
         if self._audit.forgotten:
             trace.remarks.append(

@@ -11,7 +11,8 @@ from cacheproof.conformance.judge.account import Account, Accountant
 from cacheproof.conformance.judge.explain import explain
 from cacheproof.conformance.judge.links import Linker
 from cacheproof.conformance.judge.loss import Loss
-from cacheproof.conformance.judge.replay import Proof, Replay
+from cacheproof.conformance.judge.prove.longer_lifetime import HourReplay
+from cacheproof.conformance.judge.prove.replay import Proof, Replay
 from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.conformance.result import TokenClasses
@@ -38,13 +39,23 @@ class AuditedCall(Struct, frozen=True, kw_only=True):
     losses: list[Loss]
     proof: Proof | None = None
     at_one_hour: Usage | None = None
-    """The predicted usage if every breakpoint had asked for an hour. None if not replayed."""
+    """The predicted usage if every breakpoint had asked for an hour. None if not yet known."""
 
 
 class Audit:
-    """A batch ends at `BATCH_BYTES`, after `batch_size` calls, or after `batch_s` seconds."""
+    """A batch ends at `BATCH_BYTES`, after `batch_size` calls, or after `batch_s` seconds.
 
-    def __init__(self, batch_size: int | None = None, batch_s: float | None = None) -> None:
+    `always_at_one_hour` replays the longer lifetime even where nothing was seen to expire, which
+    finds the entries of forgotten requests too.
+    """
+
+    def __init__(
+        self,
+        batch_size: int | None = None,
+        batch_s: float | None = None,
+        always_at_one_hour: bool = False,
+    ) -> None:
+        self._hour, self._always_at_one_hour = HourReplay(), always_at_one_hour
         self._batch_size, self._batch_s = batch_size, batch_s
         self._window, self._accountant = Window(), Accountant()
         self._linker, self._replay = Linker(self._window), Replay(self._window)
@@ -67,13 +78,10 @@ class Audit:
         self._bytes += account.new_bytes + _REQUEST_BYTES + _BLOCK_BYTES * len(sent.history)
         return settled
 
-    def rest(self, replay_all: bool = True) -> list[AuditedCall]:
-        """The entries of the calls not yet settled, as things stand. It changes nothing.
-
-        Without `replay_all`, a short trace is replayed only as far as its losses need.
-        """
-        thorough = replay_all or self._settled > 0
-        return self._entries(self._waiting + self._filling, self._replay.copy(), thorough)
+    def rest(self) -> list[AuditedCall]:
+        """The entries of the calls not yet settled, as things stand. It changes nothing."""
+        batch = self._waiting + self._filling
+        return self._entries(batch, self._replay.copy(), self._hour.copy())
 
     def latest(self) -> AuditedCall | None:
         """The last call's entry, as far as can be told before the next, and without a proof."""
@@ -91,7 +99,7 @@ class Audit:
         return bool(by_size or by_time or self._bytes >= BATCH_BYTES)
 
     def _next_batch(self) -> list[AuditedCall]:
-        entries = self._entries(self._waiting, self._replay, True)
+        entries = self._entries(self._waiting, self._replay, self._hour)
         if self._settled > self.forgotten:
             self.forgotten = self._settled
             for stage in (self._accountant, self._linker, self._window, self._replay):
@@ -100,16 +108,15 @@ class Audit:
         self._waiting, self._filling, self._bytes = self._filling, [], 0
         return entries
 
-    def _entries(self, batch: list[Sent], replay: Replay, thorough: bool) -> list[AuditedCall]:
+    def _entries(self, batch: list[Sent], replay: Replay, hour: HourReplay) -> list[AuditedCall]:
         losses = {sent: explain(sent, self._window) for sent in batch}
-        repairs = {loss.repair for own in losses.values() for loss in own}
-        proofs = replay.prove(losses) if thorough or repairs - {None, "hour"} else {}
-        at_one_hour = thorough or "hour" in repairs
+        proofs = replay.prove(losses)
+        expired = any(self._window.accounts[sent].tokens.expired for sent in batch)
+        expired |= any(loss.repair == "hour" for own in losses.values() for loss in own)
+        usages = hour.usages([sent.call for sent in batch], expired or self._always_at_one_hour)
         return [
-            self._entry(
-                sent, own, proofs.get(sent), replay.at_one_hour(sent) if at_one_hour else None
-            )
-            for sent, own in losses.items()
+            self._entry(sent, own, proofs.get(sent), usage)
+            for (sent, own), usage in zip(losses.items(), usages, strict=True)
         ]
 
     def _entry(

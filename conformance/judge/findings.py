@@ -72,6 +72,9 @@ class Causes:
             place.usd = plus(place.usd, self._pricing.beyond_a_read(loss.tokens or 0, call))
         for cause_id, saving in self._pricing.savings(entry).items():
             self._savings[cause_id] = self._savings.get(cause_id, Saving()) + saving
+
+    def add_hour(self, entry: AuditedCall) -> None:
+        call = entry.sent.call
         if entry.at_one_hour:
             self._by_hour += self._pricing.saving(call, call.predicted, call, entry.at_one_hour)
 
@@ -152,6 +155,10 @@ class Ledger:
         twin._counts = self._counts.copy()
         return twin
 
+    @property
+    def has_entries(self) -> bool:
+        return self._counts["entered"] > 0
+
     def forget(self, before: int) -> None:
         self._threads = {n: name for n, name in self._threads.items() if n >= before}
 
@@ -162,6 +169,8 @@ class Ledger:
             self._causes.add(entry)
             self._tokens += entry.tokens
             self._input_usd = plus(self._input_usd, self._pricing.input(call)) if priced else None
+            if priced:
+                self._causes.add_hour(entry)
             self._counts["entered"] += 1
             self._counts["compared"] += entry.compared
             self._counts["linked"] += entry.link is not None and entry.link.goes_on

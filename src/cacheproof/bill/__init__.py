@@ -41,7 +41,7 @@ def bill(
 ) -> Bill:
     """The bill for exchanges that are in time order and share one cache."""
     simulation, notes = Simulation(rulebook or Rulebook(), provider), Notes()
-    audit, ledger = Audit(batch_s=_HOUR_S), BillLedger(by, Pricing(prices))
+    audit, ledger = Audit(batch_s=_HOUR_S, always_at_one_hour=True), BillLedger(by, Pricing(prices))
     places: deque[str] = deque()  # Where each call that the audit has not settled is logged.
     for call, place in in_bursts(_calls(in_bursts(exchanges), simulation, notes)):
         places.append(place)

@@ -4,6 +4,7 @@ import json
 import re
 import string
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import Raw
@@ -16,7 +17,17 @@ from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
 from tests.conformance.judge.habits import HABITS, turns
 from tests.conformance.judge.helpers import loud, spent
-from tests.traffic import ANTHROPIC, PRICE, exchanges, judged, messages, sent, sentences, tool
+from tests.traffic import (
+    ANTHROPIC,
+    PRICE,
+    SYSTEM,
+    exchanges,
+    judged,
+    messages,
+    sent,
+    sentences,
+    tool,
+)
 
 quick = settings(derandomize=True, max_examples=25, deadline=None)
 habits = st.sampled_from(sorted(HABITS))
@@ -116,3 +127,22 @@ def test_a_judge_that_settles_in_batches_finds_the_same(name, keep):
         judge.replay(simulation, exchange, index)
         judge.trace()
     assert outline(judge.trace()) == outline(judged(ANTHROPIC, *traffic(name)))
+
+
+@quick
+@given(st.sampled_from(["clock", "pause"]), st.integers(3, 11))
+def test_a_fault_after_healthy_batches_saves_what_it_does_in_one_batch(fault, start):
+    def request(n):
+        system = f"{n} {SYSTEM}" if fault == "clock" and n >= start else SYSTEM
+        at = 600 * max(n - start + 1, 0) if fault == "pause" else n
+        return sent(ANTHROPIC, messages(turns(n + 1), system=system), at=at)
+
+    simulation, judge = Simulation(Rulebook()), Judge("test", 6, lambda *_: PRICE)
+    for n in range(14):
+        judge.replay(simulation, request(n), n)
+    (batched,), (whole,) = (
+        judge.trace().findings,
+        judged(ANTHROPIC, *map(request, range(14))).findings,
+    )
+    assert batched.saves_usd == pytest.approx(whole.saves_usd, rel=0.1)
+    assert whole.saves_usd > 0

@@ -1,4 +1,4 @@
-"""Stage 4, prove: play the traffic again with every repair, through a cache of its own."""
+"""Playing the traffic again with every repair, through a cache of its own."""
 
 import copy
 from collections import defaultdict
@@ -7,9 +7,9 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cacheproof.conformance.judge import repairs
 from cacheproof.conformance.judge.loss import Loss
-from cacheproof.conformance.judge.repairs import Template
+from cacheproof.conformance.judge.prove import repairs
+from cacheproof.conformance.judge.prove.repairs import Template
 from cacheproof.conformance.judge.sent import Sent, size_of
 from cacheproof.conformance.judge.window import Link, Window
 from cacheproof.fakes.cache.call import Call, ModelRequest
@@ -19,7 +19,6 @@ from cacheproof.wire.usage import Usage
 
 Losses = dict[Sent, list[Loss]]
 
-_HOUR_S = 3600
 _STILL_FITS = 0.8
 """A request joins a template if it has at least this share of the template's text."""
 
@@ -41,7 +40,9 @@ class Proof(Struct, frozen=True):
 class Replay:
     def __init__(self, window: Window) -> None:
         self._window = window
-        self._cache, self._hour_cache = Cache(), Cache()
+        self._cache = Cache()
+        self._unplayed: list[Sent] = []
+        """The last batch, if it had nothing to repair. The next may need its entries."""
         self._proofs: dict[Sent, Proof] = {}
         self._groups: dict[Sent, tuple[int, tuple[Loss, ...]]] = {}
         """For the first request of a thread, the number of its template and the reasons for it."""
@@ -51,7 +52,7 @@ class Replay:
 
     def copy(self) -> "Replay":
         twin = copy.copy(self)
-        twin._cache, twin._hour_cache = self._cache.copy(), self._hour_cache.copy()
+        twin._cache = self._cache.copy()
         twin._proofs, twin._groups = self._proofs.copy(), self._groups.copy()
         twin._templates, twin._openings = self._templates.copy(), self._openings.copy()
         return twin
@@ -65,6 +66,15 @@ class Replay:
 
     def prove(self, losses: Losses) -> dict[Sent, Proof]:
         """Play these requests, in order. One that no repair touches has no proof."""
+        playable = [sent for sent in losses if sent.has_body and sent.call.predicted.total]
+        kinds = {loss.repair for own in losses.values() for loss in own} - {None, "hour"}
+        if not (kinds or self._proofs):
+            self._unplayed = playable
+            return {}
+        for sent in self._unplayed:
+            self._use_cache(sent.call, sent.call)
+        self._unplayed = []
+
         # A client that follows a fix follows it from the start, so the request before takes part.
         prepared: defaultdict[Sent, list[Loss]] = defaultdict(list)
         for sent, own in losses.items():
@@ -75,17 +85,12 @@ class Replay:
                 prepared[same_job] += [x for x in own if x.repair == "unmark"]
             if overlap and not link:
                 self._group(sent, overlap.source, tuple(x for x in own if x.repair == "share"))
-        playable = (sent for sent in losses if sent.has_body and sent.call.predicted.total)
         return {s: proof for s in playable if (proof := self._play(s, losses, prepared[s]))}
 
-    def at_one_hour(self, sent: Sent) -> Usage:
-        """The usage if every breakpoint, as sent, asked for an hour. Call it for each in order."""
-        call = sent.call
-        if not (sent.has_body and "1h" in call.rules.ttls and call.predicted.total):
-            return call.predicted
-        rules = replace(call.rules, ttls=dict.fromkeys(["", *call.rules.ttls], _HOUR_S))
-        sizes = Sizes(call.prompt, rules, call.reported)
-        return self._hour_cache.use(replace(call, rules=rules), sizes)[0]
+    def _use_cache(self, request: ModelRequest, call: Call) -> Usage:
+        usage, _ = self._cache.use(request, _sizes(request, call))
+        self._cache.add_reply(call.reported.output if call.reported else 0)
+        return usage
 
     def _group(self, sent: Sent, source: Sent, causes: tuple[Loss, ...]) -> None:
         """Give the request its source's template, or make one for the two of them."""
@@ -115,8 +120,7 @@ class Replay:
             request = self._marked(sent, link, request, losses)
         elif "unmark" in kinds:
             request = repairs.unmarked(call)
-        usage, _ = self._cache.use(request, _sizes(request, call))
-        self._cache.add_reply(call.reported.output if call.reported else 0)
+        usage = self._use_cache(request, call)
         blocks = request.prompt.blocks
         opening = blocks[0].cache_hash if blocks else 0
         if causes:
