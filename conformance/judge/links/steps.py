@@ -146,8 +146,9 @@ def grew_in_system(old: Sent, new: Sent) -> bool:
     if old.head == new.head:
         return False
     # Two customers' system texts may differ by a paragraph too, but it will not quote a question.
-    passage = _gained(text.joined(old.prompt.system), text.joined(new.prompt.system))
-    return text_of(old.prompt.history[-1].value)[:SHORTEST_PASSAGE] in passage
+    question = text_of(old.prompt.history[-1].value)[:SHORTEST_PASSAGE]
+    was, now = text.joined(old.prompt.system), text.joined(new.prompt.system)
+    return question in now and question in _gained(was, now)
 
 
 def _gained(old: str, new: str) -> str:
