@@ -3,14 +3,14 @@
 import re
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_CLOCK = re.compile(
+_CLOCK = (
     r"\d{4}[-/]\d\d[-/]\d\d|\b\d\d?[./]\d\d?[./]\d{4}\b"
     r"|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?|(?<!\w)1\d{9}(?:\d{3}|\.\d+)?(?!\d)"
     rf"|\b{_MONTH} \d\d?(?:,? \d{{4}})?\b|\b\d\d? {_MONTH}(?: \d{{4}})?\b"
     r"|\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:day|sday|nesday|rsday|urday)?\b"
     r"|\d{4}年\d\d?月\d\d?日"
 )
-_ID = re.compile(r"\b(?=[\w-]*\d)[\w-]{8,}\b", re.ASCII)
+_ID = r"(?a)\b(?=[\w-]*\d)[\w-]{8,}\b"
 _UNITS = ((2 * 86_400, 86_400, "days"), (2 * 3600, 3600, "h"), (120, 60, "min"), (0, 1, "s"))
 """From how many seconds on a unit is used, the seconds in it, and its name."""
 
@@ -27,8 +27,8 @@ def looks_like(before: str | None, after: str | None) -> str:
     return ""
 
 
-def _matches_at(pattern: re.Pattern[str], text: str, offset: int) -> bool:
-    return any(found.start() <= offset <= found.end() for found in pattern.finditer(text))
+def _matches_at(pattern: str, text: str, offset: int) -> bool:
+    return any(found.start() <= offset <= found.end() for found in re.finditer(pattern, text))
 
 
 def wait(seconds: float | None) -> str:

@@ -3,7 +3,6 @@
 import io
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -99,6 +98,8 @@ class Recording:
 
 def _copy_of(pipe: Path) -> io.BufferedRandom:
     """A pipe cannot be read twice. The copy has no name, and is gone when the process ends."""
+    import tempfile  # It is slow to import, and few runs read a pipe.
+
     copy = tempfile.TemporaryFile()  # noqa: SIM115
     with nullcontext(sys.stdin.buffer) if pipe == STDIN else pipe.open("rb") as source:
         shutil.copyfileobj(source, copy)

@@ -71,26 +71,29 @@ class Provider(Struct, kw_only=True, forbid_unknown_fields=True):
     rules: list[Table] = []
 
 
-def read_provider(path: Path) -> Provider:
+def read_provider(path: Path, *, trusted: bool = False) -> Provider:
+    """The patterns of a `trusted` file are compiled only when used, which speeds the start."""
     with reading_toml(path) as document:
         if (version := document.get("version", VERSION)) != VERSION:
             raise InputError(f"it has version {version!r}, and this cacheproof reads {VERSION}")
         check_names(document, Provider.__struct_fields__, "key")
         tables = msgspec.convert(document.get("rules", []), list[Json])
-        rules = [_read_table(table, number) for number, table in enumerate(tables, 1)]
+        rules = [_read_table(table, number, trusted) for number, table in enumerate(tables, 1)]
         provider = msgspec.convert({"name": path.stem} | document | {"rules": rules}, Provider)
-        _check_patterns(provider.paths, provider.makes, provider.knows)
+        if not trusted:
+            _check_patterns(provider.paths, provider.makes, provider.knows)
         return provider
 
 
-def _read_table(entries: Json, number: int) -> Table:
+def _read_table(entries: Json, number: int, trusted: bool) -> Table:
     facts = {key: value for key, value in entries.items() if key in FACTS}
     others = {key: value for key, value in entries.items() if key not in FACTS}
     try:
         check_names(others, _TABLE_KEYS, "key")
         msgspec.convert(facts, Rules)
         table = msgspec.convert(others | {"facts": facts}, Table)
-        _check_patterns(table.models)
+        if not trusted:
+            _check_patterns(table.models)
     except (InputError, msgspec.ValidationError) as error:
         raise InputError(f"[[rules]] number {number}: {error}") from None
     return table
@@ -106,7 +109,7 @@ def _check_patterns(*patterns: str) -> None:
 
 @lru_cache
 def built_in() -> tuple[Provider, ...]:
-    return tuple(map(read_provider, sorted(_BUILT_IN.glob("*.toml"))))
+    return tuple(read_provider(path, trusted=True) for path in sorted(_BUILT_IN.glob("*.toml")))
 
 
 class Rulebook:

@@ -1,7 +1,8 @@
 """The tools that a request offers, the calls that fit them, and the results that it brings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from cacheproof.fakes.replies.schema_values import sample
-from cacheproof.wire.codecs.json import Json, text_of
+from cacheproof.wire.codecs.json import Json, dumps, parse, text_of
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.formats.messages import ToolCall
@@ -39,10 +40,15 @@ class OfferedTool(Struct, frozen=True):
         return ToolCall(self.name, arguments, namespace=self.namespace)
 
 
-def offered_tools(prompt: Prompt) -> dict[str, OfferedTool]:
+def offered_tools(prompt: Prompt) -> Mapping[str, OfferedTool]:
     """By name. Those that the provider runs itself, such as its web search, are left out."""
-    blocks = [*prompt.tools, *(block for block in prompt.history if block.kind == "tool")]
-    return {tool.name: tool for block in blocks for tool in _defined_by(block.value)}
+    blocks = prompt.tools + [block for block in prompt.history if block.kind == "tool"]
+    return _offered_by(dumps([block.value for block in blocks]))
+
+
+@lru_cache(maxsize=16)  # An agent offers the same tools in every request.
+def _offered_by(definitions: str) -> Mapping[str, OfferedTool]:
+    return {tool.name: tool for each in parse(definitions.encode()) for tool in _defined_by(each)}
 
 
 def _defined_by(definition: Any, namespace: str | None = None) -> Iterator[OfferedTool]:

@@ -1,85 +1,20 @@
 """Tells by a file's first records what kind of recording it is, and has that kind read it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
-
-from msgspec import Struct
 
 from cacheproof.conformance.traces.files import is_blank
-from cacheproof.conformance.traces.importers import cassettes, jsonl
-from cacheproof.conformance.traces.importers.logs import (
-    bedrock,
-    claude_code,
-    codex,
-    helicone,
-    langfuse,
-    litellm,
-    spans,
-    usage_lines,
-)
+from cacheproof.conformance.traces.importers import jsonl
+from cacheproof.conformance.traces.importers.importer import Importer
 from cacheproof.conformance.traces.records import FileRecord, Notes, json_lines, records
 from cacheproof.conformance.traces.suffixes import promises_recording
 from cacheproof.wire import limits
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 
-RecordReader = Callable[[Any], Iterable[Exchange]]
-"""Turns one record after another into exchanges. It raises InputError for a bad one."""
-
-
-class Importer(Struct, frozen=True):
-    name: str
-    recognises: Callable[[Any], bool]
-    reader: Callable[[Notes], RecordReader]
-    """Makes the reader for one file."""
-    drops: str | None = None
-    """What such a log does not record. None for a recording of the wire itself."""
-    parts: tuple[str, Callable[[Any], Iterable[Any]]] | None = None
-    """Where one record holds many: what they are called, and how to get at them."""
-    is_whole_session: bool = False
-    """Other logs are cut into files by time or size, in the middle of conversations."""
-
-
 TRACE = Importer("trace", lambda record: True, lambda notes: jsonl.read)
-IMPORTERS = [
-    Importer(
-        "cassette",
-        cassettes.recognises,
-        lambda notes: lambda interaction: cassettes.read(interaction, notes),
-        parts=("interaction", cassettes.interactions_in),
-    ),
-    Importer(
-        "OpenTelemetry spans",
-        spans.recognises,
-        lambda notes: spans.read,
-        spans.DROPS,
-        parts=("span", spans.spans_in),
-    ),
-    Importer("a Langfuse export", langfuse.recognises, lambda notes: langfuse.read, langfuse.DROPS),
-    Importer("a LiteLLM log", litellm.recognises, lambda notes: litellm.read, litellm.DROPS),
-    Importer("a Bedrock log", bedrock.recognises, lambda notes: bedrock.read, bedrock.DROPS),
-    Importer("a Helicone export", helicone.recognises, lambda notes: helicone.read, helicone.DROPS),
-    Importer(
-        "a Claude Code transcript",
-        claude_code.recognises,
-        lambda notes: claude_code.ClaudeCodeTranscript().read,
-        claude_code.DROPS,
-        is_whole_session=True,
-    ),
-    Importer(
-        "a Codex rollout",
-        codex.recognises,
-        lambda notes: codex.Rollout().read,
-        codex.DROPS,
-        is_whole_session=True,
-    ),
-    Importer(
-        "a usage log", usage_lines.recognises, lambda notes: usage_lines.read, usage_lines.DROPS
-    ),
-]
 
 _SAMPLE = 50
 """The records that are looked at to tell a file's kind."""
@@ -161,6 +96,8 @@ def _refuse_stand_ins(opening: list[bytes], path: Path, named: bool) -> None:
 def _recognise(
     opening: list[bytes], found: Iterator[FileRecord], notes: Notes, path: Path, named: bool
 ) -> tuple[Importer, Iterator[FileRecord]]:
+    from cacheproof.conformance.traces.importers.kinds import IMPORTERS  # A trace needs none.
+
     head = b"".join(opening)[:_OPENING_BYTES]
     is_expected = named or ".har" in path.suffixes or _TELLTALE.search(head)
     sample = []

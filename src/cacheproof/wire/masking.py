@@ -10,8 +10,8 @@ from operator import itemgetter
 
 from xxhash import xxh3_64_intdigest
 
-_AFTER_NAME = re.compile(
-    rb"""(?xi)
+# These patterns are slow to compile, and most runs need none of them.
+_AFTER_NAME = rb"""(?xi)
     # A field, in JSON that may itself stand in a string, as a tool call's arguments do.
     (?P<quote>\\*+"|')\s*:\s*\[?(?P=quote)(?!masked-|(?P=quote))
     (?P<field>(?:[^"\\]|\\.)+?)(?=(?P=quote))
@@ -24,20 +24,19 @@ _AFTER_NAME = re.compile(
     # Behind these, that was an expression and no secret.
     (?P<expression>[(\[])?
 """
-)
 _NAME_ENDINGS = (b"key", b"token", b"secret", b"password", b"authorization")
-_SECRET_NAME = re.compile(
+_SECRET_NAME = (
     rb"(?i:(?:api|access|secret|private)[-_]?key|secret|password|authorization"
     rb"|(?:access|refresh|api|auth|authorization|bearer|session)[-_]?token)$|_(?:KEY|TOKEN)$"
 )
 _LONGEST_NAME = len("authorization_token")
 # Secrets that need no name, by the word that they start with or follow.
 _SHAPES = {
-    b"sk-": re.compile(rb"(sk-(?:(?<!\wsk-)|(?<=\\[nrt]sk-))[\w-]{32,})"),
-    b"ghp_": re.compile(rb"(ghp_\w{32,})"),
-    b"github_pat_": re.compile(rb"(github_pat_\w{32,})"),
-    b"Bearer ": re.compile(rb"Bearer (?!masked-)(?=[\w.~+/-]{0,99}\d)([\w.~+/=-]{12,})"),
-    b"://": re.compile(rb"://[\w.%-]*+:(?!masked-)([^\s\"'\\/@]++)@"),
+    b"sk-": rb"(sk-(?:(?<!\wsk-)|(?<=\\[nrt]sk-))[\w-]{32,})",
+    b"ghp_": rb"(ghp_\w{32,})",
+    b"github_pat_": rb"(github_pat_\w{32,})",
+    b"Bearer ": rb"Bearer (?!masked-)(?=[\w.~+/-]{0,99}\d)([\w.~+/=-]{12,})",
+    b"://": rb"://[\w.%-]*+:(?!masked-)([^\s\"'\\/@]++)@",
 }
 
 Lead = tuple[int, re.Pattern[bytes]]
@@ -96,10 +95,10 @@ def _leads_in(piece: bytes) -> list[Lead]:
         end = 0
         while (at := lowered.find(ending, end)) >= 0:
             end = at + len(ending)
-            if _SECRET_NAME.search(piece, max(end - _LONGEST_NAME, 0), end):
-                leads.append((end, _AFTER_NAME))
+            if re.compile(_SECRET_NAME).search(piece, max(end - _LONGEST_NAME, 0), end):
+                leads.append((end, re.compile(_AFTER_NAME)))
     for word, pattern in _SHAPES.items():
         at = -1
         while (at := piece.find(word, at + 1)) >= 0:
-            leads.append((at, pattern))
+            leads.append((at, re.compile(pattern)))
     return sorted(leads, key=itemgetter(0))

@@ -3,7 +3,6 @@
 import tomllib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
 
 import msgspec
@@ -35,6 +34,8 @@ def check_names(names: Iterable[str], known: Collection[str], kind: str) -> None
     """Refuse the first of `names` that is not `known`, and say what may have been meant."""
     for name in names:
         if name not in known:
+            from difflib import get_close_matches  # Only a mistake needs it.
+
             close = get_close_matches(name, known, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
             raise InputError(f"unknown {kind} {name!r}: {hint}")

@@ -1,9 +1,11 @@
 import pickle
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
-from cacheproof.fakes.cache.rulebook import Rulebook, built_in
+from cacheproof import fakes
+from cacheproof.fakes.cache.rulebook import Rulebook, built_in, read_provider
 from cacheproof.wire.cost import price_of
 from cacheproof.wire.errors import InputError
 from tests.traffic import MARK, calls, chat, talk, usages
@@ -202,3 +204,8 @@ def test_rules_that_name_no_marker_field_take_any_marker(tmp_path):
     bodies = chat(talk(1)), chat(talk(1), **MARK)
     found = calls("https://llm.example.com/chat/completions", *bodies, rulebook=Rulebook([path]))
     assert [call.rules.step for call in found] == [100, 7]
+
+
+def test_the_built_in_files_pass_the_checks_of_a_users():
+    files = sorted((Path(fakes.__file__).parent / "providers").glob("*.toml"))
+    assert tuple(map(read_provider, files)) == built_in()

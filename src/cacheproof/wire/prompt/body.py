@@ -19,7 +19,7 @@ from cacheproof.wire.codecs import json
 from cacheproof.wire.codecs.json import Json, Sliced
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.prompt.blocks import canonical
-from cacheproof.wire.prompt.model import Block, Located, SettingName
+from cacheproof.wire.prompt.model import Block, Kind, Located, SettingName
 from cacheproof.wire.prompt.outline import Outliner
 from cacheproof.wire.sequences import shared_length
 
@@ -51,6 +51,8 @@ class Memory:
     """The blocks of elements already seen. It starts afresh when it is full."""
 
     def __init__(self) -> None:
+        self.kinds: set[Kind] = set()
+        """Of all blocks so far."""
         self._seen: dict[tuple[Reader, str], dict[int, list[Block]]] = {}
         self._latest: dict[tuple[Reader, str, int], Array] = {}
         """By the hash of an array's first element, so about one for each conversation."""
@@ -81,6 +83,7 @@ class Memory:
             if key not in seen:
                 fresh = read(json.parse(elements[index]), f"{field}[{index}]")
                 seen[key] = [self.shared(block) for block in fresh]
+                self.kinds.update([block.kind for block in fresh])
             blocks += seen[key]
             starts.append(len(blocks))
         self._latest[read, field, keys[0]] = Array(keys, blocks, starts)
@@ -125,6 +128,10 @@ class Body:
     def shared(self, blocks: list[Block]) -> list[Block]:
         """For blocks that come from no array, so that a long trace holds their text once."""
         return [self._memory.shared(block) for block in blocks]
+
+    def may_hold(self, kind: Kind) -> bool:
+        """False spares a walk over a long history, where no request has had such a block."""
+        return kind in self._memory.kinds
 
     def take_text(self, field: str) -> str | None:
         """Take a field out if it holds a string, where a format allows one for an array."""

@@ -34,7 +34,9 @@ def decode(body: Body) -> Prompt:
     text = body.take_text("system")
     system = [block("system", "text", "system", text)] if text else body.blocks("system", _system)
     tools = body.blocks("tools", blocks.tool_definition) + body.blocks("mcp_servers", _server)
-    history = _since_compaction(body.blocks("messages", _message, required=True))
+    history = body.blocks("messages", _message, required=True)
+    if body.may_hold("other"):
+        history = _since_compaction(history)
     fields = body.rest()
     return Prompt(
         model=typed(fields, "model", str) or "",
