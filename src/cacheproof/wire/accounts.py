@@ -1,11 +1,11 @@
 """Whose cache a request uses, as far as its credentials tell."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from urllib.parse import parse_qs
 
 from cacheproof.wire.credentials import basic_login
+from cacheproof.wire.masking import short_hash
 
 _ACCOUNT_HEADERS = ("chatgpt-account-id", "openai-organization")
 _KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key", "authorization")
@@ -22,7 +22,7 @@ def account_of(url: str, headers: Mapping[str, str]) -> str | None:
     Two accounts may still share a cache, as two keys of one workspace do.
     """
     owner = _owner(url, headers)
-    return hashlib.sha256(owner.encode(errors="replace")).hexdigest()[:8] if owner else None
+    return short_hash(owner.encode(errors="replace")) if owner else None
 
 
 def _owner(url: str, headers: Mapping[str, str]) -> str:

@@ -3,7 +3,6 @@
 Equal prompts then stay equal, and different ones different.
 """
 
-import hashlib
 import re
 from collections.abc import Iterator
 from operator import itemgetter
@@ -50,7 +49,13 @@ _leads_by_piece: dict[int, list[Lead]] = {}
 
 
 def stand_in(secret: bytes) -> bytes:
-    return b"masked-" + hashlib.sha256(secret).hexdigest()[:8].encode()
+    return b"masked-" + short_hash(secret).encode()
+
+
+def short_hash(secret: bytes) -> str:
+    from hashlib import sha256  # It loads OpenSSL, and most traces hold no secret.
+
+    return sha256(secret).hexdigest()[:8]
 
 
 def without_secrets(text: bytes) -> bytes:

@@ -23,7 +23,7 @@ def shared_length(old: Sequence[Any], new: Sequence[Any]) -> int:
     """The length of the common prefix."""
     same, most = 0, min(len(old), len(new))
     if most > _FEW and old[:_FEW] == new[:_FEW]:
-        middle = most  # Often one begins with all of the other.
+        middle = most - _FEW  # Often they differ only at the end, or not at all.
         while most - same > _FEW:
             if old[same:middle] == new[same:middle]:
                 same = middle
