@@ -24,6 +24,8 @@ RUNNING_S = 2
 """How long a request is taken to have run, where its log does not say."""
 _SCOPES = 8
 """A prefix is looked for under this many of the latest models and accounts."""
+_BY_PREFIX = attrgetter("intact", "source.number")
+_BY_TOKENS = attrgetter("tokens", "source.number")
 
 
 class Overlap(Struct, frozen=True):
@@ -144,9 +146,12 @@ def _overlap(sent: Sent, end: int, source: Sent, sizes: Sizes, has_passages: boo
     if not old or not new:
         return Overlap(source, prefix, intact, 0)
     had = set(was.contents[prefix : len(was.blocks)])
-    shared = size_of([block for block in new if block.content_hash in had])
+    own = [block for block in new if block.content_hash not in had]
+    shared = now.sizes[end] - now.sizes[prefix] - size_of(own)
     if has_passages:
-        shared += text.size(text.shared_text(*text.unmatched(old, new)))
+        has = set(now.contents[prefix:end])
+        gone = [block for block in old if block.content_hash not in has]
+        shared += text.size(text.shared_text(text.joined(gone), text.joined(own)))
     start = 0
     if old[0].role == new[0].role and old[0].content_hash != new[0].content_hash:
         first = text_of(new[0].value)
@@ -158,11 +163,11 @@ def _overlap(sent: Sent, end: int, source: Sent, sizes: Sizes, has_passages: boo
 
 
 def _longest(overlaps: list[Overlap]) -> Overlap | None:
-    return max(overlaps, key=attrgetter("intact", "source.number"), default=None)
+    return max(overlaps, key=_BY_PREFIX, default=None)
 
 
 def _fullest(overlaps: list[Overlap]) -> Overlap | None:
-    return max(overlaps, key=attrgetter("tokens", "source.number"), default=None)
+    return max(overlaps, key=_BY_TOKENS, default=None)
 
 
 def _classes(sent: Sent, longest: Overlap | None, fullest: Overlap | None) -> TokenClasses:

@@ -71,7 +71,7 @@ def _unescaped(text: str) -> str:
 
 def size(text: str) -> int:
     """In bytes, which follow the count of tokens in any script, as characters do not."""
-    return len(text.encode())
+    return len(text) if text.isascii() else len(text.encode())
 
 
 def letters(text: str) -> bytes:

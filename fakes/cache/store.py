@@ -80,11 +80,11 @@ class Keys:
         prompt, rules = request.prompt, request.rules
         self._prefixes = prompt.outline.prefixes
         self._scope = hash((request.scope, replica, rules.entries == "prefix"))
-        self._settings = [
-            (prompt.start_of(Section[rules.settings[name].upper()]), name, text_of(setting.value))
-            for name, setting in sorted(prompt.settings.items())
-            if name in rules.settings
-        ]
+        self._settings: list[tuple[int, str, str]] = []
+        for name in sorted(prompt.settings):
+            if name in rules.settings:
+                start = prompt.start_of(Section[rules.settings[name].upper()])
+                self._settings.append((start, name, text_of(prompt.settings[name].value)))
 
     def at(self, position: int) -> int:
         key = self._scope ^ self._prefixes[position]

@@ -19,6 +19,7 @@ from cacheproof.wire.usage import Usage
 
 Losses = dict[Sent, list[Loss]]
 
+_TAIL, _CODE = attrgetter("tail"), attrgetter("code")
 _STILL_FITS = 0.8
 """A request joins a template if it has at least this share of the template's text."""
 
@@ -171,11 +172,11 @@ class Replay:
 
 
 def _dropped_tail(own: list[Loss]) -> int:
-    return max(map(attrgetter("tail"), own), default=0)
+    return max(map(_TAIL, own), default=0)
 
 
 def _rebuilds(own: list[Loss]) -> bool:
-    return not {"compaction", "history-cut"}.isdisjoint(map(attrgetter("code"), own))
+    return not {"compaction", "history-cut"}.isdisjoint(map(_CODE, own))
 
 
 def _sizes(request: ModelRequest, call: Call) -> Sizes:

@@ -121,7 +121,7 @@ def block(
     essence: Any = None,
 ) -> Block:
     """`essence` is hashed in place of `value`, where a format has two spellings of one thing."""
-    value = canonical(value)
+    value = value if isinstance(value, str) else canonical(value)
     hashed = value if essence is None else canonical(essence)
     is_text = isinstance(hashed, str)
     encoded = hashed.encode() if is_text else msgspec.json.encode(hashed)

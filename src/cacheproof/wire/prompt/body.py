@@ -82,12 +82,12 @@ class Memory:
         for index, key in enumerate(keys[same:], same):
             if key not in seen:
                 fresh = read(json.parse(elements[index]), f"{field}[{index}]")
-                seen[key] = [self.shared(block) for block in fresh]
-                self.kinds.update([block.kind for block in fresh])
+                seen[key] = list(map(self.shared, fresh))
             blocks += seen[key]
             starts.append(len(blocks))
-        self._latest[read, field, keys[0]] = Array(keys, blocks, starts)
-        self._bytes += _ELEMENT_BYTES * (len(keys) - len(old.keys))
+        if len(keys) > 1:  # A lone element is found as quickly by its hash.
+            self._latest[read, field, keys[0]] = Array(keys, blocks, starts)
+            self._bytes += _ELEMENT_BYTES * (len(keys) - len(old.keys))
         return blocks
 
     def outliner(self, history: list[Block]) -> Outliner:
@@ -100,6 +100,7 @@ class Memory:
 
     def shared(self, block: Block) -> Block:
         """Content that has only moved, or lost its breakpoint, is kept once."""
+        self.kinds.add(block.kind)
         self._bytes += _BLOCK_BYTES + (0 if block.content_hash in self._values else block.size)
         value = self._older_values.get(block.content_hash, block.value)
         known = self._values.setdefault(block.content_hash, value)
