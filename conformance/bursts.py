@@ -10,7 +10,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_BURST_S = 0.005
+_BURST_S = 0.02
 """A time, unlike a count, also bounds the memory that large items take."""
 
 

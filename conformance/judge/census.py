@@ -13,12 +13,27 @@ _CONTINUED = 0.25
 _NEIGHBOURS = 4
 
 
+class Variety:
+    """Whether `HABIT` different values have been seen under a key. It keeps no more than that."""
+
+    def __init__(self) -> None:
+        self._values: dict[int, tuple[object, ...]] = {}
+
+    def add(self, key: int, value: object) -> None:
+        known = self._values.get(key, ())
+        if len(known) < HABIT and value not in known:
+            self._values[key] = (*known, value)
+
+    def is_habit(self, key: int) -> bool:
+        return len(self._values.get(key, ())) >= HABIT
+
+
 class Census:
     def __init__(self) -> None:
         self._keys: Counter[str] = Counter()
         self._by_head: defaultdict[int, list[Sent]] = defaultdict(list)
-        self._settings_by_head: defaultdict[int, set[str]] = defaultdict(set)
-        self._tools_by_system: defaultdict[int, set[frozenset[str]]] = defaultdict(set)
+        self._settings, self._tools = Variety(), Variety()
+        """The settings by head, and the names of the tools by system text."""
         self._repeaters: dict[Sent, Sent] = {}
         """The latest request that has more in common with a request than with any other."""
         self._uncontinued: set[Sent] = set()
@@ -37,9 +52,9 @@ class Census:
             self._continued[parent.head] += 1
         self._keys[_key_of(sent)] += 1
         if sent.head not in self._by_head:
-            self._tools_by_system[sent.system].add(sent.tool_names)
+            self._tools.add(sent.system, sent.tool_names)
         self._by_head[sent.head].append(sent)
-        self._settings_by_head[sent.head].add(sent.settings)
+        self._settings.add(sent.head, sent.settings)
         if account.overlap:
             self._repeaters[account.overlap.source] = sent
         if read_to := sent.call.lookup.read_to:
@@ -75,11 +90,11 @@ class Census:
 
     def varies_settings(self, sent: Sent) -> bool:
         """Its tools and system text are sent with one setting after another."""
-        return len(self._settings_by_head[sent.head]) >= HABIT
+        return self._settings.is_habit(sent.head)
 
     def varies_tools(self, sent: Sent) -> bool:
         """Its system text is sent with one set of tools after another."""
-        return len(self._tools_by_system[sent.system]) >= HABIT
+        return self._tools.is_habit(sent.system)
 
     def previous_of_habit(self, sent: Sent) -> Sent | None:
         """The previous request with its tools and system text, if at least `HABIT` have those."""

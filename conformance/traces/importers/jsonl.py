@@ -20,10 +20,19 @@ from cacheproof.conformance.traces.importers.values import (
 from cacheproof.conformance.traces.records import FileRecord
 from cacheproof.wire.codecs.json import Sliced, decode
 from cacheproof.wire.errors import InputError
-from cacheproof.wire.exchange import NO_BODY, TRACE_VERSION, Exchange, Response, Undecoded, as_body
+from cacheproof.wire.exchange import (
+    NO_BODY,
+    TRACE_VERSION,
+    Exchange,
+    Part,
+    Response,
+    Undecoded,
+    as_body,
+)
 from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.routes import route_of
 
+_BODY, _NOTHING = frozenset[Part]({"body"}), frozenset[Part]()
 _SAMPLE_LINES = 20
 _CUT_LINE = re.compile(rb'\{[^{]*"url"\s*:\s*"([\w:/.%?=&-]*)"')
 
@@ -115,7 +124,7 @@ def read(line: _Line) -> Iterator[Exchange]:
         account=text(line.account),
         labels=labels_of(line.labels),
         duration_s=number(line.duration_s),
-        unrecorded=frozenset({"body"} if body is NO_BODY else ()),
+        unrecorded=_BODY if body is NO_BODY else _NOTHING,
     )
 
 
