@@ -113,7 +113,7 @@ def chained(folder):
             )
             for n in (few, 10 * few)
         ]
-        short, long = measure.best(list(map(check, traces)), folder, 2)
+        short, long = measure.best(list(map(check, traces)), folder, 5)
         assert_healthy(long, 1, 10 * few)
         show(f"check, a chain of 10 x {few}, {model}", long.seconds, short.seconds, 12)
 
