@@ -203,6 +203,13 @@ def test_the_periods_hold_all_spend_however_long_the_log_is(pause_s):
     assert read == approx(made.total.tokens.read * 0.3e-6, abs=1e-4)
 
 
+@pytest.fixture
+def no_reading_ahead(monkeypatch):
+    """How far the bill reads ahead goes by the clock, and so would the counts of what it holds."""
+    monkeypatch.setattr("cacheproof.conformance.bursts._BURST_S", 0)
+
+
+@pytest.mark.usefixtures("no_reading_ahead")
 def test_it_forgets_requests_that_no_lifetime_could_hold():
     def remembered():
         gc.collect()
@@ -218,6 +225,7 @@ def test_it_forgets_requests_that_no_lifetime_could_hold():
     assert held[1] - held[0] <= 12
 
 
+@pytest.mark.usefixtures("no_reading_ahead")
 def test_it_frees_the_blocks_of_the_requests_that_it_forgets():
     def decoded():
         gc.collect()

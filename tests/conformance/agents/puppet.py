@@ -70,7 +70,10 @@ if "reporting" in quirks:
         print(json.dumps(seen), file=report)
 if "hanging" in quirks:
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    Path(os.environ["REPORT"]).write_text(json.dumps([os.getpid(), child.pid, str(Path.cwd())]))
+    # Several run at once, and one may be stopped while it writes.
+    draft = Path(f"{os.environ['REPORT']}.{os.getpid()}")
+    draft.write_text(json.dumps([os.getpid(), child.pid, str(Path.cwd())]))
+    draft.replace(os.environ["REPORT"])
     time.sleep(600)
 if "silent" in quirks:
     sys.exit()
