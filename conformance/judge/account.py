@@ -145,12 +145,9 @@ def _overlap(sent: Sent, end: int, source: Sent, sizes: Sizes, has_passages: boo
     old, new, intact = was.blocks[prefix:], now.blocks[prefix:end], sizes.up_to(prefix)
     if not old or not new:
         return Overlap(source, prefix, intact, 0)
-    had = set(was.contents[prefix : len(was.blocks)])
-    own = [block for block in new if block.content_hash not in had]
+    gone, own = text.unmatched(old, new)
     shared = now.sizes[end] - now.sizes[prefix] - size_of(own)
     if has_passages:
-        has = set(now.contents[prefix:end])
-        gone = [block for block in old if block.content_hash not in has]
         shared += text.size(text.shared_text(text.joined(gone), text.joined(own)))
     start = 0
     if old[0].role == new[0].role and old[0].content_hash != new[0].content_hash:

@@ -78,8 +78,7 @@ class Census:
 
     def neighbours(self, sent: Sent) -> list[Sent]:
         """The few requests with its tools and system text that came just before or after it."""
-        alike = self._by_head[sent.head]
-        place = bisect_left(alike, sent.number, key=lambda each: each.number)
+        alike, place = self._among_its_head(sent)
         return (
             alike[max(place - _NEIGHBOURS, 0) : place] + alike[place + 1 : place + 1 + _NEIGHBOURS]
         )
@@ -98,9 +97,13 @@ class Census:
 
     def previous_of_habit(self, sent: Sent) -> Sent | None:
         """The previous request with its tools and system text, if at least `HABIT` have those."""
-        alike = self._by_head[sent.head]
-        place = bisect_left(alike, sent.number, key=lambda each: each.number)
+        alike, place = self._among_its_head(sent)
         return alike[place - 1] if place and len(alike) >= HABIT else None
+
+    def _among_its_head(self, sent: Sent) -> tuple[list[Sent], int]:
+        """The requests with its tools and system text, and its place among them."""
+        alike = self._by_head[sent.head]
+        return alike, bisect_left(alike, sent.number, key=lambda each: each.number)
 
 
 def _key_of(sent: Sent) -> str:

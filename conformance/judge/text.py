@@ -57,12 +57,12 @@ def joined(blocks: Iterable[Block]) -> str:
     return _unescaped("\n".join([text_of(block.value) for block in blocks]))
 
 
-def unmatched(old: list[Block], new: list[Block]) -> tuple[str, str]:
-    """The text of the blocks that only `old` has, and of those that only `new` has."""
+def unmatched(old: list[Block], new: list[Block]) -> tuple[list[Block], list[Block]]:
+    """The blocks that only `old` has, and those that only `new` has."""
     both = set(map(_CONTENT, old)).intersection(map(_CONTENT, new))
-    was = joined([block for block in old if block.content_hash not in both])
-    now = joined([block for block in new if block.content_hash not in both])
-    return was, now
+    gone = [block for block in old if block.content_hash not in both]
+    own = [block for block in new if block.content_hash not in both]
+    return gone, own
 
 
 def _unescaped(text: str) -> str:

@@ -139,6 +139,11 @@ class Window:
             sent = beside(sent)
         return most
 
+    def source_of(self, sent: Sent) -> Sent | None:
+        """The earlier request that has the most in common with it, if `sent` is remembered."""
+        account = self.accounts.get(sent)
+        return account.overlap.source if account and account.overlap else None
+
     def is_view(self, sent: Sent) -> bool:
         """Its thread is a side call's, which is shown part of another agent's history."""
         return sent in self._branches and self._branches[sent].is_view

@@ -37,7 +37,7 @@ def is_chance(sent: Sent, overlap: Overlap, readable: int, window: Window) -> bo
 
 def _has_fixed_place(sent: Sent, source: Sent, enough: float, window: Window) -> bool:
     """The messages of three requests begin or end with it, whatever other jobs do."""
-    earlier = _source_of(source, window)
+    earlier = window.source_of(source)
     thirds = {earlier, *map(window.census.repeater_of, (sent, source))} - {sent}
     for third in filter(None, thirds):
         own, texts = _messages(sent), (_messages(source), _messages(third))
@@ -57,7 +57,7 @@ def _asks_again(sent: Sent, others: list[Sent], window: Window) -> bool:
     """It and some others are mostly one passage of an earlier request: a document, or a window."""
 
     def repeats(each: Sent) -> bool:
-        source = _source_of(each, window)
+        source = window.source_of(each)
         return source is not None and _is_mostly_one_passage_of(source, each)
 
     return repeats(sent) and sum(map(repeats, others)) >= _SOME * len(others)
@@ -67,11 +67,6 @@ def _asks_again(sent: Sent, others: list[Sent], window: Window) -> bool:
 def _is_mostly_one_passage_of(source: Sent, sent: Sent) -> bool:
     own = _messages(sent)
     return 2 * max(run.length for run in text.shared_runs(_messages(source), own)) >= len(own)
-
-
-def _source_of(sent: Sent, window: Window) -> Sent | None:
-    account = window.accounts.get(sent)
-    return account.overlap.source if account and account.overlap else None
 
 
 def _messages(sent: Sent) -> str:

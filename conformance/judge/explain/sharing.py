@@ -77,8 +77,7 @@ def _same_job(sent: Sent, overlap: Overlap, window: Window) -> bool:
 
 def _is_one_of_several(sent: Sent, source: Sent, window: Window) -> bool:
     """It is the second or the third of three requests, each most like the one before."""
-    account = window.accounts.get(source)
-    return bool(window.census.repeater_of(sent) or (account and account.overlap))
+    return bool(window.census.repeater_of(sent) or window.source_of(source))
 
 
 def _key_losses(sent: Sent, overlap: Overlap, window: Window) -> Iterator[Loss]:

@@ -130,7 +130,8 @@ def ttl_of(prompt: Prompt) -> str | None:
 
 
 def _own_text(old: list[Block], new: list[Block]) -> str:
-    return text.own_text(*text.unmatched(old, new))
+    gone, own = text.unmatched(old, new)
+    return text.own_text(text.joined(gone), text.joined(own))
 
 
 def _message(words: str) -> list[Block]:
