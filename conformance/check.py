@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from cacheproof.conformance import workers
 from cacheproof.conformance.gate import conclude
 from cacheproof.conformance.gate_config import load_gate, rulebook_of
 from cacheproof.conformance.judge import judge
 from cacheproof.conformance.result import Result, TraceResult
-from cacheproof.conformance.traces import Recording, Recordings, workers
+from cacheproof.conformance.traces import Recording, Recordings
 from cacheproof.conformance.traces.discover import merged
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -73,7 +74,7 @@ def _judged(
     source = f"{first.source} and {len(others):,} more" if others else first.source
 
     def in_order(exchanges: Iterator[Exchange]) -> TraceResult:
-        return judge(source, exchanges, rulebook, provider, prices)
+        return judge(source, exchanges, rulebook, provider, prices, first.parallel)
 
     if others:
         trace = in_order(merged(files, progress))

@@ -25,9 +25,10 @@ def judge(
     rulebook: Rulebook | None = None,
     provider: str | None = None,
     prices: Prices = price_of,
+    parallel: bool = False,
 ) -> TraceResult:
     """Judge recorded exchanges, with a cache of their own. A malformed one denies it a verdict."""
-    the_judge, problems = Judge(source, None, prices, rulebook, provider), []
+    the_judge, problems = Judge(source, None, prices, rulebook, provider, parallel), []
     for position, exchange in enumerate(exchanges):
         index = position if exchange.index is None else exchange.index
         try:
@@ -51,8 +52,10 @@ class Judge:
         prices: Prices = price_of,
         rulebook: Rulebook | None = None,
         provider: str | None = None,
+        parallel: bool = False,
     ) -> None:
-        self._driver = Driver(prices, rulebook, provider, batch_size=keep and max(keep // 2, 1))
+        batch_size = keep and max(keep // 2, 1)
+        self._driver = Driver(prices, rulebook, provider, batch_size, parallel=parallel)
         self._ledger = Ledger(source, keep)
         self._passed_over = 0
 

@@ -58,6 +58,8 @@ class Adviser:
         """The requests with the repairs that have been advised so far."""
         self._advised: defaultdict[frozenset[Job], list[Claim]] = defaultdict(list)
         self._played: dict[frozenset[Job], Play] = {}
+        self._tried: dict[Claim, tuple[Play, Play]] = {}
+        """The latest play on which each claim's repairs were tried, and the best of them."""
         self._savings: Savings = defaultdict(list)
 
     def savings(self) -> Savings:
@@ -109,7 +111,11 @@ class Adviser:
         """The play as advised so far, and then one more with each claim's best repair on top."""
         plays = [self._as_advised(claims[0].scope)]
         for claim in claims:
-            plays.append(self._player.best(claim, plays[-1]))
+            before, best = self._tried.get(claim, (None, None))
+            if best is None or before is not plays[-1]:
+                best = self._player.best(claim, plays[-1])
+                self._tried[claim] = plays[-1], best
+            plays.append(best)
         return plays
 
     def _settle_unpaid(self, claim: Claim) -> None:

@@ -2,31 +2,30 @@
 
 A call is accounted for and given its parent as it arrives. The rest waits, because a later request
 can show that it was a fork or a summary call. So calls are taken in batches: when one is full, the
-batch before it is settled, and the one before that is forgotten. A call without a body needs no
-later one, and is judged at once.
+judging of the batch before it begins, and the one before that is given out and forgotten. A call
+without a body needs no later one, and is judged at once.
 """
 
 import math
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cacheproof.conformance import workers
 from cacheproof.conformance.judge import sizes
 from cacheproof.conformance.judge.account import Account, Accountant
-from cacheproof.conformance.judge.advice import Advice, Adviser, Savings
 from cacheproof.conformance.judge.batches import batch_items
 from cacheproof.conformance.judge.cause import Cause
-from cacheproof.conformance.judge.explain import explain
 from cacheproof.conformance.judge.judged import Judged, Size
-from cacheproof.conformance.judge.lifetimes import OtherLifetimes
-from cacheproof.conformance.judge.links import Linker, steps_of
+from cacheproof.conformance.judge.lifetimes import KeepAlive
+from cacheproof.conformance.judge.links import Linker
 from cacheproof.conformance.judge.links.relations import Linked
-from cacheproof.conformance.judge.pricing import Cost, paid_for
+from cacheproof.conformance.judge.pricing import paid_for
 from cacheproof.conformance.judge.replay import ChanceMisses
 from cacheproof.conformance.judge.sent import Sent
-from cacheproof.conformance.judge.step import Step, release
+from cacheproof.conformance.judge.verdicts import Verdict, first_verdict, verdicts_on
 from cacheproof.conformance.result import TokenClasses
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -52,7 +51,10 @@ class _Arrival(Struct, frozen=True):
 
 
 class Driver:
-    """`batch_size` also ends a batch after so many calls. `other_lifetimes` prices those too."""
+    """`batch_size` also ends a batch after so many calls. `other_lifetimes` prices those too.
+
+    With `parallel`, a worker process judges each batch while the next is read.
+    """
 
     def __init__(
         self,
@@ -61,14 +63,17 @@ class Driver:
         provider: str | None = None,
         batch_size: int | None = None,
         other_lifetimes: bool = False,
+        parallel: bool = False,
     ) -> None:
         rulebook = rulebook or Rulebook()
-        self._prices, self._batch_size = prices, batch_size
+        self._prices, self._batch_size, self._parallel = prices, batch_size, parallel
         self._simulation = Simulation(rulebook, provider)
         self._scopes, self._sizes = sizes.Scopes(rulebook, provider, prices), sizes.SizeJudge()
         self._accountant, self._linker = Accountant(), Linker()
-        self._lifetimes = OtherLifetimes(prices) if other_lifetimes else None
-        self._settled: list[_Arrival] = []
+        self._keep_alive = KeepAlive() if other_lifetimes else None
+        self._judging: list[_Arrival] = []
+        self._verdicts: Callable[[], list[Verdict]] = list
+        """Gives the verdicts on that batch, and waits for them if it must."""
         self._waiting: list[_Arrival] = []
         self._filling: list[_Arrival] = []
         self._linked: dict[Sent, Linked] = {}
@@ -124,7 +129,9 @@ class Driver:
 
     def rest(self) -> list[Judged]:
         """The calls that are not yet settled, as things stand. More calls may follow."""
-        return self._settle(self._waiting + self._filling)
+        last = self._waiting + self._filling
+        verdicts = self._verdicts_on(last)  # A worker may still be at the batch before.
+        return self._all_judged(self._judging + last, self._verdicts() + verdicts)
 
     def latest(self) -> Judged | None:
         """The last call, as far as can be told before the next, and without a replay."""
@@ -135,82 +142,73 @@ class Driver:
             len(thread) <= _LOOK_BACK and (link := thread[0].link) and link.parent in self._linked
         ):
             thread.insert(0, self._linked[link.parent])
-        steps = steps_of(thread)
-        step = steps[-1]
-        # Whether a loss that does not grow is worth mending, only the replay can tell.
-        causes = [
-            cause if cause.grows or not cause.repairs else replace(cause, certain=False)
-            for cause in explain(step)
-        ]
-        judged = self._judged(self._filling[-1], step, causes, {})
-        release(steps)
-        return judged
+        return self._judged(self._filling[-1], first_verdict(thread))
 
     def _next_batch(self, call: Call) -> list[Judged]:
-        judged = self._settle(self._waiting)
-        if self._settled:
-            last = self._settled[-1].linked.sent
-            self.forgotten, self._forgotten_until = last.number + 1, last.call.ts or -math.inf
-            if (age_s := call.seconds_since(last.call)) is not None:
-                self.memory_s = min(age_s, self.memory_s or age_s)
-            self._accountant.forget(self.forgotten)
-            self._linker.forget(self.forgotten)
-            for arrival in self._settled:
-                del self._linked[arrival.linked.sent]
+        judged = self._all_judged(self._judging, self._verdicts())
+        work = partial(self._verdicts_on, self._waiting)
+        self._verdicts = workers.begun(work, in_worker=self._parallel and bool(self._waiting))
+        if self._judging:
+            self._forget(self._judging, call)
         self._simulation.forget_idle_text()
-        self._settled, self._waiting, self._filling = self._waiting, self._filling, []
+        self._judging, self._waiting, self._filling = self._waiting, self._filling, []
         self._bytes = 0
         return judged
 
-    def _settle(self, batch: list[_Arrival]) -> list[Judged]:
-        """Judge a batch. The batch before it is replayed too, so that the cache is as warm."""
+    def _forget(self, batch: list[_Arrival], now: Call) -> None:
+        if self._keep_alive:  # The next batch to be given out may still continue this one.
+            self._keep_alive.forget(self.forgotten)
+        last = batch[-1].linked.sent
+        self.forgotten, self._forgotten_until = last.number + 1, last.call.ts or -math.inf
+        if (age_s := now.seconds_since(last.call)) is not None:
+            self.memory_s = min(age_s, self.memory_s or age_s)
+        self._accountant.forget(self.forgotten)
+        self._linker.forget(self.forgotten)
+        for arrival in batch:
+            del self._linked[arrival.linked.sent]
+
+    def _verdicts_on(self, batch: list[_Arrival]) -> list[Verdict]:
         if not batch:
             return []
-        steps = {step.sent: step for step in steps_of(self._linked.values())}
-        last, rates = batch[-1].linked.sent.number, self.misses.rates()
-        causes = {step: explain(step) for sent, step in steps.items() if sent.number <= last}
-        savings = Adviser(causes, self._prices, rates).savings()
-        own = [steps[arrival.linked.sent] for arrival in batch]
-        savings[own[0]] = [*_not_yet_counted(causes, savings, own[0]), *savings.get(own[0], ())]
-        judged = [
-            self._judged(arrival, step, causes[step], savings)
-            for arrival, step in zip(batch, own, strict=True)
-        ]
-        if self._lifetimes:
-            judged = self._lifetimes.added(dict(zip(own, judged, strict=True)), list(causes), rates)
-        release(steps.values())
-        return judged
+        numbers = range(batch[0].linked.sent.number, batch[-1].linked.sent.number + 1)
+        known, rates = self._linked.values(), self.misses.rates()
+        return verdicts_on(numbers, known, self._prices, rates, self._keep_alive is not None)
 
-    def _judged(
-        self, arrival: _Arrival, step: Step, causes: list[Cause], savings: Savings
-    ) -> Judged:
-        call, parent, account = step.sent.call, step.parent, step.account
-        by_size = arrival.by_size
-        if by_size and step.sent.is_fragment and not (parent or step.successor):
+    def _all_judged(self, batch: list[_Arrival], verdicts: list[Verdict]) -> list[Judged]:
+        calls = []
+        for arrival, verdict in zip(batch, verdicts, strict=True):
+            call, number = self._judged(arrival, verdict), arrival.linked.sent.number
+            if self._keep_alive and not call.is_fragment:
+                call = self._keep_alive.added(call, number, verdict.previous, verdict.lifetimes)
+            calls.append(call)
+        return calls
+
+    def _judged(self, arrival: _Arrival, verdict: Verdict) -> Judged:
+        sent, account, by_size = arrival.linked.sent, arrival.linked.account, arrival.by_size
+        call, causes, has_parent = sent.call, verdict.causes, verdict.parent is not None
+        if by_size and sent.is_fragment and not (has_parent or verdict.is_continued):
             has_peer = bool(call.usage.read and account.similar)
             return replace(by_size, call=call, is_fragment=True, has_peer=has_peer)
         size, tokens = self._size_of(call), account.tokens
-        if by_size and not (step.sent.is_fragment or parent):
-            tokens, causes = by_size.tokens, list(by_size.causes)
-        repeats = tokens.new < tokens.total or any(
-            x.head == step.sent.head for x in account.similar
-        )
-        own = savings.get(step, ())
-        pays = {advice.cause.id: advice.cause.pays for advice, _ in own} if causes else {}
+        if by_size and not (sent.is_fragment or has_parent):
+            tokens, causes = by_size.tokens, by_size.causes
+        if causes:
+            pays = {advice.cause.id: advice.cause.pays for advice, _ in verdict.savings}
+            causes = [_priced(cause, size, pays.get(cause.id)) for cause in causes]
+        repeats = tokens.new < tokens.total or any(x.head == sent.head for x in account.similar)
         return Judged(
             size,
             call.labels,
             arrival.place,
             tokens,
             lifetimes=None,
-            causes=[_priced(cause, size, pays.get(cause.id)) for cause in causes],
-            parent=parent.sent.call.index if parent else None,
-            wait_s=call.seconds_since(parent.sent.call) if parent else None,
-            basis=step.basis,
-            in_thread=bool(step.previous)
-            or (step.relation == "summarises" and not step.is_side_call),
+            causes=causes,
+            parent=verdict.parent,
+            wait_s=verdict.wait_s,
+            basis=verdict.basis,
+            in_thread=verdict.in_thread,
             call=call,
-            savings=own,
+            savings=verdict.savings,
             has_peer=bool(account.similar) and repeats and not call.partial,
         )
 
@@ -238,16 +236,6 @@ def calls_in(exchange: Exchange, index: int, simulation: Simulation) -> Iterator
     except MalformedRequest:
         if (exchange.status or 0) < 400:  # Otherwise the provider could not read it either.
             raise
-
-
-def _not_yet_counted(
-    causes: dict[Step, list[Cause]], savings: Savings, first: Step
-) -> list[tuple[Advice, Cost]]:
-    """What the advice on a new cause costs in the batch before, which was settled without it."""
-    earlier = list(takewhile(lambda step: step is not first, causes))
-    known = {cause.id for step in earlier for cause in causes[step]}
-    own = (each for step in earlier for each in savings.get(step, ()))
-    return [(advice, saving) for advice, saving in own if advice.cause.id not in known]
 
 
 def _priced(cause: Cause, size: Size, pays: bool | None) -> Cause:

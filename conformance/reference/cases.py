@@ -14,7 +14,7 @@ from cacheproof.conformance.reference.runner import FAITHFUL, Move, ScenarioRunn
 from cacheproof.conformance.result import TraceResult
 from cacheproof.conformance.scenarios import Scenario
 from cacheproof.conformance.traces import TraceWriter
-from cacheproof.conformance.traces.workers import start_worker
+from cacheproof.conformance.workers import start_worker
 from cacheproof.engine.session import CallFailed
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.wire.cost import Prices, price_of

@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from cacheproof.conformance.traces import order, suffixes, workers
+from cacheproof.conformance import workers
+from cacheproof.conformance.traces import order, suffixes
 from cacheproof.conformance.traces.duplicates import each_once
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.conformance.traces.recording import STDIN, Recording, in_time_order, with_requests

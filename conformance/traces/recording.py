@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from cacheproof.conformance.traces import order, workers
+from cacheproof.conformance import workers
+from cacheproof.conformance.traces import order
 from cacheproof.conformance.traces.duplicates import each_once
 from cacheproof.conformance.traces.files import BUFFER_BYTES, Progress, no_progress, read_lines
 from cacheproof.conformance.traces.importers import Reading, jsonl
@@ -48,6 +49,7 @@ class Recording:
         self.unrestored: dict[str, type[Requests]] = {}
         """See `Reading.unrestored`."""
         self._usage_only = usage_only
+        self.parallel = parallel
         self.allows_workers = parallel and not self.is_pipe
         self._copy: io.BufferedRandom | None = None
 

@@ -29,12 +29,13 @@ def bill(
     provider: str | None = None,
     prices: Prices = price_of,
     span: Span | None = None,
+    parallel: bool = False,
 ) -> Bill:
     """The bill for exchanges that are in time order and share one cache.
 
     Calls outside `span` are judged but not charged, since later calls may have read them.
     """
-    driver = Driver(prices, rulebook, provider, other_lifetimes=True)
+    driver = Driver(prices, rulebook, provider, other_lifetimes=True, parallel=parallel)
     notes, ledger = Notes(), BillLedger(by, span)
 
     def enter(calls: Iterable[Judged]) -> None:

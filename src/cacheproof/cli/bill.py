@@ -79,7 +79,8 @@ def command(
     prices = prices_with(gate.prices)
     with progress_bar(recordings.size, "Reading") as advance:
         bill = recordings.in_time_order(
-            lambda exchanges: bill_for(exchanges, by, rulebook, provider, prices, span), advance
+            lambda calls: bill_for(calls, by, rulebook, provider, prices, span, parallel=True),
+            advance,
         )
     bill = replace(bill, sources=[str(path) for path in recordings.paths])
     for recording in recordings:

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cacheproof.conformance.traces import Recordings, order, workers
+from cacheproof.conformance import workers
+from cacheproof.conformance.traces import Recordings, order
 from cacheproof.wire.exchange import Exchange
 from tests.conformance.traces.helpers import LINE, TS, URL, USAGE, chat, jsonl, read
 from tests.conformance.traces.test_recordings import check, fill

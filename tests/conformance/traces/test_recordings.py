@@ -10,7 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from cacheproof.cli import main
-from cacheproof.conformance.traces import Recordings, read_exchanges, workers
+from cacheproof.conformance import workers
+from cacheproof.conformance.traces import Recordings, read_exchanges
 from cacheproof.wire.errors import InputError
 from tests.conformance.traces.helpers import (
     LINE,

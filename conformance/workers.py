@@ -1,4 +1,4 @@
-"""Spreads the reading of files over the processor's cores."""
+"""Spreads work over the processor's cores."""
 
 import gc
 import os
@@ -8,6 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import cache, partial
 from itertools import chain
 from queue import Queue
 from typing import Any, Final, TypeVar
@@ -26,7 +27,7 @@ _START_METHOD: Final = "fork" if sys.platform == "linux" else "spawn"
 
 def would_help(size: int) -> bool:
     """Whether workers save time on an input of so many bytes, and can be started."""
-    return size >= _WORTH_PROCESSES and _count() > 1 and _is_safe_to_start()
+    return size >= _WORTH_PROCESSES and _can_start()
 
 
 def in_order(
@@ -51,8 +52,26 @@ def in_order(
             yield from waiting.popleft().result()
 
 
-def ahead(produce: Callable[[], Iterator[T]]) -> Generator[T, None, None]:
-    """What `produce` yields. A worker makes the next items meanwhile."""
+def ahead(produce: Callable[[], Iterator[T]]) -> Iterator[T]:
+    """What `produce` yields. A worker makes the items from now on, and ends with the iterator."""
+    items = _received(produce)
+    next(items)
+    return items
+
+
+def begun(work: Callable[[], R], *, in_worker: bool) -> Callable[[], R]:
+    """Begin `work` on things as they are now, and give a function that waits for its result.
+
+    Only a fork has those things without the cost of sending them, so elsewhere it is done at once.
+    """
+    if in_worker and _START_METHOD == "fork" and _can_start():
+        return cache(partial(next, ahead(lambda: iter([work()]))))
+    result = work()
+    return lambda: result
+
+
+def _received(produce: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+    """None as soon as the worker runs, and then its items."""
     from multiprocessing import get_context
 
     context: Any = get_context(_START_METHOD)
@@ -62,10 +81,11 @@ def ahead(produce: Callable[[], Iterator[T]]) -> Generator[T, None, None]:
     worker.start()
     sender.close()  # Now the pipe ends if the worker does.
     try:
+        yield None
         while (item := receiver.recv()) is not None:
             yield item
     except EOFError:
-        raise RuntimeError("a worker process ended before its file did") from None
+        raise RuntimeError("a worker process ended before its work did") from None
     finally:
         worker.kill()
         worker.join()
@@ -86,6 +106,10 @@ def _send_all(produce: Callable[[], Iterator[object]], sender: Any, gc_threshold
     for item in chain(produce(), [None]):
         waiting.put(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
     waiting.join()
+
+
+def _can_start() -> bool:
+    return _count() > 1 and _is_safe_to_start()
 
 
 def _is_safe_to_start() -> bool:

@@ -1,0 +1,100 @@
+"""Judges a batch of calls by their places among the others: link, explain and repair.
+
+This changes nothing that it is given, and its results hold no prompt. So a worker process can do
+it while the next batch is read.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cacheproof.conformance.judge.advice import Advice, Adviser, Savings
+from cacheproof.conformance.judge.cause import Cause
+from cacheproof.conformance.judge.explain import explain
+from cacheproof.conformance.judge.lifetimes import Replayed, replayed_lifetimes
+from cacheproof.conformance.judge.links import steps_of
+from cacheproof.conformance.judge.links.relations import Linked
+from cacheproof.conformance.judge.pricing import Cost
+from cacheproof.conformance.judge.replay import MissRates
+from cacheproof.conformance.judge.step import Step, release
+from cacheproof.conformance.result import LinkBasis
+from cacheproof.wire.cost import Prices
+
+
+class Verdict(Struct, frozen=True, gc=False):
+    """What the other calls show of one. `Judged` describes the fields that both have."""
+
+    causes: Sequence[Cause]
+    savings: Sequence[tuple[Advice, Cost]]
+    parent: int | None
+    wait_s: float | None
+    basis: LinkBasis | None
+    in_thread: bool
+    previous: int | None
+    """The number of the call before it in its thread."""
+    is_continued: bool
+    lifetimes: Replayed
+
+
+def verdicts_on(
+    batch: range, known: Iterable[Linked], prices: Prices, rates: MissRates, other_lifetimes: bool
+) -> list[Verdict]:
+    """A verdict for each call whose number is in `batch`.
+
+    The known calls before it are replayed too, so that the cache is as warm. The later ones may
+    show it to be a fork or a summary call.
+    """
+    steps = steps_of(known)
+    causes = {step: explain(step) for step in steps if step.sent.number < batch.stop}
+    own = [step for step in causes if step.sent.number in batch]
+    savings = Adviser(causes, prices, rates).savings()
+    savings[own[0]] = [*_not_yet_counted(causes, savings, own[0]), *savings.get(own[0], ())]
+    lifetimes = replayed_lifetimes(list(causes), batch, prices, rates) if other_lifetimes else {}
+    verdicts = [
+        _verdict(step, causes[step], savings.get(step, ()), lifetimes.get(step, Replayed()))
+        for step in own
+    ]
+    release(steps)
+    return verdicts
+
+
+def first_verdict(thread: list[Linked]) -> Verdict:
+    """The verdict on a thread's last call, as far as can be told without a replay."""
+    steps = steps_of(thread)
+    # Whether a loss that does not grow is worth mending, only the replay can tell.
+    causes = [
+        cause if cause.grows or not cause.repairs else replace(cause, certain=False)
+        for cause in explain(steps[-1])
+    ]
+    verdict = _verdict(steps[-1], causes, (), Replayed())
+    release(steps)
+    return verdict
+
+
+def _verdict(
+    step: Step, causes: list[Cause], savings: Sequence[tuple[Advice, Cost]], lifetimes: Replayed
+) -> Verdict:
+    call, parent, previous = step.sent.call, step.parent, step.previous
+    return Verdict(
+        causes,
+        savings,
+        parent=parent.sent.call.index if parent else None,
+        wait_s=call.seconds_since(parent.sent.call) if parent else None,
+        basis=step.basis,
+        in_thread=bool(previous) or (step.relation == "summarises" and not step.is_side_call),
+        previous=previous.sent.number if previous else None,
+        is_continued=step.successor is not None,
+        lifetimes=lifetimes,
+    )
+
+
+def _not_yet_counted(
+    causes: dict[Step, list[Cause]], savings: Savings, first: Step
+) -> list[tuple[Advice, Cost]]:
+    """What the advice on a new cause costs in the batch before, which was settled without it."""
+    earlier = list(takewhile(lambda step: step is not first, causes))
+    known = {cause.id for step in earlier for cause in causes[step]}
+    own = (each for step in earlier for each in savings.get(step, ()))
+    return [(advice, saving) for advice, saving in own if advice.cause.id not in known]
