@@ -2,15 +2,12 @@
 
 import gc
 import os
-import pickle
 import signal
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache, partial
-from itertools import chain
-from queue import Queue
 from typing import Any, Final, TypeVar
 
 from cacheproof.wire.limits import MB
@@ -21,8 +18,11 @@ R = TypeVar("R")
 _WORTH_PROCESSES = 4 * MB
 _TASK_BYTES = 4 * MB
 _MOST_WORKERS = 8
-_ITEMS_AHEAD = 32
 _START_METHOD: Final = "fork" if sys.platform == "linux" else "spawn"
+
+
+class TooDeep(Exception):
+    """A worker has made something that is nested too deeply to be handed over."""
 
 
 def would_help(size: int) -> bool:
@@ -83,6 +83,8 @@ def _received(produce: Callable[[], Iterator[Any]]) -> Iterator[Any]:
     try:
         yield None
         while (item := receiver.recv()) is not None:
+            if isinstance(item, Exception):
+                raise item
             yield item
     except EOFError:
         raise RuntimeError("a worker process ended before its work did") from None
@@ -93,19 +95,15 @@ def _received(produce: Callable[[], Iterator[Any]]) -> Iterator[Any]:
 
 
 def _send_all(produce: Callable[[], Iterator[object]], sender: Any, gc_threshold: int) -> None:
-    """Items wait in a queue, so that the worker can get further ahead than a pipe holds."""
     start_worker(gc_threshold)
-    waiting: Queue[bytes] = Queue(_ITEMS_AHEAD)
-
-    def send() -> None:
-        while True:
-            sender.send_bytes(waiting.get())
-            waiting.task_done()
-
-    threading.Thread(target=send, daemon=True).start()
-    for item in chain(produce(), [None]):
-        waiting.put(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
-    waiting.join()
+    try:
+        for item in produce():
+            sender.send(item)
+    except RecursionError:
+        sender.send(TooDeep())
+    except Exception as error:
+        sender.send(error)
+    sender.send(None)
 
 
 def _can_start() -> bool:

@@ -11,9 +11,8 @@ from typing import TypeVar
 
 from cacheproof.conformance import workers
 from cacheproof.conformance.traces import order, suffixes
-from cacheproof.conformance.traces.duplicates import each_once
 from cacheproof.conformance.traces.files import Progress, no_progress
-from cacheproof.conformance.traces.recording import STDIN, Recording, in_time_order, with_requests
+from cacheproof.conformance.traces.recording import STDIN, Recording, calls_among
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.limits import MB
@@ -88,9 +87,7 @@ class Recordings:
         if len(self._found) != 1:
             return use(self.merged(progress))
         [recording] = self._found.values()
-        return in_time_order(
-            recording.scan_ahead, lambda found: use(_calls(found, [recording])), progress
-        )
+        return recording.in_time_order(use, progress, _calls)
 
     def _add_folder(self, folder: Path) -> None:
         for parent, folders, names in os.walk(folder, onerror=self._add_closed, followlinks=True):
@@ -126,7 +123,7 @@ def read_exchanges(path: str | Path) -> Iterator[Exchange]:
     If some of it cannot be read, InputError follows the rest.
     """
     for recording in Recordings([Path(path)]):
-        yield from with_requests(each_once(order.merged([recording.scan()])), [recording])
+        yield from calls_among(order.merged([recording.scan()]), [recording])
         if recording.problem:
             raise InputError(f"{recording.source}: {recording.problem}")
 
@@ -152,7 +149,7 @@ def _scanned(recording: Recording) -> tuple[Recording, list[Exchange]]:
 
 def _calls(exchanges: Iterator[Exchange], recordings: list[Recording]) -> Iterator[Exchange]:
     """Each call once, with its body, and with its file's name in its place."""
-    for exchange in with_requests(each_once(map(_with_origin, exchanges)), recordings):
+    for exchange in calls_among(map(_with_origin, exchanges), recordings):
         exchange.place = f"{exchange.source}: {exchange.place}"
         yield exchange
 

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -16,20 +17,20 @@ from cacheproof.conformance import workers
 from cacheproof.conformance.traces import order
 from cacheproof.conformance.traces.duplicates import each_once
 from cacheproof.conformance.traces.files import BUFFER_BYTES, Progress, no_progress, read_lines
-from cacheproof.conformance.traces.importers import Reading, jsonl
+from cacheproof.conformance.traces.handover import Read, read_ahead
+from cacheproof.conformance.traces.importers import Reading
 from cacheproof.conformance.traces.importers.importer import Requests
 from cacheproof.conformance.traces.importers.signs import NoRecording
 from cacheproof.conformance.traces.records import Notes, opening_of, records
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.formats.billing import read_response
-from cacheproof.wire.limits import MB
 
 T = TypeVar("T")
+Calls = Callable[[Iterator[Exchange], list["Recording"]], Iterator[Exchange]]
 STDIN = Path("-")
 # No log has these suffixes, and such files are slow to read.
 _CASSETTE_SUFFIXES = {".yaml", ".yml", ".har", ".zz"}
-_BATCH_SIZE, _BATCH_EXCHANGES = MB // 2, 500
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -92,36 +93,6 @@ class Recording:
                 read_response(exchange)
                 yield exchange
 
-    def scan_ahead(self, progress: Progress = no_progress) -> Iterator[Exchange]:
-        """The exchanges of `scan`, read in a worker process where that saves time."""
-        # A trace is read as fast as it could be handed over.
-        if not (self.allows_workers and workers.would_help(self.size)) or self._is_trace():
-            yield from self.scan(progress)
-            return
-        for exchanges, size, copy in workers.ahead(self._batches):
-            progress(size)
-            if copy:
-                self.take_findings(copy)
-            yield from exchanges
-
-    def _batches(self) -> Iterator[tuple[list[Exchange], int, "Recording | None"]]:
-        """The exchanges, with the bytes read for them, and this recording when it has news."""
-        batch, held, sizes, told = [], 0, list[int](), 0
-        for exchange in self.scan(sizes.append):
-            batch.append(exchange)
-            held += order.size_of(exchange)
-            if held > _BATCH_SIZE or len(batch) == _BATCH_EXCHANGES:
-                has_news, told = told != len(self.unrestored), len(self.unrestored)
-                yield batch, sum(sizes), self if has_news else None
-                batch, held, sizes[:] = [], 0, []
-        yield batch, sum(sizes), self
-
-    def _is_trace(self) -> bool:
-        with suppress(InputError, OSError), self._lines(Notes()) as lines:
-            opening = opening_of(lines)
-            return not opening or jsonl.opens_with_exchange(opening)
-        return True
-
     def log(self) -> str | None:
         """The kind of log that this file in a folder is a piece of, by its first record."""
         if self.named or _CASSETTE_SUFFIXES & set(self.path.suffixes):
@@ -132,12 +103,35 @@ class Recording:
         return None
 
     def in_time_order(
-        self, use: Callable[[Iterator[Exchange]], T], progress: Progress = no_progress
+        self,
+        use: Callable[[Iterator[Exchange]], T],
+        progress: Progress = no_progress,
+        calls: Calls | None = None,
     ) -> T:
-        """What `use` makes of the exchanges in time order, each call once."""
-        return in_time_order(
-            self.scan_ahead, lambda found: use(with_requests(each_once(found), [self])), progress
-        )
+        """What `use` makes of the exchanges in time order, each call once.
+
+        Most files are in order, and are read once. For any other, `use` is stopped and run again.
+        """
+        read, is_sorted = partial(self._calls, calls or calls_among), True
+        in_worker = self.allows_workers and workers.would_help(self.size)
+        while True:
+            try:
+                return use(self._read(partial(read, is_sorted), in_worker, progress))
+            except order.OutOfOrder:
+                is_sorted = False
+            except workers.TooDeep:
+                in_worker = False
+            progress = no_progress
+
+    def _read(self, read: Read, in_worker: bool, progress: Progress) -> Iterator[Exchange]:
+        if in_worker:
+            self.take_findings((yield from read_ahead(read, self, progress)))
+        else:
+            yield from read(progress)
+
+    def _calls(self, calls: Calls, is_sorted: bool, progress: Progress) -> Iterator[Exchange]:
+        found = self.scan(progress)
+        return calls(order.ascending(found) if is_sorted else order.merged([found]), [self])
 
     def requests(self, kind: type[Requests]) -> Requests:
         """Read the file again, for the requests of one kind of session."""
@@ -181,20 +175,9 @@ class Recording:
                 yield read_lines(file, notes.remarks, progress)
 
 
-def in_time_order(
-    read: Callable[[Progress], Iterator[Exchange]],
-    use: Callable[[Iterator[Exchange]], T],
-    progress: Progress,
-) -> T:
-    """What `use` makes of one file's exchanges in time order.
-
-    Most files are in order, and are read once. For any other, `use` is stopped and run again.
-    """
-    try:
-        return use(order.ascending(read(progress)))
-    except order.OutOfOrder:
-        pass  # Within this clause, all that `use` held would stay in memory.
-    return use(order.merged([read(no_progress)]))
+def calls_among(exchanges: Iterator[Exchange], recordings: list[Recording]) -> Iterator[Exchange]:
+    """Each call once, with its body. The exchanges must be in time order."""
+    return with_requests(each_once(exchanges), recordings)
 
 
 def with_requests(

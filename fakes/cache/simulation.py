@@ -147,7 +147,7 @@ class Simulation:
 
     def _understand(self, exchange: Exchange, route: Route) -> tuple[Prompt, Rules]:
         self._now = exchange.ts or self._now
-        prompt = self._decoder.decode(route, exchange.body)
+        prompt = exchange.prompt or self._decoder.decode(route, exchange.body)
         return prompt, self._rules(exchange, route, prompt)
 
     def _rules(self, exchange: Exchange, route: Route, prompt: Prompt) -> Rules:

@@ -264,17 +264,20 @@ class Cache:
             room = sizes.total - sizes.up_to(position) - sizes.estimate_from(position + end)
             # A reply that does not fit came back without its reasoning, and so matches nothing.
             return min(entry.reply_tokens, room) if entry.reply_tokens <= _REPLY_SLACK * room else 0
-        text = text_of(rest[0].value)
-        starts = [
-            shared_length(text_of(block.value), text)
+        others = [
+            block
             for key, block in entry.followers
             # The same block under another key was sent with other settings.
             if block.role == rest[0].role
             and block.cache_hash != rest[0].cache_hash
             and self._live(key)
         ]
+        if not others:
+            return 0
+        text = text_of(rest[0].value)
+        start = max([shared_length(text_of(block.value), text) for block in others])
         whole = sizes.up_to(position + 1) - sizes.up_to(position)
-        return whole * max(starts, default=0) // max(len(text), 1)
+        return whole * start // max(len(text), 1)
 
     def _live(self, key: int) -> CacheEntry | None:
         entry = self._entries.get(key)

@@ -25,6 +25,7 @@ from cacheproof.wire.exchange import (
     TRACE_VERSION,
     USAGE_ALONE,
     Exchange,
+    Part,
     Response,
     Undecoded,
     as_body,
@@ -33,6 +34,7 @@ from cacheproof.wire.formats.fields import dig
 from cacheproof.wire.routes import route_of
 
 _SAMPLE_LINES = 20
+_NOTHING = frozenset[Part]()
 _CUT_LINE = re.compile(rb'\{[^{]*"url"\s*:\s*"([\w:/.%?=&-]*)"')
 
 
@@ -133,7 +135,7 @@ def read(line: _Line) -> Iterator[Exchange]:
         account=text(line.account),
         labels=labels_of(line.labels),
         duration_s=number(line.duration_s),
-        unrecorded=USAGE_ALONE if body is NO_BODY else frozenset(),
+        unrecorded=USAGE_ALONE if body is NO_BODY else _NOTHING,
     )
 
 

@@ -12,6 +12,7 @@ from cacheproof.wire.codecs.json import Json, Sliced, decode
 from cacheproof.wire.context import NO_CONTEXT, STANDARD, Context, Tariff
 from cacheproof.wire.hints import SESSION_HEADERS
 from cacheproof.wire.masking import masked_name
+from cacheproof.wire.prompt.model import Prompt
 from cacheproof.wire.reply_print import ReplyPrint
 from cacheproof.wire.usage import Step, Usage
 
@@ -32,7 +33,7 @@ _ID_HEADERS = {name for pair in SESSION_HEADERS for name in pair}
 _ANY_JSON = msgspec.json.Decoder(Raw)
 
 
-class Response(Struct, kw_only=True, omit_defaults=True):
+class Response(Struct, omit_defaults=True):
     """What a reply says about the cache. Its text is not kept."""
 
     id: str | None = None
@@ -48,15 +49,17 @@ class Response(Struct, kw_only=True, omit_defaults=True):
     reply_print: ReplyPrint | None = None
 
 
-class Exchange(Struct, kw_only=True):
+class Exchange(Struct):  # Not `kw_only`, which would make it twice as slow to unpickle.
+    url: str
     ts: float | None = None
     """When the request was sent, in seconds since the epoch."""
     method: str = "POST"
-    url: str
     headers: dict[str, str] = {}
     """The headers, by lower-case name."""
     body: Undecoded = NO_BODY
     """Make one with `as_body`, and read it through `text`."""
+    prompt: Prompt | None = None
+    """The body, if a worker process has decoded it. `body` is then empty."""
     status: int | None = None
     response: Response | None = None
     conversation: str | None = None

@@ -25,7 +25,7 @@ from cacheproof.wire.context import Context, Tariff
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import NO_BODY, USAGE_ALONE, Exchange, Part, Response
 from cacheproof.wire.formats.billing import Counts, miss_reason, take_counts, tariff_with
-from cacheproof.wire.formats.chat.prompt import ROLES
+from cacheproof.wire.formats.chat.prompt import ChatRole
 from cacheproof.wire.formats.replies import facts_of, reader_of
 from cacheproof.wire.providers import known_providers
 from cacheproof.wire.routes import Format, Route
@@ -56,13 +56,12 @@ _SPREADSHEET_NUMBER = re.compile(r"[3-6]\d{4}(?:[.,]\d+)?|\d[.,]\d{1,6}E\+\d+")
 class _Message(Struct):
     """What a message must be like for a provider to take it."""
 
-    role: str
+    role: ChatRole
     content: str | list[dict[str, Any]] | None = None
     parts: None = None
 
-    def __post_init__(self) -> None:
-        if self.role not in ROLES:
-            raise ValueError
+
+_Messages = list[_Message]
 
 
 class LoggedCall(Struct, kw_only=True):
@@ -198,7 +197,7 @@ def holds_prompt(body: Json) -> bool:
     match body:
         case {"messages": [_, *_] as messages}:
             try:
-                msgspec.convert(messages, list[_Message])
+                msgspec.convert(messages, _Messages)
             except msgspec.ValidationError:
                 return False
             return True

@@ -121,8 +121,8 @@ def _usage(details: Json) -> Counts | None:
         return counts_in(details)
 
     def total_of(pattern: str) -> float | None:
-        counts = [number(count) or 0 for name, count in details.items() if re.search(pattern, name)]
-        return sum(counts) if counts else None
+        names = _fitting(pattern, tuple(details))
+        return sum([number(details[name]) or 0 for name in names]) if names else None
 
     output = total_of("^output")
     total = number(details.get("total"))
@@ -131,6 +131,11 @@ def _usage(details: Json) -> Counts | None:
     writes = total_of("(cache_creation|cache_write)(?!.*ephemeral)"), total_of("ephemeral")
     write = max((count for count in writes if count is not None), default=None)
     return counts_from(prompt, total_of("cached|cache_read"), write, total_of("1h"), output)
+
+
+@lru_cache(maxsize=256)  # The rows of a log have the same counters.
+def _fitting(pattern: str, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if re.search(pattern, name)]
 
 
 def _snake_case(record: Json) -> Json:

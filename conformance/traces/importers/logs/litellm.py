@@ -133,7 +133,8 @@ def _deployment(row: Json) -> str | None:
 
 
 def _labels(row: Json, metadata: Json) -> Json:
-    labels = {label: first(metadata | row, *names) for label, names in _LABELS.items()}
+    fields = metadata | row
+    labels = {label: first(fields, *names) for label, names in _LABELS.items()}
     tags = unpacked(row.get("request_tags"))
     if isinstance(tags, list):
         labels["tags"] = [tag for tag in tags if not str(tag).startswith("User-Agent: ")]

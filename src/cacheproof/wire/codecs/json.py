@@ -45,6 +45,13 @@ def parse(text: bytes | memoryview | msgspec.Raw) -> Any:
     return decode(text, _ANYTHING)
 
 
+def sliced(value: Any) -> Any:
+    """A field's value as `Sliced` has it."""
+    if isinstance(value, list):
+        return list(map(msgspec.Raw, map(msgspec.json.encode, value)))
+    return value
+
+
 def dumps(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 

@@ -18,7 +18,7 @@ from cacheproof.wire import limits
 from cacheproof.wire.codecs import json
 from cacheproof.wire.codecs.json import Json, Sliced
 from cacheproof.wire.errors import MalformedRequest
-from cacheproof.wire.prompt.blocks import canonical
+from cacheproof.wire.prompt.blocks import canonical, without
 from cacheproof.wire.prompt.model import Block, Kind, Located, SettingName
 from cacheproof.wire.prompt.outline import Outliner
 from cacheproof.wire.sequences import shared_length, shared_with_own
@@ -64,17 +64,17 @@ class Memory:
         self._older_values: dict[int, Any] = {}
         self._older_outliners: dict[int, Outliner] = {}
         """What was used before the last aging. It is taken up again if it is used again."""
-        self._bytes = 0
+        self.new_bytes = 0
 
     def age(self) -> None:
         """Drop what has not been used since the last aging."""
         self._older_latest, self._latest = self._latest, {}
         self._older_values, self._values = self._values, {}
         self._older_outliners, self._outliners = self._outliners, {}
-        self._seen, self._bytes = {}, 0
+        self._seen, self.new_bytes = {}, 0
 
     def blocks(self, field: str, elements: list[Raw], read: Reader) -> list[Block]:
-        if self._bytes > _MEMORY_BYTES:
+        if self.new_bytes > _MEMORY_BYTES:
             self._latest, self._values, self._outliners = {}, {}, {}
             self.age()
         if not elements:
@@ -93,7 +93,7 @@ class Memory:
             starts.append(len(blocks))
         if len(keys) > 1:  # A lone element is found as quickly by its hash.
             self._latest[name] = Array(keys, blocks, starts)
-            self._bytes += _ELEMENT_BYTES * (len(keys) - len(old.keys))
+            self.new_bytes += _ELEMENT_BYTES * (len(keys) - len(old.keys))
         return blocks
 
     def _keys(self, field: str, elements: list[Raw]) -> "array[int]":
@@ -112,13 +112,13 @@ class Memory:
         opening = history[0].content_hash
         if opening not in self._outliners:
             self._outliners[opening] = self._older_outliners.pop(opening, Outliner())
-            self._bytes += _BLOCK_BYTES * len(history)
+            self.new_bytes += _BLOCK_BYTES * len(history)
         return self._outliners[opening]
 
     def shared(self, block: Block) -> Block:
         """Content that has only moved, or lost its breakpoint, is kept once."""
         self.kinds.add(block.kind)
-        self._bytes += _BLOCK_BYTES + (0 if block.content_hash in self._values else block.size)
+        self.new_bytes += _BLOCK_BYTES + (0 if block.content_hash in self._values else block.size)
         value = self._older_values.get(block.content_hash, block.value)
         known = self._values.setdefault(block.content_hash, value)
         is_copy = known is not block.value and known == block.value
@@ -143,6 +143,16 @@ class Body:
             raise MalformedRequest(f"{field}: more than {limits.MESSAGES:,}, which is the limit")
         return self._memory.blocks(field, elements, read)
 
+    def lift(self, field: str, inner: str) -> str:
+        """Make a field of an array within an object, for `blocks` to take. Give its name."""
+        outer, name = self.fields.get(field), f"{field}.{inner}"
+        self.fields.pop(name, None)
+        if isinstance(outer, dict) and inner in outer:
+            elements = outer[inner]
+            self.fields[field] = without(outer, inner)
+            self.fields[name] = json.sliced(elements)
+        return name
+
     def shared(self, blocks: list[Block]) -> list[Block]:
         """Blocks from outside any array, with their text shared, so that a trace holds it once."""
         return [self._memory.shared(block) for block in blocks]
@@ -164,10 +174,9 @@ class Body:
 
 def field_at(fields: Any, path: str) -> Any:
     """The value at a dotted path, or None."""
-    for name in path.split("."):
-        if not isinstance(fields, dict) or (fields := fields.get(name)) is None:
-            return None
-    return fields
+    name, _, rest = path.partition(".")
+    value = fields.get(name) if isinstance(fields, dict) else None
+    return field_at(value, rest) if rest and value is not None else value
 
 
 def typed(fields: Any, path: str, kind: type[T]) -> T | None:

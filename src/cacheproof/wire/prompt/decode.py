@@ -34,6 +34,11 @@ class Decoder:
     def __init__(self) -> None:
         self._memory = Memory()
 
+    @property
+    def new_bytes(self) -> int:
+        """About the memory that it has taken since `forget_idle_text`."""
+        return self._memory.new_bytes
+
     def forget_idle_text(self) -> None:
         """Free the text that no request has held since this was last called."""
         self._memory.age()

@@ -42,7 +42,7 @@ class Breakpoint(Struct, frozen=True):
     """The message with which a strict host refuses it."""
 
 
-class Block(Struct, frozen=True, kw_only=True, gc=False):
+class Block(Struct, frozen=True, gc=False):
     path: str
     """The block's place in the request, such as `messages[3].content[0]`."""
     kind: Kind

@@ -35,7 +35,7 @@ class Section(IntEnum):
     HISTORY = 2
 
 
-class ReplyOptions(Struct, frozen=True, kw_only=True):
+class ReplyOptions(Struct, frozen=True):
     """What a request asks of its reply. None of it is prompt."""
 
     stream: bool = False
@@ -60,7 +60,7 @@ class ReplyOptions(Struct, frozen=True, kw_only=True):
     """Reasoning whose prefix has changed is to be dropped, not refused."""
 
 
-class Prompt(Struct, kw_only=True, dict=True):
+class Prompt(Struct, dict=True):
     """A request's blocks and settings. The lists never change: `replace` makes another prompt."""
 
     model: str

@@ -40,13 +40,14 @@ class Outline(Struct, frozen=True, gc=False):
         return bisect_left(range(1, most + 1), True, key=lambda n: mine[n] != theirs[n])
 
 
-_EMPTY = Outline([], array("q", [0]), array("q", [0]), array("Q"), {}, {}, None)
+def _empty() -> Outline:
+    return Outline([], array("q", [0]), array("q", [0]), array("Q"), {}, {}, None)
 
 
 class Outliner:
     """Prompts that are made from one another share one, which remembers the latest outline."""
 
-    _latest = _EMPTY
+    _latest: Outline | None = None
 
     def __eq__(self, other: object) -> bool:
         """All outliners are equal, so that a remembered outline never makes two prompts differ."""
@@ -54,22 +55,25 @@ class Outliner:
 
     def outline(self, blocks: list[Block]) -> Outline:
         """The list must be the caller's own. The outline keeps it."""
-        old = self._latest
+        old = self._latest or _empty()
         kept = shared_with_own(old.blocks, blocks)
         if kept == len(old.blocks) == len(blocks):
             return old
-        sizes, prefixes, contents = old.sizes, old.prefixes, old.contents
-        if not (kept and kept == len(contents)):
-            sizes, prefixes, contents = sizes[: kept + 1], prefixes[: kept + 1], contents[:kept]
         marks = {position: mark for position, mark in old.marks.items() if position <= kept}
         switches = {position: each for position, each in old.switches.items() if position <= kept}
         reasoning = old.first_reasoning if (old.first_reasoning or 0) <= kept else None
+        sizes, prefixes, contents = old.sizes, old.prefixes, old.contents
         size, prefix = sizes[kept], prefixes[kept]
         for position, block in enumerate(blocks[kept:], kept + 1):
             size, prefix = size + block.size, hash((prefix, block.cache_hash))
-            sizes.append(size)
-            prefixes.append(prefix)
-            contents.append(block.content_hash)
+            # A block that has only lost its breakpoint has its totals already.
+            if position < len(sizes) and (prefixes[position] != prefix or sizes[position] != size):
+                sizes, prefixes = sizes[:position], prefixes[:position]
+                contents = contents[: position - 1]
+            if position == len(sizes):
+                sizes.append(size)
+                prefixes.append(prefix)
+                contents.append(block.content_hash)
             if block.mark:
                 marks[position] = block.mark
             if block.turns_on:

@@ -38,14 +38,13 @@ _KINDS: dict[str, Kind] = {
 
 
 def decode(body: Body) -> Prompt:
-    listed = elements(field_at(body.fields, "toolConfig.tools"), "toolConfig.tools")
-    tools = _with_cache_points([_part(tool, at, "system") for tool, at in listed])
+    tools = _with_cache_points(body.blocks(body.lift("toolConfig", "tools"), _system))
     system = _with_cache_points(body.blocks("system", _system))
     history = body.blocks("messages", _message, required=True)
     fields = body.rest()
     return Prompt(
         model="",
-        tools=body.shared(tools),
+        tools=tools,
         system=system,
         history=history,
         settings=settings_of(fields, SETTINGS),

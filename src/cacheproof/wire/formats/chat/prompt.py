@@ -1,6 +1,6 @@
 """Chat Completions requests, as prompts."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -31,7 +31,8 @@ SETTINGS: list[Setting] = [
     ("user", "user_id"),
     ("thinking_budget", "reasoning.max_tokens"),
 ]
-ROLES: dict[str, Role] = {
+ChatRole = Literal["system", "developer", "user", "assistant", "tool", "function"]
+_ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
     "user": "user",
@@ -121,9 +122,9 @@ def required_tools(choice: Any) -> tuple[str, ...] | None:
 
 def role_of(message: Json, path: str) -> Role:
     role = message.get("role")
-    if not isinstance(role, str) or role not in ROLES:
-        raise MalformedRequest(f"{path}.role: should be one of {', '.join(ROLES)}")
-    return ROLES[role]
+    if not isinstance(role, str) or role not in _ROLES:
+        raise MalformedRequest(f"{path}.role: should be one of {', '.join(_ROLES)}")
+    return _ROLES[role]
 
 
 def content_of(message: Json, path: str, role: Role) -> list[Block]:

@@ -1,6 +1,7 @@
 """Gemini requests, as prompts. Every field may be spelled in camelCase or in snake_case."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -80,6 +81,7 @@ def camel_keys(value: Any) -> Any:
     return {k: v if _USERS_OWN_KEYS.fullmatch(k) else camel_keys(v) for k, v in renamed.items()}
 
 
+@lru_cache(maxsize=1024)
 def camel(key: str) -> str:
     return re.sub(r"_([a-z])", lambda found: found[1].upper(), key)
 
