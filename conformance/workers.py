@@ -15,19 +15,21 @@ from cacheproof.wire.limits import MB
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORTH_PROCESSES = 4 * MB
 _TASK_BYTES = 4 * MB
 _MOST_WORKERS = 8
 _START_METHOD: Final = "fork" if sys.platform == "linux" else "spawn"
-
-
-class TooDeep(Exception):
-    """A worker has made something that is nested too deeply to be handed over."""
+_WORTH_PROCESSES = 4 * MB if _START_METHOD == "fork" else 32 * MB
+"""A spawned worker must import cacheproof first."""
 
 
 def would_help(size: int) -> bool:
     """Whether workers save time on an input of so many bytes, and can be started."""
     return size >= _WORTH_PROCESSES and _can_start()
+
+
+def are_forked() -> bool:
+    """Whether a worker starts as a copy of this process. Otherwise all it needs is pickled."""
+    return _START_METHOD == "fork"
 
 
 def in_order(
@@ -64,7 +66,7 @@ def begun(work: Callable[[], R], *, in_worker: bool) -> Callable[[], R]:
 
     Only a fork has those things without the cost of sending them, so elsewhere it is done at once.
     """
-    if in_worker and _START_METHOD == "fork" and _can_start():
+    if in_worker and are_forked() and _can_start():
         return cache(partial(next, ahead(lambda: iter([work()]))))
     result = work()
     return lambda: result
@@ -75,7 +77,7 @@ def _received(produce: Callable[[], Iterator[Any]]) -> Iterator[Any]:
     from multiprocessing import get_context
 
     context: Any = get_context(_START_METHOD)
-    receiver, sender = context.Pipe(duplex=False)
+    receiver, sender = context.Pipe()  # A two-way pipe is a socket, which holds more.
     arguments = produce, sender, gc.get_threshold()[0]
     worker = context.Process(target=_send_all, args=arguments, daemon=True)
     worker.start()
@@ -99,8 +101,6 @@ def _send_all(produce: Callable[[], Iterator[object]], sender: Any, gc_threshold
     try:
         for item in produce():
             sender.send(item)
-    except RecursionError:
-        sender.send(TooDeep())
     except Exception as error:
         sender.send(error)
     sender.send(None)

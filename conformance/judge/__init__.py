@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cacheproof.conformance.judge.driver import Driver, calls_in
 from cacheproof.conformance.judge.fold import Fold
 from cacheproof.conformance.judge.ledger import Ledger
+from cacheproof.conformance.judge.verdicts import Task
 from cacheproof.conformance.result import Finding, TraceResult
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.rulebook import Rulebook
@@ -55,7 +56,7 @@ class Judge:
         parallel: bool = False,
     ) -> None:
         batch_size = keep and max(keep // 2, 1)
-        self._driver = Driver(prices, rulebook, provider, batch_size, parallel=parallel)
+        self._driver = Driver(Task(prices, parallel=parallel), rulebook, provider, batch_size)
         self._ledger = Ledger(source, keep)
         self._passed_over = 0
 

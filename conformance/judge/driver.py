@@ -25,12 +25,12 @@ from cacheproof.conformance.judge.links.relations import Linked
 from cacheproof.conformance.judge.pricing import paid_for
 from cacheproof.conformance.judge.replay import ChanceMisses
 from cacheproof.conformance.judge.sent import Sent
-from cacheproof.conformance.judge.verdicts import Verdict, first_verdict, verdicts_on
+from cacheproof.conformance.judge.verdicts import Task, Verdict, first_verdict, verdicts_on
 from cacheproof.conformance.result import TokenClasses
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.fakes.cache.simulation import Simulation
-from cacheproof.wire.cost import Prices, beyond_a_read
+from cacheproof.wire.cost import beyond_a_read
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.formats.billing import read_response
@@ -51,26 +51,22 @@ class _Arrival(Struct, frozen=True):
 
 
 class Driver:
-    """`batch_size` also ends a batch after so many calls. `other_lifetimes` prices those too.
-
-    With `parallel`, a worker process judges each batch while the next is read.
-    """
+    """`batch_size` also ends a batch after so many calls."""
 
     def __init__(
         self,
-        prices: Prices,
+        task: Task,
         rulebook: Rulebook | None = None,
         provider: str | None = None,
         batch_size: int | None = None,
-        other_lifetimes: bool = False,
-        parallel: bool = False,
     ) -> None:
         rulebook = rulebook or Rulebook()
-        self._prices, self._batch_size, self._parallel = prices, batch_size, parallel
+        self._task, self._batch_size = task, batch_size
         self._simulation = Simulation(rulebook, provider)
-        self._scopes, self._sizes = sizes.Scopes(rulebook, provider, prices), sizes.SizeJudge()
+        self._scopes = sizes.Scopes(rulebook, provider, task.prices)
+        self._sizes = sizes.SizeJudge()
         self._accountant, self._linker = Accountant(), Linker()
-        self._keep_alive = KeepAlive() if other_lifetimes else None
+        self._keep_alive = KeepAlive() if task.other_lifetimes else None
         self._judging: list[_Arrival] = []
         self._verdicts: Callable[[], list[Verdict]] = list
         """Gives the verdicts on that batch, and waits for them if it must."""
@@ -147,7 +143,7 @@ class Driver:
     def _next_batch(self, call: Call) -> list[Judged]:
         judged = self._all_judged(self._judging, self._verdicts())
         work = partial(self._verdicts_on, self._waiting)
-        self._verdicts = workers.begun(work, in_worker=self._parallel and bool(self._waiting))
+        self._verdicts = workers.begun(work, in_worker=self._task.parallel and bool(self._waiting))
         if self._judging:
             self._forget(self._judging, call)
         self._simulation.forget_idle_text()
@@ -171,8 +167,7 @@ class Driver:
         if not batch:
             return []
         numbers = range(batch[0].linked.sent.number, batch[-1].linked.sent.number + 1)
-        known, rates = self._linked.values(), self.misses.rates()
-        return verdicts_on(numbers, known, self._prices, rates, self._keep_alive is not None)
+        return verdicts_on(numbers, self._linked.values(), self.misses.rates(), self._task)
 
     def _all_judged(self, batch: list[_Arrival], verdicts: list[Verdict]) -> list[Judged]:
         calls = []
@@ -222,7 +217,7 @@ class Driver:
             call.hints.conversation,
             call.context,
             call.duration_s,
-            *paid_for(call, self._prices),
+            *paid_for(call, self._task.prices),
         )
 
 

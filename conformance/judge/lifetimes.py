@@ -21,10 +21,14 @@ class Replayed(Struct, frozen=True, gc=False):
     five_minutes: float | None = None
 
 
+def offering_an_hour(steps: list[Step]) -> list[Step]:
+    return [step for step in steps if "1h" in step.sent.call.rules.ttls]
+
+
 def replayed_lifetimes(
     steps: list[Step], batch: range, prices: Prices, rates: MissRates
-) -> dict[Step, Replayed]:
-    """The changes for the steps whose numbers are in `batch`, if their models offer an hour."""
+) -> dict[int, Replayed]:
+    """The changes for the steps whose numbers are in `batch`, by those numbers."""
 
     def changes(replayed: list[Step], ttl: str) -> dict[Step, float]:
         """How much more each step costs in a replay in which every breakpoint asks for `ttl`."""
@@ -36,17 +40,16 @@ def replayed_lifetimes(
             if step.sent.number in batch
         }
 
-    offered = [step for step in steps if "1h" in step.sent.call.rules.ttls]
     # An hour reads more only where something expired, and five minutes less where an hour held.
     expiring = {step.job for step in steps if step.account.tokens.expired}
     long_lived = {step.job for step in steps if step.sent.call.predicted.write_long}
-    hour = changes([step for step in offered if step.job in expiring], "1h")
-    short = changes([step for step in offered if step.job in long_lived], "5m")
+    hour = changes([step for step in steps if step.job in expiring], "1h")
+    short = changes([step for step in steps if step.job in long_lived], "5m")
     return {
-        step: Replayed(
+        step.sent.number: Replayed(
             hour[step] if step in hour else _surcharge(step.sent.call, prices), short.get(step, 0)
         )
-        for step in offered
+        for step in steps
         if step.sent.number in batch
     }
 

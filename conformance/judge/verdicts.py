@@ -5,15 +5,17 @@ it while the next batch is read.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cacheproof.conformance import workers
 from cacheproof.conformance.judge.advice import Advice, Adviser, Savings
 from cacheproof.conformance.judge.cause import Cause
 from cacheproof.conformance.judge.explain import explain
-from cacheproof.conformance.judge.lifetimes import Replayed, replayed_lifetimes
+from cacheproof.conformance.judge.lifetimes import Replayed, offering_an_hour, replayed_lifetimes
 from cacheproof.conformance.judge.links import steps_of
 from cacheproof.conformance.judge.links.relations import Linked
 from cacheproof.conformance.judge.pricing import Cost
@@ -21,6 +23,10 @@ from cacheproof.conformance.judge.replay import MissRates
 from cacheproof.conformance.judge.step import Step, release
 from cacheproof.conformance.result import LinkBasis
 from cacheproof.wire.cost import Prices
+
+_WORTH_A_WORKER = 1000
+"""The calls whose replays at other lifetimes take longer than a worker does to start."""
+_NONE = Replayed()
 
 
 class Verdict(Struct, frozen=True, gc=False):
@@ -38,8 +44,18 @@ class Verdict(Struct, frozen=True, gc=False):
     lifetimes: Replayed
 
 
+class Task(Struct, frozen=True):
+    """What to work out, and with what."""
+
+    prices: Prices
+    other_lifetimes: bool = False
+    """Whether to price the calls at other lifetimes too."""
+    parallel: bool = False
+    """Whether worker processes may help."""
+
+
 def verdicts_on(
-    batch: range, known: Iterable[Linked], prices: Prices, rates: MissRates, other_lifetimes: bool
+    batch: range, known: Iterable[Linked], rates: MissRates, task: Task
 ) -> list[Verdict]:
     """A verdict for each call whose number is in `batch`.
 
@@ -47,13 +63,19 @@ def verdicts_on(
     show it to be a fork or a summary call.
     """
     steps = steps_of(known)
-    causes = {step: explain(step) for step in steps if step.sent.number < batch.stop}
-    own = [step for step in causes if step.sent.number in batch]
-    savings = Adviser(causes, prices, rates).savings()
+    replayed = [step for step in steps if step.sent.number < batch.stop]
+    own = [step for step in replayed if step.sent.number in batch]
+    timed = offering_an_hour(replayed) if task.other_lifetimes else []
+    lifetimes = workers.begun(
+        partial(replayed_lifetimes, timed, batch, task.prices, rates),
+        in_worker=task.parallel and len(timed) >= _WORTH_A_WORKER,
+    )
+    causes = {step: explain(step) for step in replayed}
+    savings = Adviser(causes, task.prices, rates).savings()
     savings[own[0]] = [*_not_yet_counted(causes, savings, own[0]), *savings.get(own[0], ())]
-    lifetimes = replayed_lifetimes(list(causes), batch, prices, rates) if other_lifetimes else {}
+    changes = lifetimes()
     verdicts = [
-        _verdict(step, causes[step], savings.get(step, ()), lifetimes.get(step, Replayed()))
+        _verdict(step, causes[step], savings.get(step, ()), changes.get(step.sent.number, _NONE))
         for step in own
     ]
     release(steps)
@@ -68,7 +90,7 @@ def first_verdict(thread: list[Linked]) -> Verdict:
         cause if cause.grows or not cause.repairs else replace(cause, certain=False)
         for cause in explain(steps[-1])
     ]
-    verdict = _verdict(steps[-1], causes, (), Replayed())
+    verdict = _verdict(steps[-1], causes, (), _NONE)
     release(steps)
     return verdict
 

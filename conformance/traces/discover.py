@@ -4,18 +4,16 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from cacheproof.conformance import workers
 from cacheproof.conformance.traces import order, suffixes
+from cacheproof.conformance.traces.calls import calls_of_one, in_time_order
 from cacheproof.conformance.traces.files import Progress, no_progress
-from cacheproof.conformance.traces.recording import STDIN, Recording, calls_among
+from cacheproof.conformance.traces.recording import STDIN, Recording
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
-from cacheproof.wire.limits import MB
 
 T = TypeVar("T")
 _SKIPPED_FOLDERS = (".git", "tool-results")
@@ -23,8 +21,6 @@ _SKIPPED_FOLDERS = (".git", "tool-results")
 
 `tool-results` has the output of Claude Code's tools, which may be anyone's log.
 """
-_WORKER_FILE_BYTES = 16 * MB
-"""A worker hands back all the exchanges of a file at once, so it gets no larger file."""
 _SERIAL = re.compile(r"[-_]*(?:\b[a-f]*\d|\d|\.).*")
 """The end of a file's name, from its number, date, id or suffix on."""
 
@@ -73,21 +69,11 @@ class Recordings:
             groups[(log, name) if log else recording].append(recording)
         return list(groups.values())
 
-    def merged(self, progress: Progress = no_progress) -> Iterator[Exchange]:
-        """The exchanges of all files in time order, each call once."""
-        return merged(list(self), progress)
-
     def in_time_order(
         self, use: Callable[[Iterator[Exchange]], T], progress: Progress = no_progress
     ) -> T:
-        """What `use` makes of `merged`. One file that is in order is read only once.
-
-        For one that is not, `use` is stopped and run again.
-        """
-        if len(self._found) != 1:
-            return use(self.merged(progress))
-        [recording] = self._found.values()
-        return recording.in_time_order(use, progress, _calls)
+        """What `use` makes of the calls of all files. It may be stopped and run again."""
+        return in_time_order(list(self), use, progress)
 
     def _add_folder(self, folder: Path) -> None:
         for parent, folders, names in os.walk(folder, onerror=self._add_closed, followlinks=True):
@@ -112,49 +98,12 @@ class Recordings:
         self._found[error.filename] = Recording(Path(error.filename), named=False)
 
 
-def merged(recordings: list[Recording], progress: Progress) -> Iterator[Exchange]:
-    """The calls of files that share a cache. No more than one file is open at a time."""
-    return _calls(order.merged(_scans(recordings, progress)), recordings)
-
-
 def read_exchanges(path: str | Path) -> Iterator[Exchange]:
     """The exchanges of one recording of any kind, in time order and each call once.
 
     If some of it cannot be read, InputError follows the rest.
     """
     for recording in Recordings([Path(path)]):
-        yield from calls_among(order.merged([recording.scan()]), [recording])
+        yield from calls_of_one(order.merged([recording.scan()]), [recording])
         if recording.problem:
             raise InputError(f"{recording.source}: {recording.problem}")
-
-
-def _scans(recordings: list[Recording], progress: Progress) -> Iterator[Iterable[Exchange]]:
-    """The exchanges of each file. Worker processes read the small files ahead."""
-    sizes = {each: each.size for each in recordings if each.allows_workers}
-    small = {each: size for each, size in sizes.items() if size <= _WORKER_FILE_BYTES}
-    with closing(workers.in_order(_scanned, list(small), list(small.values()))) as results:
-        for recording in recordings:
-            if recording in small:
-                copy, exchanges = next(results)
-                recording.take_findings(copy)
-                progress(small[recording])
-                yield exchanges
-            else:
-                yield recording.scan(progress)
-
-
-def _scanned(recording: Recording) -> tuple[Recording, list[Exchange]]:
-    return recording, list(recording.scan())
-
-
-def _calls(exchanges: Iterator[Exchange], recordings: list[Recording]) -> Iterator[Exchange]:
-    """Each call once, with its body, and with its file's name in its place."""
-    for exchange in calls_among(map(_with_origin, exchanges), recordings):
-        exchange.place = f"{exchange.source}: {exchange.place}"
-        yield exchange
-
-
-def _with_origin(exchange: Exchange) -> Exchange:
-    # Only an exchange with an origin is checked for a duplicate.
-    exchange.origin = exchange.origin or "trace"
-    return exchange

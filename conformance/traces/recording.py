@@ -4,20 +4,12 @@ import io
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
-from msgspec.structs import replace
-
-from cacheproof.conformance import workers
-from cacheproof.conformance.traces import order
-from cacheproof.conformance.traces.duplicates import each_once
 from cacheproof.conformance.traces.files import BUFFER_BYTES, Progress, no_progress, read_lines
-from cacheproof.conformance.traces.handover import Read, read_ahead
 from cacheproof.conformance.traces.importers import Reading
 from cacheproof.conformance.traces.importers.importer import Requests
 from cacheproof.conformance.traces.importers.signs import NoRecording
@@ -26,8 +18,6 @@ from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.formats.billing import read_response
 
-T = TypeVar("T")
-Calls = Callable[[Iterator[Exchange], list["Recording"]], Iterator[Exchange]]
 STDIN = Path("-")
 # No log has these suffixes, and such files are slow to read.
 _CASSETTE_SUFFIXES = {".yaml", ".yml", ".har", ".zz"}
@@ -77,10 +67,6 @@ class Recording:
         self.is_other_file, self.notes = copy.is_other_file, copy.notes
         self.unrestored = copy.unrestored
 
-    def exchanges(self, progress: Progress = no_progress) -> Iterator[Exchange]:
-        """All that can be read, model calls or not, as they stand in the file."""
-        return with_requests(self.scan(progress), [self])
-
     def scan(self, progress: Progress = no_progress) -> Iterator[Exchange]:
         """The file's exchanges. Those of an agent's session still lack their bodies."""
         self.notes, self.unrestored = Notes(), {}
@@ -101,37 +87,6 @@ class Recording:
             kind = Reading(lines, Notes(), self.path, self.named).kind
             return kind.name if kind.drops and not kind.is_whole_session else None
         return None
-
-    def in_time_order(
-        self,
-        use: Callable[[Iterator[Exchange]], T],
-        progress: Progress = no_progress,
-        calls: Calls | None = None,
-    ) -> T:
-        """What `use` makes of the exchanges in time order, each call once.
-
-        Most files are in order, and are read once. For any other, `use` is stopped and run again.
-        """
-        read, is_sorted = partial(self._calls, calls or calls_among), True
-        in_worker = self.allows_workers and workers.would_help(self.size)
-        while True:
-            try:
-                return use(self._read(partial(read, is_sorted), in_worker, progress))
-            except order.OutOfOrder:
-                is_sorted = False
-            except workers.TooDeep:
-                in_worker = False
-            progress = no_progress
-
-    def _read(self, read: Read, in_worker: bool, progress: Progress) -> Iterator[Exchange]:
-        if in_worker:
-            self.take_findings((yield from read_ahead(read, self, progress)))
-        else:
-            yield from read(progress)
-
-    def _calls(self, calls: Calls, is_sorted: bool, progress: Progress) -> Iterator[Exchange]:
-        found = self.scan(progress)
-        return calls(order.ascending(found) if is_sorted else order.merged([found]), [self])
 
     def requests(self, kind: type[Requests]) -> Requests:
         """Read the file again, for the requests of one kind of session."""
@@ -173,33 +128,6 @@ class Recording:
             else:
                 raw.seek(0)
                 yield read_lines(file, notes.remarks, progress)
-
-
-def calls_among(exchanges: Iterator[Exchange], recordings: list[Recording]) -> Iterator[Exchange]:
-    """Each call once, with its body. The exchanges must be in time order."""
-    return with_requests(each_once(exchanges), recordings)
-
-
-def with_requests(
-    exchanges: Iterable[Exchange], recordings: Iterable[Recording]
-) -> Iterator[Exchange]:
-    """The exchanges, with the bodies that their sessions hold.
-
-    A session's requests are read when its first call is due, and dropped after its last.
-    """
-    by_source = {recording.source: recording for recording in recordings}
-    loaded: dict[tuple[str, type[Requests]], Requests] = {}
-    for exchange in exchanges:
-        recording = by_source[exchange.source]
-        if kind := recording.unrestored.get(exchange.place):
-            key = exchange.source, kind
-            if key not in loaded:
-                loaded[key] = recording.requests(kind)
-            exchange = replace(exchange)  # The session's list of calls must not keep each body.
-            loaded[key].restore(exchange)
-            if exchange.place == next(reversed(recording.unrestored)):
-                del loaded[key]
-        yield exchange
 
 
 def _copy_of(pipe: Path) -> io.BufferedRandom:

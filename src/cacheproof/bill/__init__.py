@@ -13,6 +13,7 @@ from cacheproof.bill.record import Bill
 from cacheproof.conformance.judge.driver import Driver
 from cacheproof.conformance.judge.judged import Judged
 from cacheproof.conformance.judge.ledger import EVICTED
+from cacheproof.conformance.judge.verdicts import Task
 from cacheproof.conformance.traces.records import Notes
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.wire.cost import Prices, price_of
@@ -35,7 +36,7 @@ def bill(
 
     Calls outside `span` are judged but not charged, since later calls may have read them.
     """
-    driver = Driver(prices, rulebook, provider, other_lifetimes=True, parallel=parallel)
+    driver = Driver(Task(prices, other_lifetimes=True, parallel=parallel), rulebook, provider)
     notes, ledger = Notes(), BillLedger(by, span)
 
     def enter(calls: Iterable[Judged]) -> None:

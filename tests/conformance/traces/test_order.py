@@ -76,7 +76,7 @@ def test_calls_with_ids_of_their_own_are_all_counted(tmp_path):
 def test_merging_names_a_bad_line_and_tells_its_progress(tmp_path):
     fill(tmp_path, {"a.jsonl": jsonl(line(0, "a")) + "oops\n", "other.json": json.dumps([1])})
     recordings, steps = Recordings([tmp_path]), []
-    assert len(list(recordings.merged(steps.append))) == 1
+    assert len(recordings.in_time_order(list, steps.append)) == 1
     assert [each.problem[:7] for each in recordings] == ["line 2:"]
     assert sum(steps) == pytest.approx(recordings.size, abs=5)
 
@@ -90,7 +90,7 @@ def test_merging_holds_only_a_part_of_the_files(tmp_path, monkeypatch):
     }
     fill(tmp_path, files)
     tracemalloc.start()
-    count = sum(1 for _ in Recordings([tmp_path]).merged())
+    count = Recordings([tmp_path]).in_time_order(lambda calls: sum(1 for _ in calls))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert count == 240

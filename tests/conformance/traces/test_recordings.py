@@ -99,7 +99,7 @@ def check(*paths):
 def test_a_folder_gives_its_recordings_and_names_the_rest(tmp_path):
     fill(tmp_path, RECORDINGS | OTHERS)
     recordings = Recordings([tmp_path])
-    counts = {each.path: len(list(each.exchanges())) for each in recordings}
+    counts = {each.path: len(list(each.scan())) for each in recordings}
     found = {each.path: (counts[each.path], each.problem) for each in recordings}
     assert found == {tmp_path / name: (1, None) for name in RECORDINGS}
     assert recordings.passed_over == sorted(tmp_path / name for name in OTHERS)
@@ -172,7 +172,7 @@ def test_progress_adds_up_to_the_size(tmp_path):
     fill(tmp_path, RECORDINGS)
     (tmp_path / "f.yaml.gz").write_bytes(gzip.compress(vcr().encode()))
     recordings, steps = Recordings([tmp_path, tmp_path / "a.jsonl"]), []
-    named = [each.named for each in recordings if list(each.exchanges(steps.append))]
+    named = [each.named for each in recordings if list(each.scan(steps.append))]
     assert sorted(named) == [False] * len(RECORDINGS) + [True]
     assert sum(steps) == recordings.size
 

@@ -143,7 +143,7 @@ def test_a_time_that_leaves_doubt_is_refused(tmp_path, spelt):
 def count(folder, files):
     fill(folder, files)
     recordings = Recordings([folder])
-    calls = sum(1 for _ in recordings.merged())
+    calls = recordings.in_time_order(lambda found: sum(1 for _ in found))
     assert not any(each.problem for each in recordings)
     return calls
 

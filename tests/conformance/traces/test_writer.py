@@ -71,7 +71,7 @@ def test_a_write_that_runs_out_of_room_leaves_no_half_line(tmp_path):
     command = [sys.executable, "-B", "-c", FILL_THE_DISK, tmp_path / "t"]
     assert subprocess.check_output(command) == b"2000\n"
     [recording] = Recordings([tmp_path / "t"])
-    assert [len(each.text) for each in recording.exchanges()] == [5, 7]
+    assert [len(each.text) for each in recording.scan()] == [5, 7]
     assert recording.notes.remarks == []
 
 

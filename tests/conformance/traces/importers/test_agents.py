@@ -94,10 +94,8 @@ def test_an_empty_transcript_and_a_tools_output_are_no_calls(home):
     assert sizes(calls_in(project)) == REPORTED["Claude Code"]
 
 
-@pytest.mark.parametrize("one_file", [False, True])
-def test_workers_give_the_same_calls(home, monkeypatch, one_file):
+def test_workers_give_the_same_calls(home, monkeypatch):
     paths = [path for found in agent_logs(home, {}).values() for path in found]
-    paths = [SAMPLES / "claude-code.jsonl"] if one_file else paths
     alone = calls_in(*paths)
     use_workers(monkeypatch)
     assert calls_in(*paths) == alone
