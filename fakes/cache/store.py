@@ -13,23 +13,22 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cacheproof.fakes.cache import followers
 from cacheproof.fakes.cache.breakpoints import positions_of
 from cacheproof.fakes.cache.call import NO_FAULT, InjectedFault, Lookup, ModelRequest
+from cacheproof.fakes.cache.followers import Follower
 from cacheproof.fakes.cache.rules import Rules
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
 from cacheproof.wire.prompt.model import Block, Section
-from cacheproof.wire.sequences import shared_length
 from cacheproof.wire.usage import Usage
 
 CAPACITY = 250_000
 """Entries. Near it the older half goes, as a real host evicts under load."""
 _SWEEP_FROM = 4096
 """Entries. A smaller cache does not trouble to drop those that have expired."""
-_FOLLOWERS = 4
-"""Blocks that are kept behind an entry, so that a read can end inside one of them."""
 _FOLLOWER_CHARS = 64_000_000
-"""The size of all those blocks, which are the only text that the cache holds."""
+"""The size of the blocks that are kept behind entries, the only text that the cache holds."""
 _ROOMY = 0.75
 """The share of a limit above which live entries are dropped, once the expired ones are gone."""
 _REPLY_SLACK = 1.2
@@ -54,8 +53,7 @@ class CacheEntry(Struct, gc=False):
     tokens: int
     lease: Lease
     reply_tokens: int = 0
-    followers: tuple[tuple[int, Block], ...] = ()
-    """The latest blocks that came next, and their keys, for a match that ends inside one."""
+    followers: list[Follower] = []
 
 
 class Reach(Struct, frozen=True, gc=False):
@@ -105,16 +103,6 @@ class Cache:
         """Seconds since the first request with a time. A request without one moves no clock."""
         self.evicted = False
         """Whether a live entry has been dropped, so that reads may be less than a host's."""
-
-    def copy(self) -> "Cache":
-        twin = Cache()
-        leases = {id(entry.lease): replace(entry.lease) for entry in self._entries.values()}
-        twin._entries = {
-            key: replace(entry, lease=leases[id(entry.lease)])
-            for key, entry in self._entries.items()
-        }
-        twin._origin, twin._now = self._origin, self._now
-        return twin
 
     def use(
         self, request: ModelRequest, sizes: Sizes, fault: InjectedFault = NO_FAULT
@@ -264,24 +252,18 @@ class Cache:
             room = sizes.total - sizes.up_to(position) - sizes.estimate_from(position + end)
             # A reply that does not fit came back without its reasoning, and so matches nothing.
             return min(entry.reply_tokens, room) if entry.reply_tokens <= _REPLY_SLACK * room else 0
-        others = [
-            block
-            for key, block in entry.followers
-            # The same block under another key was sent with other settings.
-            if block.role == rest[0].role
-            and block.cache_hash != rest[0].cache_hash
-            and self._live(key)
-        ]
-        if not others:
+        if not entry.followers:
             return 0
-        text = text_of(rest[0].value)
-        start = max([shared_length(text_of(block.value), text) for block in others])
+        start, length = followers.longest_start(entry.followers, rest[0], self._live, self._kept)
         whole = sizes.up_to(position + 1) - sizes.up_to(position)
-        return whole * start // max(len(text), 1)
+        return whole * start // max(length, 1)
 
     def _live(self, key: int) -> CacheEntry | None:
         entry = self._entries.get(key)
         return entry if entry and entry.lease.readable <= self._now < entry.lease.expires else None
+
+    def _kept(self, key: int) -> bool:
+        return key in self._entries and self._now < self._entries[key].lease.expires
 
     def _renew(self, lease: Lease, rules: Rules) -> float:
         """Renew the lease if the rules say so, and return when it expires."""
@@ -302,7 +284,7 @@ class Cache:
         return entry
 
     def _add_follower(self, entry: CacheEntry, key: int, block: Block) -> None:
-        entry.followers = ((key, block), *entry.followers[: _FOLLOWERS - 1])
+        followers.add(entry.followers, (key, block))
         self._follower_chars += block.size
 
     def _make_room(self) -> None:
@@ -322,12 +304,12 @@ class Cache:
         """Drop the expired followers, or else all. Whole blocks still match without them."""
         self._follower_chars = 0
         for entry in self._entries.values():
-            entry.followers = tuple(each for each in entry.followers if each[0] in self._entries)
+            entry.followers = [each for each in entry.followers if each[0] in self._entries]
             self._follower_chars += sum(block.size for _, block in entry.followers)
         if self._follower_chars > _FOLLOWER_CHARS * _ROOMY:
             self._follower_chars, self.evicted = 0, True
             for entry in self._entries.values():
-                entry.followers = ()
+                entry.followers = []
 
 
 def _readable(shared: int, rules: Rules, added: int) -> int:

@@ -17,7 +17,6 @@ from tests.traffic import (
     messages,
     responses,
     sent,
-    sentences,
     talk,
     usages,
     user,
@@ -32,14 +31,6 @@ def test_openai_tries_the_first_two_markers_and_the_last_fifty(place, hit):
         return responses(history, prompt_cache_options={"mode": "explicit"})
 
     assert (calls(RESPONSES, marked(place), marked(60))[1].lookup.read_to == place + 1) == hit
-
-
-@pytest.mark.parametrize(("others", "inside"), [(3, True), (4, False)])
-def test_a_read_ends_inside_one_of_the_latest_blocks_at_a_place(others, inside):
-    document = sentences("document", 9000)
-    questions = [f"{document} Why?", *(f"{n}?" for n in range(others)), f"{document} How?"]
-    *_, other, last = usages(CHAT, *(chat([user(words)]) for words in questions))
-    assert (last.read > other.read) == inside
 
 
 @pytest.mark.parametrize(("reply", "fits"), [(1190, True), (1210, False)])
