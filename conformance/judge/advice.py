@@ -54,6 +54,7 @@ class Adviser:
     def __init__(self, causes: Causes, prices: Prices, rates: MissRates) -> None:
         self._causes, self._prices = causes, prices
         self._player = Player(causes, prices, rates)
+        self._windowed = production.jobs_with_a_window(causes)
         self._calls: dict[Step, Call] = {}
         """The requests with the repairs that have been advised so far."""
         self._advised: defaultdict[frozenset[Job], list[Claim]] = defaultdict(list)
@@ -127,13 +128,18 @@ class Adviser:
         if earlier and is_mended and is_idle:
             codes = tuple(each.code for each in earlier)
             advice, after = replace(advice, with_codes=codes, shares_saving=True), before
-        elif at_length := production.saving_at_length(claim, before, after, self._prices):
+        elif at_length := self._saving_at_length(claim, before, after):
             history = production.HISTORY_TOKENS if any(step.parent for step in claim.hits) else 0
             advice = replace(advice, at_length=at_length, history=history)
             self._adopt(after, [claim])
         else:
             advice = replace(advice, cause=replace(advice.cause, pays=False))
         self._record(advice, claim, before, after)
+
+    def _saving_at_length(self, claim: Claim, before: Play, after: Play) -> Cost | None:
+        if claim.job in self._windowed:
+            return None
+        return production.saving_at_length(claim, before, after, self._prices)
 
     def _as_advised(self, scope: frozenset[Job]) -> Play:
         """The play of these jobs with the repairs that have been advised so far."""

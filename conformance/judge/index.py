@@ -15,6 +15,8 @@ _SAMPLED = 8
 """One sentence in this many is remembered. All are looked up, so any longer passage is found."""
 _EDGE = text.SHORTEST_SENTENCE
 """This much of each end of a text counts as a sentence too."""
+_TURNS = 12
+"""How many requests of other agents may pass a text on before one agent has it again."""
 
 
 class Claim(Struct):
@@ -41,6 +43,8 @@ class Index:
         self._claimants: set[int] = set()
         """The numbers of the requests whose claims were not taken over."""
         self.sentences: dict[int, Passage] = {}
+        self._sources: dict[Sent, Sent] = {}
+        """The request from which each had the most text."""
         self.latest: Sent | None = None
 
     def longest(self, outline: Outline) -> tuple[int, Sent | None]:
@@ -74,7 +78,10 @@ class Index:
         return claim.sent if claim and claim.sent.history == asked else None
 
     def senders_of(self, blocks: list[Block], sent: Sent) -> list[Sent]:
-        """The two requests that sent the most of these blocks. Their sentences are remembered."""
+        """The two requests that sent the most of these blocks, and the agent's own before them.
+
+        The blocks' sentences are remembered.
+        """
         votes: defaultdict[Sent, int] = defaultdict(int)
         fresh: dict[int, Passage] = {}
         for block in blocks:
@@ -85,7 +92,22 @@ class Index:
                 votes[sender] += int(block.size * share)
         self.sentences.update(fresh)
         votes.pop(sent, None)  # It may hold two versions of one text.
-        return sorted(votes, key=lambda sender: -votes[sender])[:2]
+        senders = sorted(votes, key=lambda sender: -votes[sender])[:2]
+        if senders:
+            self._sources[sent] = senders[0]
+            senders += self._own_source(sent)
+        return senders
+
+    def _own_source(self, sent: Sent) -> list[Sent]:
+        """The last request with its head that had its text, where agents take turns at one text."""
+        source = sent
+        for _ in range(_TURNS):
+            if source not in self._sources:
+                break
+            source = self._sources[source]
+            if source.head == sent.head:
+                return [source]
+        return []
 
     def _shares_in(self, words: str, sent: Sent, fresh: dict[int, Passage]) -> dict[Sent, float]:
         """About how much of a text each request has sent. Its keys go into `fresh`."""
@@ -104,6 +126,7 @@ class Index:
         return {sender: min(hits * weight, 1) for sender, hits in Counter(senders).items()}
 
     def forget(self, before: int) -> None:
+        self._sources = {new: old for new, old in self._sources.items() if old.number >= before}
         if gone := {number for number in self._claimants if number < before}:
             self._claimants -= gone
             self.claims = {k: c for k, c in self.claims.items() if c.sent.number not in gone}

@@ -5,15 +5,25 @@ from itertools import islice
 from msgspec.structs import replace
 
 from cacheproof.conformance.judge.cause import NEARLY_ALL
-from cacheproof.conformance.judge.claims import Claim
+from cacheproof.conformance.judge.claims import Causes, Claim
 from cacheproof.conformance.judge.plays import Play
 from cacheproof.conformance.judge.pricing import Cost, cost_of, total
-from cacheproof.conformance.judge.step import Step
+from cacheproof.conformance.judge.step import Job, Step
 from cacheproof.wire.cost import Prices
 from cacheproof.wire.prompt.model import Section
 
 HISTORY_TOKENS, STEPS = 20_000, 30
 """The size of a conversation in production. One with fewer tokens and steps is short."""
+
+
+def jobs_with_a_window(causes: Causes) -> set[Job]:
+    """The jobs whose histories would be no longer in production."""
+    return {
+        step.job
+        for step, own in causes.items()
+        for cause in own
+        if cause.code == "history-windowed" and not cause.grows
+    }
 
 
 def saving_at_length(claim: Claim, before: Play, after: Play, prices: Prices) -> Cost | None:

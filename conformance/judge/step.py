@@ -26,6 +26,8 @@ Relation = Literal[
 
 IN_THREAD: frozenset[Relation] = frozenset({"continues", "grows", "cuts", "restarts"})
 """The relations that keep a request in its parent's thread."""
+HABIT = 3
+"""How many similar calls make a habit. Two, such as a question and its title, may be chance."""
 _GOING_ON = 0.25
 """The share of a job's threads that must go on for that to be usual. A write pays from there."""
 
@@ -39,6 +41,13 @@ class Job(Struct, eq=False):
     """How many of the openings have a second step."""
     grown: int = 0
     """How many steps are `grows`, and follow on from another that is."""
+    repeats: int = 0
+    """How many of the openings have most of their text from another, behind a difference."""
+
+    @property
+    def repeats_its_texts(self) -> bool:
+        """Whether it sends a long text again so often that the client can plan for it."""
+        return self.repeats >= max(HABIT, _GOING_ON * len(self.openings))
 
     @property
     def keeps_history_in_text(self) -> bool:

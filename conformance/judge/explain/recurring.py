@@ -16,8 +16,9 @@ _MOST = 0.75
 def is_foreseeable(source: Step, step: Step) -> bool | None:
     """Whether the client can know which text of its messages will recur, and so can repair it.
 
-    True for a text that most of its job has, or that three requests begin or end with. False if
-    only two do. None for passages that two searches have found by chance.
+    True for a text that most of its job has, or that three requests begin or end with. If only two
+    do, it takes a job in which such pairs are usual. None for passages that two searches have found
+    by chance.
     """
     own, others = _messages(step), [each for each in neighbours(step) if each is not source]
     shared = text.shared_text(_messages(source), own)
@@ -32,7 +33,7 @@ def is_foreseeable(source: Step, step: Step) -> bool | None:
     if having >= _MOST * len(others):
         return True
     if _shared_edge(own, _messages(source)) >= text.size(own) / 2:
-        return False
+        return step.job.repeats_its_texts
     return None
 
 

@@ -18,9 +18,8 @@ from cacheproof.conformance.judge.cause import SMALLEST_LOSS, WORTH_CACHING, Cau
 from cacheproof.conformance.judge.explain import edits, misses
 from cacheproof.conformance.judge.explain.recurring import is_foreseeable, neighbours
 from cacheproof.conformance.judge.links.evidence import same_template
-from cacheproof.conformance.judge.links.jobs import HABIT
 from cacheproof.conformance.judge.sent import Sent, is_reply, size_of
-from cacheproof.conformance.judge.step import Step
+from cacheproof.conformance.judge.step import HABIT, Step
 from cacheproof.wire.prompt.diff import Difference, difference_in, first_difference
 from cacheproof.wire.prompt.model import Located, Section
 

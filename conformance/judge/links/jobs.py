@@ -4,10 +4,8 @@ from collections import defaultdict
 
 from cacheproof.conformance.judge.cause import WORTH_CACHING
 from cacheproof.conformance.judge.links.evidence import same_template
-from cacheproof.conformance.judge.step import Job, Step
+from cacheproof.conformance.judge.step import HABIT, Job, Step
 
-HABIT = 3
-"""How many similar calls make a habit. Two, such as a question and its title, may be chance."""
 _MOST = 0.75
 
 
@@ -47,6 +45,7 @@ def _fill_jobs(steps: list[Step]) -> None:
             job.grown += 1
         if not step.previous:
             job.openings.append(step)
+            job.repeats += _is_mostly_behind_a_change(step)
             if step.successor:
                 job.continued += 1
 
@@ -67,6 +66,11 @@ def _is_kin(source: Step, step: Step, tool_lists: int) -> bool:
     shares_much = overlap is not None and overlap.tokens >= WORTH_CACHING
     is_one_of_three = bool(step.repeater or (step.source and step.source.source))
     return shares_much and is_one_of_three
+
+
+def _is_mostly_behind_a_change(step: Step) -> bool:
+    tokens = step.account.tokens
+    return 2 * tokens.behind_change > tokens.total
 
 
 def _keeps_most(step: Step) -> bool:

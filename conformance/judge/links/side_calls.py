@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 
 from cacheproof.conformance.judge.links import summaries
 from cacheproof.conformance.judge.links.evidence import ids_differ
-from cacheproof.conformance.judge.links.jobs import HABIT
 from cacheproof.conformance.judge.links.quotes import Quotes
-from cacheproof.conformance.judge.step import Step
+from cacheproof.conformance.judge.step import HABIT, Step
 
 _GOOD_SHARE = 0.25
 """Many of a router's calls quote too little to be known, but at least this share quotes enough."""
