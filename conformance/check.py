@@ -10,7 +10,7 @@ from cacheproof.conformance.gate_config import load_gate, rulebook_of
 from cacheproof.conformance.judge import judge
 from cacheproof.conformance.result import Result, TraceResult
 from cacheproof.conformance.traces import Recording, Recordings
-from cacheproof.conformance.traces.calls import calls_of_one, in_time_order
+from cacheproof.conformance.traces.calls import Calls
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.fakes.cache.rulebook import Rulebook
 from cacheproof.wire.cost import Prices
@@ -74,13 +74,12 @@ def _judged(
     source = f"{first.source} and {len(others):,} more" if others else first.source
 
     def in_order(exchanges: Iterator[Exchange]) -> TraceResult:
-        return judge(source, exchanges, rulebook, provider, prices, first.parallel)
+        return judge(source, exchanges, rulebook, provider, prices, parallel=first.allows_workers)
 
+    trace = Calls(files, is_lone_trace=not others).in_time_order(in_order, progress)
     if others:
-        trace = in_time_order(files, in_order, progress)
         problems = [f"{each.source}: {each.problem}" for each in files if each.problem]
     else:
-        trace = in_time_order(files, in_order, progress, calls_of_one)
         problems = [first.problem or ""]
     trace.remarks += dict.fromkeys(remark for each in files for remark in each.notes.remarks)
     trace.problem = "\n".join(filter(None, [*problems, trace.problem])) or None

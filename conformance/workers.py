@@ -5,10 +5,11 @@ import os
 import signal
 import sys
 import threading
+import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import cache, partial
-from typing import Any, Final, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any, Final, Generic, TypeVar
 
 from cacheproof.wire.limits import MB
 
@@ -20,6 +21,7 @@ _MOST_WORKERS = 8
 _START_METHOD: Final = "fork" if sys.platform == "linux" else "spawn"
 _WORTH_PROCESSES = 4 * MB if _START_METHOD == "fork" else 32 * MB
 """A spawned worker must import cacheproof first."""
+_KILLED = "a worker process was ended before it was done, perhaps for lack of memory"
 
 
 def would_help(size: int) -> bool:
@@ -54,11 +56,39 @@ def in_order(
             yield from waiting.popleft().result()
 
 
-def ahead(produce: Callable[[], Iterator[T]]) -> Iterator[T]:
-    """What `produce` yields. A worker makes the items from now on, and ends with the iterator."""
-    items = _received(produce)
-    next(items)
-    return items
+class Worker(Generic[T]):
+    """A process that makes the items of `produce`, from now on. They can be iterated over once.
+
+    It ends with the iteration, or when it is dropped.
+    """
+
+    def __init__(self, produce: Callable[[], Iterable[T]]) -> None:
+        from multiprocessing import get_context
+
+        context: Any = get_context(_START_METHOD)
+        self._receiver, sender = context.Pipe()  # A two-way pipe is a socket, which holds more.
+        arguments = produce, sender, gc.get_threshold()[0]
+        process = context.Process(target=_send_all, args=arguments, daemon=True)
+        process.start()
+        sender.close()  # Now the pipe ends if the worker does.
+        self._end = weakref.finalize(self, _end, process, self._receiver)
+
+    def __iter__(self) -> Iterator[T]:
+        try:
+            while (item := self._next()) is not None:
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        finally:
+            # Through its traceback, an error that this frame held would keep its callers' memory.
+            item = None
+            self._end()
+
+    def _next(self) -> Any:
+        try:
+            return self._receiver.recv()
+        except (EOFError, OSError):
+            raise ChildProcessError(_KILLED) from None
 
 
 def begun(work: Callable[[], R], *, in_worker: bool) -> Callable[[], R]:
@@ -66,37 +96,26 @@ def begun(work: Callable[[], R], *, in_worker: bool) -> Callable[[], R]:
 
     Only a fork has those things without the cost of sending them, so elsewhere it is done at once.
     """
-    if in_worker and are_forked() and _can_start():
-        return cache(partial(next, ahead(lambda: iter([work()]))))
-    result = work()
-    return lambda: result
+    if not (in_worker and are_forked() and _can_start()):
+        result = work()
+        return lambda: result
+    worker = Worker(lambda: [work()])
+
+    @cache
+    def waited_for() -> R:
+        [result] = worker
+        return result
+
+    return waited_for
 
 
-def _received(produce: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-    """None as soon as the worker runs, and then its items."""
-    from multiprocessing import get_context
-
-    context: Any = get_context(_START_METHOD)
-    receiver, sender = context.Pipe()  # A two-way pipe is a socket, which holds more.
-    arguments = produce, sender, gc.get_threshold()[0]
-    worker = context.Process(target=_send_all, args=arguments, daemon=True)
-    worker.start()
-    sender.close()  # Now the pipe ends if the worker does.
-    try:
-        yield None
-        while (item := receiver.recv()) is not None:
-            if isinstance(item, Exception):
-                raise item
-            yield item
-    except EOFError:
-        raise RuntimeError("a worker process ended before its work did") from None
-    finally:
-        worker.kill()
-        worker.join()
-        receiver.close()
+def _end(process: Any, receiver: Any) -> None:
+    process.kill()
+    process.join()
+    receiver.close()
 
 
-def _send_all(produce: Callable[[], Iterator[object]], sender: Any, gc_threshold: int) -> None:
+def _send_all(produce: Callable[[], Iterable[object]], sender: Any, gc_threshold: int) -> None:
     start_worker(gc_threshold)
     try:
         for item in produce():
@@ -111,7 +130,10 @@ def _can_start() -> bool:
 
 
 def _is_safe_to_start() -> bool:
-    """A fork could inherit a lock that another thread holds. A worker has such a thread too."""
+    """A fork could inherit a lock that another thread holds.
+
+    Each worker has a thread that watches its parent, so it starts no worker itself.
+    """
     return threading.active_count() == 1
 
 

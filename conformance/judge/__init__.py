@@ -26,6 +26,7 @@ def judge(
     rulebook: Rulebook | None = None,
     provider: str | None = None,
     prices: Prices = price_of,
+    *,
     parallel: bool = False,
 ) -> TraceResult:
     """Judge recorded exchanges, with a cache of their own. A malformed one denies it a verdict."""

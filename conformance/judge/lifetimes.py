@@ -21,14 +21,14 @@ class Replayed(Struct, frozen=True, gc=False):
     five_minutes: float | None = None
 
 
-def offering_an_hour(steps: list[Step]) -> list[Step]:
-    return [step for step in steps if "1h" in step.sent.call.rules.ttls]
+def offers_an_hour(step: Step) -> bool:
+    return "1h" in step.sent.call.rules.ttls
 
 
 def replayed_lifetimes(
     steps: list[Step], batch: range, prices: Prices, rates: MissRates
 ) -> dict[int, Replayed]:
-    """The changes for the steps whose numbers are in `batch`, by those numbers."""
+    """The changes for the steps in `batch` whose models offer an hour, by their numbers."""
 
     def changes(replayed: list[Step], ttl: str) -> dict[Step, float]:
         """How much more each step costs in a replay in which every breakpoint asks for `ttl`."""
@@ -50,7 +50,7 @@ def replayed_lifetimes(
             hour[step] if step in hour else _surcharge(step.sent.call, prices), short.get(step, 0)
         )
         for step in steps
-        if step.sent.number in batch
+        if step.sent.number in batch and offers_an_hour(step)
     }
 
 

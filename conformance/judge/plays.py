@@ -19,7 +19,7 @@ NOISE = 0.05
 """A saving below this share of the costs that it changes is within the error of our counts."""
 
 
-class Play(Struct, eq=False):
+class Play(Struct):
     """The outcome of one replay."""
 
     calls: dict[Step, Call]

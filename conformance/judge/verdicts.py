@@ -1,6 +1,6 @@
 """Judges a batch of calls by their places among the others: link, explain and repair.
 
-This changes nothing that it is given, and its results hold no prompt. So a worker process can do
+This changes nothing that it is given, and its results refer to no call. So a worker process can do
 it while the next batch is read.
 """
 
@@ -15,7 +15,7 @@ from cacheproof.conformance import workers
 from cacheproof.conformance.judge.advice import Advice, Adviser, Savings
 from cacheproof.conformance.judge.cause import Cause
 from cacheproof.conformance.judge.explain import explain
-from cacheproof.conformance.judge.lifetimes import Replayed, offering_an_hour, replayed_lifetimes
+from cacheproof.conformance.judge.lifetimes import Replayed, offers_an_hour, replayed_lifetimes
 from cacheproof.conformance.judge.links import steps_of
 from cacheproof.conformance.judge.links.relations import Linked
 from cacheproof.conformance.judge.pricing import Cost
@@ -65,7 +65,7 @@ def verdicts_on(
     steps = steps_of(known)
     replayed = [step for step in steps if step.sent.number < batch.stop]
     own = [step for step in replayed if step.sent.number in batch]
-    timed = offering_an_hour(replayed) if task.other_lifetimes else []
+    timed = replayed if task.other_lifetimes and any(map(offers_an_hour, own)) else []
     lifetimes = workers.begun(
         partial(replayed_lifetimes, timed, batch, task.prices, rates),
         in_worker=task.parallel and len(timed) >= _WORTH_A_WORKER,

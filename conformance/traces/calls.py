@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from cacheproof.conformance import workers
@@ -22,65 +23,56 @@ from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.limits import MB
 
 T = TypeVar("T")
-Calls = Callable[[Iterator[Exchange], list[Recording]], Iterator[Exchange]]
-"""Makes calls of the files' exchanges, which are in time order."""
+Use = Callable[[Iterator[Exchange]], T]
 _Read = Callable[[Progress], Iterator[Exchange]]
 
 _WORKER_FILE_BYTES = 16 * MB
 """A worker hands back all the exchanges of a file at once, so it gets no larger file."""
 
 
-def calls_of_one(exchanges: Iterator[Exchange], files: list[Recording]) -> Iterator[Exchange]:
-    return _with_requests(each_once(exchanges), files)
+class Calls(Struct, frozen=True):
+    files: list[Recording]
+    is_lone_trace: bool = False
+    """Whether one file is judged by itself. Otherwise a place names its file, and a trace too may
+    repeat the calls of another."""
 
+    def in_time_order(self, use: Use[T], progress: Progress = no_progress) -> T:
+        """What `use` makes of the calls. It may be stopped, and run again from the start."""
+        are_allowed = all(each.allows_workers for each in self.files)
+        if are_allowed and workers.would_help(sum(each.size for each in self.files)):
+            try:
+                return self._used(use, progress, in_worker=True)
+            except RecursionError:  # JSON can be nested more deeply than a pickle.
+                progress = no_progress
+        return self._used(use, progress, in_worker=False)
 
-def calls_of_any(exchanges: Iterator[Exchange], files: list[Recording]) -> Iterator[Exchange]:
-    """Traces may repeat each other too, and each call has its file's name in its place."""
-    for exchange in calls_of_one(map(_with_origin, exchanges), files):
-        exchange.place = f"{exchange.source}: {exchange.place}"
-        yield exchange
-
-
-def in_time_order(
-    files: list[Recording],
-    use: Callable[[Iterator[Exchange]], T],
-    progress: Progress = no_progress,
-    calls: Calls = calls_of_any,
-) -> T:
-    """What `use` makes of the calls.
-
-    Most lone files are in order, and are read once. For any other, `use` is stopped and run again.
-    """
-    size, is_sorted = sum(each.size for each in files), True
-    in_worker = all(each.allows_workers for each in files) and workers.would_help(size)
-    while True:
-        try:
-            read: _Read = partial(_read_one, files, calls, is_sorted)
-            if len(files) != 1:
-                read = _after_reading(files, calls, progress)
-                in_worker &= workers.are_forked()  # What has been read cannot be sent cheaply.
-            return use(_ahead(read, files, progress) if in_worker else read(progress))
+    def _used(self, use: Use[T], progress: Progress, in_worker: bool) -> T:
+        if len(self.files) != 1:
+            found = order.merged(_scans(self.files, progress))
+            earliest = list(islice(found, 1))  # It takes all the files to know that one.
+            calls = self._among(chain(earliest, found))
+            # Only a fork has what has been read without the cost of sending it.
+            return use(self._read(lambda _: calls, progress, in_worker and workers.are_forked()))
+        try:  # Most files are in order, and are read once.
+            return use(self._read(self._as_they_stand, progress, in_worker))
         except order.OutOfOrder:
-            is_sorted = False
-        except RecursionError:  # JSON can be nested more deeply than a pickle.
-            if not in_worker:
-                raise
-            in_worker = False
-        progress = no_progress
+            pass  # Within this clause, all that `use` held would stay in memory.
+        return use(self._read(self.of_sorted_file, no_progress, in_worker))
 
+    def _read(self, read: _Read, progress: Progress, in_worker: bool) -> Iterator[Exchange]:
+        return _from_worker(read, self.files, progress) if in_worker else read(progress)
 
-def _read_one(
-    files: list[Recording], calls: Calls, is_sorted: bool, progress: Progress
-) -> Iterator[Exchange]:
-    found = files[0].scan(progress)
-    return calls(order.ascending(found) if is_sorted else order.merged([found]), files)
+    def _as_they_stand(self, progress: Progress) -> Iterator[Exchange]:
+        return self._among(order.ascending(self.files[0].scan(progress)))
 
+    def of_sorted_file(self, progress: Progress = no_progress) -> Iterator[Exchange]:
+        return self._among(order.merged([self.files[0].scan(progress)]))
 
-def _after_reading(files: list[Recording], calls: Calls, progress: Progress) -> _Read:
-    """Read all the files, one at a time, and leave the rest of the work for later."""
-    found = order.merged(_scans(files, progress))
-    earliest = list(islice(found, 1))
-    return lambda _: calls(chain(earliest, found), files)
+    def _among(self, exchanges: Iterator[Exchange]) -> Iterator[Exchange]:
+        """Each call once, with its body. The exchanges must be in time order."""
+        if self.is_lone_trace:
+            return _with_requests(each_once(exchanges), self.files)
+        return map(_with_file, _with_requests(each_once(map(_with_origin, exchanges)), self.files))
 
 
 def _scans(files: list[Recording], progress: Progress) -> Iterator[Iterable[Exchange]]:
@@ -102,30 +94,35 @@ def _scanned(recording: Recording) -> tuple[Recording, list[Exchange]]:
     return recording, list(recording.scan())
 
 
-def _ahead(read: _Read, files: list[Recording], progress: Progress) -> Iterator[Exchange]:
+class _Message(Struct):
+    parcel: Parcel
+    bytes_read: int
+    files: list[Recording] = []
+    """In the last message, the worker's copies of the files, with what reading has shown."""
+
+
+def _from_worker(read: _Read, files: list[Recording], progress: Progress) -> Iterator[Exchange]:
     unpacker = Unpacker()
-    for item in workers.ahead(partial(_sent, read, files)):
-        if isinstance(item, Parcel):
-            yield from unpacker.exchanges(item)
-        elif isinstance(item, int):
-            progress(item)
-        else:
-            for recording, copy in zip(files, item, strict=True):
-                recording.take_findings(copy)
+    for message in workers.Worker(partial(_messages, read, files)):
+        progress(message.bytes_read)
+        for recording, copy in zip(files, message.files, strict=False):
+            recording.take_findings(copy)
+        yield from unpacker.exchanges(message.parcel)
 
 
-def _sent(read: _Read, files: list[Recording]) -> Iterator[Parcel | int | list[Recording]]:
-    """The parcels, the bytes that were read for each, and at last the files with their notes."""
+def _messages(read: _Read, files: list[Recording]) -> Iterator[_Message]:
     packer, sizes = Packer(), list[int]()
     for exchange in read(sizes.append):
         packer.add(exchange)
         if packer.is_full():
-            yield packer.parcel()
-            yield from sizes
+            yield _Message(packer.parcel(), sum(sizes))
             sizes.clear()
-    yield packer.parcel()
-    yield from sizes
-    yield files
+    yield _Message(packer.parcel(), sum(sizes), files)
+
+
+def _with_file(exchange: Exchange) -> Exchange:
+    exchange.place = f"{exchange.source}: {exchange.place}"
+    return exchange
 
 
 def _with_origin(exchange: Exchange) -> Exchange:

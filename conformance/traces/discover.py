@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from cacheproof.conformance.traces import order, suffixes
-from cacheproof.conformance.traces.calls import calls_of_one, in_time_order
+from cacheproof.conformance.traces import suffixes
+from cacheproof.conformance.traces.calls import Calls
 from cacheproof.conformance.traces.files import Progress, no_progress
 from cacheproof.conformance.traces.recording import STDIN, Recording
 from cacheproof.wire.errors import InputError
@@ -73,7 +73,7 @@ class Recordings:
         self, use: Callable[[Iterator[Exchange]], T], progress: Progress = no_progress
     ) -> T:
         """What `use` makes of the calls of all files. It may be stopped and run again."""
-        return in_time_order(list(self), use, progress)
+        return Calls(list(self)).in_time_order(use, progress)
 
     def _add_folder(self, folder: Path) -> None:
         for parent, folders, names in os.walk(folder, onerror=self._add_closed, followlinks=True):
@@ -104,6 +104,6 @@ def read_exchanges(path: str | Path) -> Iterator[Exchange]:
     If some of it cannot be read, InputError follows the rest.
     """
     for recording in Recordings([Path(path)]):
-        yield from calls_of_one(order.merged([recording.scan()]), [recording])
+        yield from Calls([recording], is_lone_trace=True).of_sorted_file()
         if recording.problem:
             raise InputError(f"{recording.source}: {recording.problem}")

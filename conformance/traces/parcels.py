@@ -62,13 +62,17 @@ class Packer:
         self._is_afresh, self._prompt_bytes = True, 0
 
     def add(self, exchange: Exchange) -> None:
-        known_bytes, tail = self._shared_bytes(), None
-        if prompt := self._decoded(exchange):
-            exchange.body, tail = {}, self._tail_of(prompt)
-            self._prompt_bytes += _PROMPT_BYTES + _BLOCK_BYTES * len(tail.prompt.history)
-        self._parcel_bytes += self._shared_bytes() - known_bytes if tail else size_of(exchange)
+        bytes_before = self._shared_bytes()
         self._exchanges.append(exchange)
+        prompt = self._decoded(exchange)
+        if prompt is None:
+            self._tails.append(None)
+            self._parcel_bytes += size_of(exchange)
+            return
+        exchange.body, tail = {}, self._tail_of(prompt)
         self._tails.append(tail)
+        self._prompt_bytes += _PROMPT_BYTES + _BLOCK_BYTES * len(tail.prompt.history)
+        self._parcel_bytes += self._shared_bytes() - bytes_before
 
     def is_full(self) -> bool:
         return self._parcel_bytes > _PARCEL_BYTES

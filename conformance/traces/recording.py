@@ -40,7 +40,6 @@ class Recording:
         self.unrestored: dict[str, type[Requests]] = {}
         """See `Reading.unrestored`."""
         self._usage_only = usage_only
-        self.parallel = parallel
         self.allows_workers = parallel and not self.is_pipe
         self._copy: io.BufferedRandom | None = None
 

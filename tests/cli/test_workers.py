@@ -35,6 +35,7 @@ def run(cores, method, *arguments):
     """The exit status with the report, and the number of workers that were started."""
     command = [sys.executable, "-c", COMMAND, cores, method, *arguments, "--format=json"]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    assert "Traceback" not in done.stderr
     return (done.returncode, done.stdout), int(done.stderr.split()[-1])
 
 

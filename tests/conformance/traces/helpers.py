@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from cacheproof.cli import main
 from cacheproof.conformance.traces import Recordings
-from cacheproof.conformance.traces.calls import calls_of_one, in_time_order
+from cacheproof.conformance.traces.calls import Calls
 from cacheproof.wire.codecs.compression import zstd
 from cacheproof.wire.errors import InputError
 
@@ -78,7 +78,7 @@ def read(tmp_path, content, name="recording"):
     path = tmp_path / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     [recording] = Recordings([path])
-    exchanges = in_time_order([recording], list, calls=calls_of_one)
+    exchanges = Calls([recording], is_lone_trace=True).in_time_order(list)
     if recording.problem:
         raise InputError(f"{path}: {recording.problem}")
     return exchanges, recording.notes.remarks

@@ -146,7 +146,7 @@ class Body:
     def lift(self, field: str, inner: str) -> str:
         """Make a field of an array within an object, for `blocks` to take. Give its name."""
         outer, name = self.fields.get(field), f"{field}.{inner}"
-        self.fields.pop(name, None)
+        self.fields.pop(name, None)  # A field that was sent with such a name means nothing.
         if isinstance(outer, dict) and inner in outer:
             elements = outer[inner]
             self.fields[field] = without(outer, inner)

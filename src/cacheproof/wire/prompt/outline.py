@@ -16,8 +16,8 @@ from cacheproof.wire.sequences import shared_with_own
 class Outline(Struct, frozen=True, gc=False):
     """A position counts the blocks before it, so the first total is that of no blocks.
 
-    A prompt that only appends to this one appends to its arrays too. So they may be longer than
-    `blocks`, and are read by position and never from the end.
+    A prompt that only appends to this one, or moves its breakpoints, shares its arrays. So they may
+    be longer than `blocks`, and are read by position and never from the end.
     """
 
     blocks: list[Block]

@@ -32,7 +32,7 @@ SETTINGS: list[Setting] = [
     ("thinking_budget", "reasoning.max_tokens"),
 ]
 ChatRole = Literal["system", "developer", "user", "assistant", "tool", "function"]
-_ROLES: dict[str, Role] = {
+_ROLES: dict[ChatRole, Role] = {
     "system": "system",
     "developer": "system",
     "user": "user",
