@@ -41,6 +41,8 @@ class Job(Struct, eq=False):
     """How many of the openings have a second step."""
     grown: int = 0
     """How many steps are `grows`, and follow on from another that is."""
+    turns: int = 0
+    """How many steps add a reply and the user's next words as messages of their own."""
     repeats: int = 0
     """How many of the openings have most of their text from another, behind a difference."""
 
@@ -52,7 +54,7 @@ class Job(Struct, eq=False):
     @property
     def keeps_history_in_text(self) -> bool:
         """Whether texts grow step after step, and often enough for that to be no chance."""
-        return self.grown >= _GOING_ON * len(self.openings)
+        return self.grown >= _GOING_ON * max(len(self.openings), self.turns)
 
     @property
     def is_one_offs(self) -> bool:

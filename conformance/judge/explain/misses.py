@@ -39,11 +39,11 @@ def no_breakpoint(earlier: Call, call: Call) -> Cause | None:
 
 
 def unmarked_history(parent: Step, step: Step) -> Cause | None:
-    """A cause if both requests mark only their heads. It would remain once they are intact."""
+    """A cause if the step marks only its head. It would remain once the prefix is intact."""
     earlier, call = parent.sent.call, step.sent.call
     if call.rules.entries != "markers" or not earlier.prompt.history:
         return None
-    if any(x.lookup.marked_to > x.prompt.start_of(Section.HISTORY) for x in (earlier, call)):
+    if call.lookup.marked_to > call.prompt.start_of(Section.HISTORY):
         return None
     if call.counted and 2 * call.usage.uncached < call.predicted.uncached:
         return None  # The provider cached the history, so the log lacks a breakpoint that it saw.

@@ -10,13 +10,16 @@ from cacheproof.wire.sequences import shared_end, shared_length
 _NEIGHBOURS = 4
 """Openings on each side of one, which show what its job usually sends."""
 _MOST = 0.75
-"""The share of its neighbours that must have a text for that to be their job's."""
+"""The share of its neighbours that must have a text for that to be their job's.
+
+A passage that is this share of a request's messages is its document, and no search's result.
+"""
 
 
 def is_foreseeable(source: Step, step: Step) -> bool | None:
     """Whether the client can know which text of its messages will recur, and so can repair it.
 
-    True for a text that most of its job has, or that three requests begin or end with. If only two
+    True for a text that most of its job has, or that three requests have in one piece. If only two
     do, it takes a job in which such pairs are usual. None for passages that two searches have found
     by chance.
     """
@@ -27,20 +30,23 @@ def is_foreseeable(source: Step, step: Step) -> bool | None:
     if not enough:
         return None
     for third in {source.source, source.repeater, step.repeater} - {step}:
-        if third and _shared_edge(own, _messages(source), _messages(third)) >= enough:
+        if third and _in_one_piece(own, _messages(source), _messages(third)) >= enough:
             return True
     having = sum(text.size(text.shared_text(_messages(each), shared)) >= enough for each in others)
     if having >= _MOST * len(others):
         return True
-    if _shared_edge(own, _messages(source)) >= text.size(own) / 2:
+    if _in_one_piece(own, _messages(source)) >= text.size(own) / 2:
         return step.job.repeats_its_texts
     return None
 
 
-def _shared_edge(own: str, *others: str) -> int:
-    """The bytes that all the texts begin with, or that they end with."""
+def _in_one_piece(own: str, *others: str) -> int:
+    """The bytes that all the texts begin with, or end with, or have as most of `own`."""
     start = min(shared_length(own, each) for each in others)
     end = min(shared_end(own, each, len(own)) for each in others)
+    longest = min(max(run.length for run in text.shared_runs(each, own)) for each in others)
+    if longest >= _MOST * len(own):
+        return text.size(own) * longest // max(len(own), 1)
     return max(text.size(own[:start]), text.size(own[len(own) - end :]))
 
 

@@ -89,7 +89,9 @@ def _after_an_edit(old: Sent, new: Sent) -> LinkBasis | None:
     keeps_a_reply = any(is_reply(b) and b.content_hash in kept for b in old.prompt.history)
     last_kept = [block for block in last_reply(old) if block.content_hash in kept]
     # Worked examples recur in other questions too, but without the question that they led to.
-    if keeps_a_reply and old.history[-1] in kept:
+    # A last message such as "Yes" shows nothing without the same reply before it, or one behind.
+    is_answered = old.history[-1] in new.history[: new.last_reply.start]
+    if keeps_a_reply and old.history[-1] in kept and (last_kept or is_answered):
         return "reply"
     if last_kept and (new.replies > old.replies or last_kept[-1].kind == "call"):
         return "reply"
@@ -114,7 +116,7 @@ def _without_new_reply(
 ) -> LinkBasis | None:
     """The evidence that `new` is `old` again, or with more parts. An equal question is none."""
     if not dropped and old.replies and old.prompt.model == new.prompt.model:
-        return "exact"
+        return None if ids_differ(old, new) else "exact"
     parts = {block.content_hash for block in added}
     gained = len(added) > len(dropped) and all(block.content_hash in parts for block in dropped)
     if gained and old.head == new.head and not ids_differ(old, new):

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from cacheproof.conformance.judge.cause import WORTH_CACHING
 from cacheproof.conformance.judge.links.evidence import same_template
+from cacheproof.conformance.judge.sent import Sent
 from cacheproof.conformance.judge.step import HABIT, Job, Step
 
 _MOST = 0.75
@@ -43,7 +44,9 @@ def _fill_jobs(steps: list[Step]) -> None:
             grown.add(step)
         if grows and has_grown and not step.is_side_call and _keeps_most(step):
             job.grown += 1
-        if not step.previous:
+        if previous := step.previous:
+            job.turns += _adds_a_turn(previous.sent, step.sent)
+        else:
             job.openings.append(step)
             job.repeats += _is_mostly_behind_a_change(step)
             if step.successor:
@@ -66,6 +69,10 @@ def _is_kin(source: Step, step: Step, tool_lists: int) -> bool:
     shares_much = overlap is not None and overlap.tokens >= WORTH_CACHING
     is_one_of_three = bool(step.repeater or (step.source and step.source.source))
     return shares_much and is_one_of_three
+
+
+def _adds_a_turn(old: Sent, new: Sent) -> bool:
+    return new.last_reply.stop > len(old.history) and new.prompt.history[-1].kind == "text"
 
 
 def _is_mostly_behind_a_change(step: Step) -> bool:

@@ -126,7 +126,11 @@ class Linker:
             key=lambda old: (not same_id(old, sent), old.head != sent.head, old.setup != sent.setup)
         )
         parent = next((old for old in fitting if same_agent(old, sent)), None)
-        return Link(parent, "continues", "exact") if parent else None
+        if parent is None or (
+            waiting and not _is_alike(parent, sent) and not same_id(parent, sent)
+        ):
+            return None  # It may branch off from a request that is more like it, as a retry does.
+        return Link(parent, "continues", "exact")
 
     def _search(self, sent: Sent, account: Account) -> Link | None:
         """The link for a request that has changed its history, or has gone to another agent."""
@@ -149,7 +153,7 @@ class Linker:
         """The link to a request of the same agent or, failing that, of another."""
         hand_off, similar = None, dict.fromkeys(map(self._tip, account.similar))
         for old in candidates:
-            basis = step_basis(old, sent)
+            basis = None if self._only_opens_alike(old, sent) else step_basis(old, sent)
             if basis and (basis != "declared" or self._is_open(old)):
                 if same_agent(old, sent):
                     return self._past_rewritten_reply(old, sent) or Link(old, "continues", basis)
@@ -158,6 +162,15 @@ class Linker:
                 return Link(old, "grows", "guessed")
         retold = next((old for old in similar if retells(old, sent)), None)
         return Link(retold, "grows", "guessed") if retold else hand_off
+
+    def _only_opens_alike(self, old: Sent, sent: Sent) -> bool:
+        """Whether `sent` starts anew with the words with which `old` opened a thread.
+
+        No request was answered with the replies among those, so they may be a greeting.
+        """
+        if self._previous(old) or same_id(old, sent):
+            return False
+        return old.history == sent.history or not (sent.last_reply or self._is_open(old))
 
     def _candidates(self, sent: Sent, account: Account) -> list[Sent]:
         """The requests that have its id or some of its text, those with the most history first."""
@@ -168,7 +181,12 @@ class Linker:
         found |= {*map(self._tip, found), *filter(None, map(self._previous, found))}
 
         def rank(old: Sent) -> tuple[int, ...]:
-            same = sent.begins_with(old), same_id(old, sent), old.head == sent.head
+            same = (
+                sent.begins_with(old),
+                same_id(old, sent),
+                old.head == sent.head,
+                _is_alike(old, sent),
+            )
             return len(blocks.intersection(old.history)), *same, self._is_open(old), old.number
 
         return sorted((old for old in found if old.history), key=rank, reverse=True)
@@ -207,6 +225,10 @@ class Linker:
         if sent.replies == tip.replies + 1 or drops_calls:
             return Link(tip, "continues", "guessed")
         return None
+
+
+def _is_alike(old: Sent, new: Sent) -> bool:
+    return (old.head, old.setup) == (new.head, new.setup)
 
 
 def _calls_at(sent: Sent, start: int) -> list[int]:

@@ -35,8 +35,9 @@ REPAIRS = {
     ),
     "system-first": Repair(
         shared.system_first,
-        "Keep only the text that all requests share in the system prompt, with a breakpoint behind"
-        " it. Send what varies as a message, and append a new one when it changes.",
+        "Keep only the text that recurs in the system prompt, such as the rules and a tenant's"
+        " handbook, with a breakpoint behind it. Send what varies as a message, and append a new"
+        " one when it changes.",
     ),
     "shared-first": Repair(
         shared.shared_first,
@@ -84,7 +85,7 @@ REPAIRS = {
     "as-blocks": Repair(
         history.as_blocks,
         "Split the text: send each step as a message or a block of its own, behind all that was"
-        " sent before, and mark the last.",
+        " sent before, and mark the last. Do not drop the oldest steps.",
     ),
     "cut-at-2": Repair(partial(history.cut_rarely, 2), _CUT.format("twice")),
     "cut-at-3": Repair(partial(history.cut_rarely, 3), _CUT.format("three times")),

@@ -108,9 +108,7 @@ def unmark(step: Step, draft: Draft) -> Call:
     call = draft.given(step)
     prompt, head = call.prompt, call.prompt.start_of(Section.HISTORY)
     last = last_markable(prompt) if prompt.mark else max(prompt.marks(), default=0)
-    sent = step.sent.call
-    has_moved = len(prompt.blocks) - last > len(sent.prompt.blocks) - sent.lookup.marked_to
-    if not step.stands_alone or not last or has_moved:  # An earlier repair may have moved it.
+    if not step.stands_alone or not last:
         return call
     return with_marks(call, {head} if head < last else set(), last=last - 1)
 

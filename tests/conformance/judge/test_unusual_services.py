@@ -2,8 +2,20 @@
 
 import pytest
 
-from tests.conformance.judge.helpers import loud
-from tests.traffic import ANTHROPIC, CHAT, chat, judged, messages, sent, sentences, user
+from tests.conformance.judge.helpers import loud, side_call, transcript
+from tests.traffic import (
+    ANTHROPIC,
+    CHAT,
+    SYSTEM,
+    assistant,
+    chat,
+    judged,
+    messages,
+    sent,
+    sentences,
+    tool_loop,
+    user,
+)
 
 
 def assert_saves(url, faulty, mended, code):
@@ -57,13 +69,102 @@ def test_a_clock_costs_nothing_where_a_window_keeps_the_prompt_below_the_minimum
     assert [each.code for each in loud(judged(CHAT, *bodies))] == codes
 
 
-def test_a_breakpoint_that_one_fix_has_moved_is_not_taken_away_by_the_next():
-    rules = sentences("rules", 12_000)
-    bodies = [
-        messages([user(sentences(n, 6000))], system=[{"type": "text", "text": rules}], tools=None)
-        for n in range(8)
+def handbooks(tenants, name_first):
+    for n in range(6):
+        for tenant in range(tenants):
+            name, handbook = f"You talk to employee {n * 7919 + tenant}.", sentences(tenant, 20_000)
+            parts = [name, handbook] if name_first else [handbook, name]
+            words = "\n".join([*parts, sentences((tenant, n), 150)])
+            yield sent(CHAT, chat([user(words)]), at=20 * n + tenant)
+
+
+@pytest.mark.parametrize("tenants", [1, 2, 12])
+def test_a_tenants_handbook_between_a_name_and_a_question(tenants):
+    faulty, mended = (handbooks(tenants, name_first) for name_first in (True, False))
+    assert_saves(CHAT, faulty, mended, "shared-text-late")
+
+
+GREETING = [user("Hi"), assistant("Hello! How can I help you today?")]
+
+
+def chats(request_of, again=()):
+    """Six conversations that take turns. The turns in `again` are regenerated."""
+    for turn in range(4):
+        for n in range(6):
+            history = [*GREETING, user("Track my order")]
+            for earlier in range(turn):
+                history.append(assistant(sentences((n, earlier), 900)))
+                history.append(user(sentences((n, earlier, "user"), 99)))
+            yield from [request_of(n, history)] * (1 + ((n, turn) in again))
+
+
+def customer(n, history):
+    return sent(CHAT, chat(history, f"{SYSTEM}\nCustomer: {sentences(n, 700)}"))
+
+
+def pinned(n, history):
+    return sent(CHAT, chat(history), account=f"account {n // 2}")
+
+
+@pytest.mark.parametrize("again", [(), {(0, 1)}], ids=["once", "regenerated"])
+@pytest.mark.parametrize("request_of", [customer, pinned])
+def test_a_greeting_and_a_button_do_not_join_conversations(request_of, again):
+    trace = judged(CHAT, *chats(request_of, again))
+    assert [each.code for each in trace.findings if each.severity == "error"] == []
+
+
+def test_a_regenerated_step_takes_no_other_conversations_opening():
+    opened = list(chats(pinned))
+    first_of_two = opened[6]
+    trace = judged(CHAT, *opened[:6:2], first_of_two, first_of_two)
+    assert [each.parent for each in trace.requests] == [None, None, None, 0, 3]
+
+
+def test_two_menu_choices_that_both_end_in_yes_are_no_edit():
+    def menu(n):
+        return [user(f"Option {n}"), assistant(sentences(("menu", n), 1500)), user("Yes")]
+
+    trace = judged(ANTHROPIC, *(messages([*GREETING, *menu(n)]) for n in range(2)))
+    assert (loud(trace), trace.requests[1].parent) == ([], None)
+
+
+def test_a_user_who_adds_to_a_message_now_and_then_keeps_no_history_in_it():
+    history, bodies = [], []
+    for turn in range(9):
+        words = sentences(turn, 300)
+        versions = [words, f"{words} {sentences(-turn, 99)}"] if turn in (2, 6) else [words]
+        bodies += [messages([*history, user(each)]) for each in versions]
+        history += user(versions[-1]), assistant(sentences((turn, 0), 1500))
+    assert {each.severity for each in loud(judged(ANTHROPIC, *bodies))} <= {"warning"}
+
+
+def summarised(summary_call):
+    """A tool loop that starts again with its task and a summary, and has no id."""
+    history = tool_loop(6)
+    restart = [history[0], user(sentences("summary", 900))]
+    after = [restart + tool_loop(steps, "more")[1:] for steps in range(3)]
+    return [
+        *(messages(tool_loop(steps)) for steps in range(7)),
+        summary_call(history),
+        *map(messages, after),
     ]
-    findings = judged(ANTHROPIC, *bodies).findings
-    assert [each.code for each in findings] == ["breakpoint-volatile", "write-unread"]
-    assert [each.fix_costs_usd for each in findings] == [None, None]
-    assert "counted under" in findings[1].cause
+
+
+def test_a_restart_that_repeats_the_task_shows_the_call_before_it():
+    def flattened(history):
+        return side_call("Sum up.", transcript(len(history) // 2))
+
+    [finding] = loud(judged(ANTHROPIC, *summarised(flattened)))
+    assert (finding.code, finding.severity) == ("compaction-unshared", "warning")
+
+
+def test_a_changed_prompt_does_not_hide_that_a_call_has_no_breakpoint():
+    def own_prompt(history):
+        return messages([*history, user("Sum up.")], system="You sum up.", marked=False)
+
+    def shared(history):
+        return messages([*history, user("Sum up.")])
+
+    faulty, mended = (judged(ANTHROPIC, *summarised(call)) for call in (own_prompt, shared))
+    assert {each.code for each in loud(faulty)} == {"system-changed", "breakpoint-missing"}
+    assert faulty.saves_usd == pytest.approx(faulty.input_usd - mended.input_usd, rel=0.1)
