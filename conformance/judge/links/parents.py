@@ -126,11 +126,9 @@ class Linker:
             key=lambda old: (not same_id(old, sent), old.head != sent.head, old.setup != sent.setup)
         )
         parent = next((old for old in fitting if same_agent(old, sent)), None)
-        if parent is None or (
-            waiting and not _is_alike(parent, sent) and not same_id(parent, sent)
-        ):
-            return None  # It may branch off from a request that is more like it, as a retry does.
-        return Link(parent, "continues", "exact")
+        if parent and waiting and not (_is_alike(parent, sent) or same_id(parent, sent)):
+            return None  # It branches off from a request that is more like it, as a retry does.
+        return Link(parent, "continues", "exact") if parent else None
 
     def _search(self, sent: Sent, account: Account) -> Link | None:
         """The link for a request that has changed its history, or has gone to another agent."""
@@ -181,13 +179,9 @@ class Linker:
         found |= {*map(self._tip, found), *filter(None, map(self._previous, found))}
 
         def rank(old: Sent) -> tuple[int, ...]:
-            same = (
-                sent.begins_with(old),
-                same_id(old, sent),
-                old.head == sent.head,
-                _is_alike(old, sent),
-            )
-            return len(blocks.intersection(old.history)), *same, self._is_open(old), old.number
+            shared = len(blocks.intersection(old.history))
+            same = sent.begins_with(old), same_id(old, sent), old.head == sent.head
+            return shared, *same, _is_alike(old, sent), self._is_open(old), old.number
 
         return sorted((old for old in found if old.history), key=rank, reverse=True)
 
