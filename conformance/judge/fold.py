@@ -67,7 +67,7 @@ class Tally(Struct):
             # A write that nothing reads loses no token, only its premium.
             usd_lost=_rounded(gain.usd if cause.code == "write-unread" else self.usd),
             tokens_saved=max(gain.unread, 0) if advice else None,
-            saves_usd=_rounded(gain.usd) if advice else None,
+            saves_usd=_rounded(gain.usd) if advice and self.usd is not None else None,
             fix_costs_usd=_rounded(max(-(saving.usd or 0), 0)) or None,
             outlines=advice.outlines if advice and pays else None,
             cause_id=cause.id,

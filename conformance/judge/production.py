@@ -39,8 +39,9 @@ def saving_at_length(claim: Claim, before: Play, after: Play, prices: Prices) ->
 
 
 def _is_short(step: Step) -> bool:
-    if step.parent is None:
-        return len(step.job.openings) < STEPS
+    has_few_threads = len(step.job.openings) < STEPS
+    if step.parent is None or (step.job.is_one_offs and not has_few_threads):
+        return has_few_threads
     sent, opening = step.parent.sent, step.parent.first
     is_small = sent.history_size < HISTORY_TOKENS * sent.call.rules.text_chars
     return is_small and next(islice(opening.onwards(), STEPS, None), None) is None

@@ -81,6 +81,8 @@ class Step(Struct, eq=False):
     """A later opening that has the most in common with it."""
     is_side_call: bool = False
     """Whether it quotes another agent's thread, as a router or a grader does."""
+    is_after_error: bool = False
+    """Whether an attempt at it, or at its parent, has failed."""
 
     @property
     def previous(self) -> "Step | None":

@@ -11,22 +11,21 @@ SIMULATE = Path(__file__).parents[2] / "examples/bill/simulate.py"
 
 def rows(cacheproof, floor, folder):
     """Each as the work, its seconds, the floor's seconds and the target."""
-    logs = {days: folder / f"{days}.jsonl" for days in (1, 10)}
+    logs = {days: folder / f"{days}.jsonl" for days in (1, 10, 20)}
     for days, log in logs.items():
         measure.run([sys.executable, SIMULATE, log, "--days", days], folder)
     commands = [[cacheproof, "bill", log, "--by=team", "--format=json"] for log in logs.values()]
-    one, ten, parse = measure.best([*commands, [*floor, logs[10]]], folder, 1)
-    for run in one, ten:
+    one, ten, twenty, parse = measure.best([*commands, [*floor, logs[10]]], folder, 1)
+    for run in one, ten, twenty:
         assert_right(json.loads(run.output))
     rate = json.loads(ten.output)["requests"] / ten.seconds
     gigabytes = logs[10].stat().st_size / 1e9 * 3600 / ten.seconds
     yield f"bill, {rate:,.0f} requests/s, {gigabytes:.0f} GB/h", ten.seconds, parse.seconds, 15
     yield "bill, ten times the days", ten.seconds, one.seconds, 12
-    growth = ten.megabytes / one.megabytes
-    verdict = "meets" if growth <= 1.5 else "MISSES"
-    print(
-        f"  peak {ten.megabytes:.0f} MB after {one.megabytes:.0f} MB: {growth:.2f}x  {verdict} 1.5x"
-    )
+    for short, long in (one, ten), (ten, twenty):
+        growth = long.megabytes / short.megabytes
+        peaks = f"peak {long.megabytes:.0f} MB after {short.megabytes:.0f} MB"
+        print(f"  {peaks}: {growth:.2f}x  {'meets' if growth <= 1.5 else 'MISSES'} 1.5x")
 
 
 def assert_right(bill):

@@ -15,6 +15,7 @@ from cacheproof.wire.prompt.model import Section
 
 _OF_THE_HISTORY = ("history-", "breakpoint-", "shared-text-late", "write-unread", "lookback-")
 """The codes that may be meant in a side call, which is shown the history as its job needs."""
+_OF_THE_ROUTE = ("provider-changed", "model-changed", "account-changed")
 
 
 def explain(step: Step) -> list[Cause]:
@@ -30,6 +31,8 @@ def explain(step: Step) -> list[Cause]:
             causes.append(miss)
     if step.is_side_call:
         causes = [_as_meant(cause) for cause in causes]
+    if step.is_after_error:
+        causes = [_as_failover(cause) for cause in causes]
     if call.follows_by_guess:
         causes = [replace(cause, certain=False) for cause in causes]
     return _with_tokens(causes, step) if causes else []
@@ -40,6 +43,14 @@ def _as_meant(cause: Cause) -> Cause:
     if cause.code.startswith(_OF_THE_HISTORY):
         return replace(cause, certain=False, grows=False)
     return cause
+
+
+def _as_failover(cause: Cause) -> Cause:
+    """The cause as it stands after an error, when the client had to go elsewhere."""
+    if cause.code not in _OF_THE_ROUTE:
+        return cause
+    fix = "None: it moved because a request had failed."
+    return replace(cause, certain=False, repairs=(), fix=fix, label="failover")
 
 
 def _with_tokens(causes: list[Cause], step: Step) -> list[Cause]:
@@ -112,6 +123,8 @@ def _of_fork(parent: Step, step: Step) -> Iterator[Cause]:
     if first := next((cause for cause in changes(parent, step) if cause.repairs), None):
         where = first.path, first.before, first.after, first.offset
         yield Cause("fork-unshared", *where, repairs=("repeat-parent",))
+    elif unmarked := misses.unmarked_history(parent, step):
+        yield unmarked
 
 
 def _of_summary_call(parent: Step, step: Step) -> Iterator[Cause]:

@@ -11,7 +11,7 @@ from cacheproof.conformance.judge.links.evidence import ids_differ, same_id, sha
 from cacheproof.conformance.judge.links.jobs import assign_jobs
 from cacheproof.conformance.judge.links.parents import Link
 from cacheproof.conformance.judge.links.side_calls import mark_side_calls
-from cacheproof.conformance.judge.sent import Sent
+from cacheproof.conformance.judge.sent import Sent, digest
 from cacheproof.conformance.judge.step import Job, Step
 from cacheproof.conformance.judge.text import SHORT_SPAN
 from cacheproof.conformance.result import TokenClasses
@@ -37,6 +37,7 @@ def steps_of(requests: Iterable[Linked]) -> list[Step]:
     every = _with_parents(requests)
     # A call that was never served opens no thread. Its retry would look like a second opening.
     steps = [step for step in every if step.parent or _was_served(step.sent)]
+    _find_failovers(every)
     _join_rewritten_prompts(steps)
     _find_forks(steps)
     _thread(steps)
@@ -70,6 +71,17 @@ def _with_parents(requests: Iterable[Linked]) -> list[Step]:
             step.source.repeater = step
         steps[sent] = step
     return sorted(steps.values(), key=lambda step: step.sent.number)
+
+
+def _find_failovers(steps: list[Step]) -> None:
+    """Mark the steps whose parent's history a failed call has had, or has gone on from."""
+    failed: set[int] = set()
+    for step in steps:
+        sent = step.sent
+        if sent.call.failed and not sent.call.refusal:
+            failed |= {digest(sent.history), digest(sent.history[: sent.last_reply.start])}
+        elif failed and step.parent:
+            step.is_after_error = digest(step.parent.sent.history) in failed
 
 
 def _join_rewritten_prompts(steps: list[Step]) -> None:

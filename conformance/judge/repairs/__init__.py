@@ -85,7 +85,7 @@ REPAIRS = {
     "as-blocks": Repair(
         history.as_blocks,
         "Split the text: send each step as a message or a block of its own, behind all that was"
-        " sent before, and mark the last. Do not drop the oldest steps.",
+        " sent before, and mark the last. Drop no old step, and put a counter or a clock last.",
     ),
     "cut-at-2": Repair(partial(history.cut_rarely, 2), _CUT.format("twice")),
     "cut-at-3": Repair(partial(history.cut_rarely, 3), _CUT.format("three times")),

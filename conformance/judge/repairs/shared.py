@@ -1,5 +1,7 @@
 """Repairs that let separate threads share text: it goes first, with a breakpoint behind it."""
 
+from collections import Counter
+
 from msgspec import Struct
 
 from cacheproof.conformance.judge import text
@@ -8,6 +10,7 @@ from cacheproof.conformance.judge.repairs.head import freeze_system
 from cacheproof.conformance.judge.repairs.marks import with_marks
 from cacheproof.conformance.judge.sent import size_of
 from cacheproof.conformance.judge.step import Job, Step
+from cacheproof.fakes.cache.breakpoints import last_markable
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.tokens import Sizes
 from cacheproof.wire.codecs.json import text_of
@@ -17,6 +20,8 @@ from cacheproof.wire.prompt.model import Section
 
 _STILL_FITS = 0.8
 """A request joins a template if it has at least this share of the template's text."""
+_RARE = 0.25
+"""A text that fewer of a job's openings have is no part of its template."""
 _MARGIN = 1.02
 """Counts are estimates, so a client would go this little past a model's minimum."""
 _SHARED, _OWN = "shared part of ", "rest of "
@@ -68,6 +73,9 @@ def _shared_first(
     """The request with its template first, and all else as messages. `only` marks no more."""
     templates = draft.once(step.job, _templates, step.job, draft, with_messages)
     if (template := templates.get(step.first)) is None:
+        if with_messages and draft.once((step.job, "marks"), _are_documents, templates, step.job):
+            opening = draft.given(step.first).prompt
+            return with_marks(call, {min(last_markable(opening), len(call.prompt.blocks))})
         return call
     prompt, own = call.prompt, []
     opens = len(draft.given(step.first).prompt.history) if with_messages else 0
@@ -78,6 +86,17 @@ def _shared_first(
     new = draft.rebuilt(step, call, system=system, history=messages + own + prompt.history[opens:])
     end = len(prompt.tools) + len(template.blocks)
     return with_marks(new, {end}, last=end if only and step.stands_alone else None)
+
+
+def _are_documents(templates: dict[Step, Template], job: Job) -> bool:
+    """Whether the shared messages are one of many texts, of which any may or may not come again.
+
+    A client cannot tell which will, so it has to mark those that no later request reads too.
+    """
+    users = Counter(
+        each for each in templates.values() if any(b.role != "system" for b in each.blocks)
+    )
+    return len(users) > 1 or 0 < users.total() < _RARE * len(job.openings)
 
 
 def _own(block: Block, template: Template) -> list[Block]:

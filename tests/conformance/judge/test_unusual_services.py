@@ -1,18 +1,25 @@
 """Services whose verdict depends on more than a request and the one before it."""
 
+import random
+
 import pytest
 
+from cacheproof.conformance.judge import judge
 from tests.conformance.judge.helpers import loud, side_call, transcript
 from tests.traffic import (
     ANTHROPIC,
     CHAT,
+    MARK,
     SYSTEM,
     assistant,
     chat,
+    exchanges,
     judged,
     messages,
     sent,
     sentences,
+    talk,
+    text,
     tool_loop,
     user,
 )
@@ -168,3 +175,67 @@ def test_a_changed_prompt_does_not_hide_that_a_call_has_no_breakpoint():
     faulty, mended = (judged(ANTHROPIC, *summarised(call)) for call in (own_prompt, shared))
     assert {each.code for each in loud(faulty)} == {"system-changed", "breakpoint-missing"}
     assert faulty.saves_usd == pytest.approx(faulty.input_usd - mended.input_usd, rel=0.1)
+
+
+def with_suggestions(marked):
+    """After each turn, a call with the same prompt and history asks for follow-up questions."""
+    history = []
+    for turn in range(6):
+        history.append(user(sentences(turn, 300)))
+        yield messages(history)
+        history.append(assistant(sentences((turn, "reply"), 3000)))
+        if turn < 5:
+            yield messages([*history, user("Suggest three questions.")], marked=marked)
+
+
+def test_side_calls_that_only_lack_their_breakpoints():
+    assert_saves(ANTHROPIC, with_suggestions(False), with_suggestions(True), "breakpoint-missing")
+
+
+def answers(articles, marked):
+    """One-off questions, each behind the one article that a search has found."""
+    rng = random.Random(0)
+    for n in range(100):
+        article = text(sentences(rng.randrange(articles), 9000), **(MARK if marked else {}))
+        body = messages([user(article, sentences((n, "question"), 100))], marked=False)
+        yield sent(ANTHROPIC, body | {"system": [text(SYSTEM, **MARK)]}, at=n)
+
+
+def test_articles_that_seldom_come_again_are_not_worth_a_breakpoint():
+    plain, marked = (judged(ANTHROPIC, *answers(300, marked)) for marked in (False, True))
+    assert marked.input_usd > plain.input_usd
+    assert loud(plain) == []
+
+
+def test_the_saving_of_marked_articles_counts_those_that_never_come_again():
+    plain, marked = (judged(ANTHROPIC, *answers(60, marked)) for marked in (False, True))
+    assert plain.saves_usd == pytest.approx(plain.input_usd - marked.input_usd, rel=0.05)
+
+
+def test_one_off_requests_with_a_rare_follow_up_need_no_breakpoint():
+    bodies = []
+    for n in range(42):
+        history = [user(sentences(n, 9000))]
+        histories = [history, [*history, assistant("Yes."), user("Why?")]][: 1 + (n % 7 == 0)]
+        head = {"system": [text(SYSTEM, **MARK)]}
+        bodies += [messages(each, marked=False) | head for each in histories]
+    assert loud(judged(ANTHROPIC, *bodies)) == []
+
+
+@pytest.mark.parametrize(("status", "severity"), [(503, "warning"), (None, "error")])
+@pytest.mark.parametrize("returns", [False, True])
+def test_a_move_to_another_account_is_no_error_after_a_failure(status, severity, returns):
+    def asked(turns, account, **fields):
+        return sent(CHAT, chat(talk(turns)), account=account, **fields)
+
+    failed = [asked(3, "first", status=status)] if status else []
+    later = [asked(3, "second"), asked(4, "first" if returns else "second")]
+    [finding] = loud(judged(CHAT, asked(1, "first"), asked(2, "first"), *failed, *later))
+    assert (finding.code, finding.severity) == ("account-changed", severity)
+    assert (finding.saves_usd is None) == bool(status)
+
+
+def test_a_saving_that_another_finding_counts_has_no_dollars_without_a_price():
+    bodies = [chat(talk(n), f"Time: 10:0{n}.\nRequest: {n * 7919}.\n{SYSTEM}") for n in range(1, 5)]
+    findings = judge("test", exchanges(CHAT, bodies), prices=lambda *_: None).findings
+    assert [(each.severity, each.saves_usd) for each in findings] == [("error", None)] * 2
