@@ -143,7 +143,7 @@ class Driver:
     def _next_batch(self, call: Call) -> list[Judged]:
         judged = self._all_judged(self._judging, self._verdicts())
         work = partial(self._verdicts_on, self._waiting)
-        self._verdicts = workers.begun(work, in_worker=self._task.parallel and bool(self._waiting))
+        self._verdicts = workers.begun(work, in_worker=self._task.needs_worker(len(self._waiting)))
         if self._judging:
             self._forget(self._judging, call)
         self._simulation.forget_idle_text()

@@ -25,7 +25,7 @@ from cacheproof.conformance.result import LinkBasis
 from cacheproof.wire.cost import Prices
 
 _WORTH_A_WORKER = 1000
-"""The calls whose replays at other lifetimes take longer than a worker does to start."""
+"""Fewer calls are judged in less time than a fork costs both processes."""
 _NONE = Replayed()
 
 
@@ -53,6 +53,9 @@ class Task(Struct, frozen=True):
     parallel: bool = False
     """Whether worker processes may help."""
 
+    def needs_worker(self, calls: int) -> bool:
+        return self.parallel and calls >= _WORTH_A_WORKER
+
 
 def verdicts_on(
     batch: range, known: Iterable[Linked], rates: MissRates, task: Task
@@ -68,7 +71,7 @@ def verdicts_on(
     timed = replayed if task.other_lifetimes and any(map(offers_an_hour, own)) else []
     lifetimes = workers.begun(
         partial(replayed_lifetimes, timed, batch, task.prices, rates),
-        in_worker=task.parallel and len(timed) >= _WORTH_A_WORKER,
+        in_worker=task.needs_worker(len(timed)),
     )
     causes = {step: explain(step) for step in replayed}
     savings = Adviser(causes, task.prices, rates).savings()
