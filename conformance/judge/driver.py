@@ -7,7 +7,7 @@ without a body needs no later one, and is judged at once.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from msgspec import Struct
@@ -68,8 +68,8 @@ class Driver:
         self._accountant, self._linker = Accountant(), Linker()
         self._keep_alive = KeepAlive() if task.other_lifetimes else None
         self._judging: list[_Arrival] = []
-        self._verdicts = workers.begun(list[Verdict], in_worker=False)
-        """Gives the verdicts on that batch, and waits for them if it must."""
+        self._verdicts: Callable[[], list[Verdict]] = list
+        """Gives the verdicts on that batch, and waits for them if it must. At first it has none."""
         self._waiting: list[_Arrival] = []
         self._filling: list[_Arrival] = []
         self._linked: dict[Sent, Linked] = {}

@@ -1,5 +1,6 @@
 """What a repair would save in production, where a test is too short to show it."""
 
+from collections import Counter
 from itertools import islice
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from cacheproof.conformance.judge.cause import NEARLY_ALL
 from cacheproof.conformance.judge.claims import Causes, Claim
 from cacheproof.conformance.judge.plays import Play
 from cacheproof.conformance.judge.pricing import Cost, cost_of, total
-from cacheproof.conformance.judge.step import Job, Step
+from cacheproof.conformance.judge.step import HABIT, Job, Step
 from cacheproof.wire.cost import Prices
 from cacheproof.wire.prompt.model import Section
 
@@ -18,12 +19,13 @@ HISTORY_TOKENS, STEPS = 20_000, 30
 
 def jobs_with_a_window(causes: Causes) -> set[Job]:
     """The jobs whose histories would be no longer in production."""
-    return {
+    slides = Counter(
         step.job
         for step, own in causes.items()
         for cause in own
         if cause.code == "history-windowed" and not cause.grows
-    }
+    )
+    return {job for job, count in slides.items() if count >= HABIT}
 
 
 def saving_at_length(claim: Claim, before: Play, after: Play, prices: Prices) -> Cost | None:
@@ -40,7 +42,10 @@ def saving_at_length(claim: Claim, before: Play, after: Play, prices: Prices) ->
 
 def _is_short(step: Step) -> bool:
     has_few_threads = len(step.job.openings) < STEPS
-    if step.parent is None or (step.job.is_one_offs and not has_few_threads):
+    if step.parent is None:
+        return has_few_threads
+    is_lone_follow_up = step.job.is_one_offs and not (step.parent.previous or step.successor)
+    if is_lone_follow_up:
         return has_few_threads
     sent, opening = step.parent.sent, step.parent.first
     is_small = sent.history_size < HISTORY_TOKENS * sent.call.rules.text_chars

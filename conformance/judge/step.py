@@ -42,7 +42,7 @@ class Job(Struct, eq=False):
     grown: int = 0
     """How many steps are `grows`, and follow on from another that is."""
     turns: int = 0
-    """How many steps add a reply and the user's next words as messages of their own."""
+    """How many steps of the threads that grow add a reply and the user's words as messages."""
     repeats: int = 0
     """How many of the openings have most of their text from another, behind a difference."""
 
@@ -81,8 +81,8 @@ class Step(Struct, eq=False):
     """A later opening that has the most in common with it."""
     is_side_call: bool = False
     """Whether it quotes another agent's thread, as a router or a grader does."""
-    is_after_error: bool = False
-    """Whether an attempt at it, or at its parent, has failed."""
+    is_failover: bool = False
+    """Whether an attempt at it has failed at another model, provider or account."""
 
     @property
     def previous(self) -> "Step | None":

@@ -31,7 +31,7 @@ def explain(step: Step) -> list[Cause]:
             causes.append(miss)
     if step.is_side_call:
         causes = [_as_meant(cause) for cause in causes]
-    if step.is_after_error:
+    if step.is_failover or (parent and parent.is_failover):
         causes = [_as_failover(cause) for cause in causes]
     if call.follows_by_guess:
         causes = [replace(cause, certain=False) for cause in causes]
@@ -46,7 +46,7 @@ def _as_meant(cause: Cause) -> Cause:
 
 
 def _as_failover(cause: Cause) -> Cause:
-    """The cause as it stands after an error, when the client had to go elsewhere."""
+    """The cause as it stands after an error, when the client goes elsewhere or comes back."""
     if cause.code not in _OF_THE_ROUTE:
         return cause
     fix = "None: it moved because a request had failed."

@@ -10,18 +10,17 @@ from cacheproof.wire.sequences import shared_end, shared_length
 _NEIGHBOURS = 4
 """Openings on each side of one, which show what its job usually sends."""
 _MOST = 0.75
-"""The share of its neighbours that must have a text for that to be their job's.
-
-A passage that is this share of a request's messages is its document, and no search's result.
-"""
+"""The share of its neighbours that must have a text for that to be their job's."""
+_DOCUMENT = 0.75
+"""A passage that is this share of a request's messages is its document."""
 
 
 def is_foreseeable(source: Step, step: Step) -> bool | None:
     """Whether the client can know which text of its messages will recur, and so can repair it.
 
-    True for a text that most of its job has, or that three requests have in one piece. If only two
-    do, it takes a job in which such pairs are usual. None for passages that two searches have found
-    by chance.
+    True for a text that most of its job has, or that three requests have in one piece. False if
+    only two do, unless such pairs are usual in the job. None for passages that two searches have
+    found by chance.
     """
     own, others = _messages(step), [each for each in neighbours(step) if each is not source]
     shared = text.shared_text(_messages(source), own)
@@ -45,7 +44,7 @@ def _in_one_piece(own: str, *others: str) -> int:
     start = min(shared_length(own, each) for each in others)
     end = min(shared_end(own, each, len(own)) for each in others)
     longest = min(max(run.length for run in text.shared_runs(each, own)) for each in others)
-    if longest >= _MOST * len(own):
+    if longest >= _DOCUMENT * len(own):
         return text.size(own) * longest // max(len(own), 1)
     return max(text.size(own[:start]), text.size(own[len(own) - end :]))
 

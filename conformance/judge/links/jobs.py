@@ -37,6 +37,7 @@ def assign_jobs(steps: list[Step]) -> None:
 def _fill_jobs(steps: list[Step]) -> None:
     """Enter each step in its job's lists and counts."""
     grown: set[Step] = set()
+    growing = {step.first for step in steps if step.relation == "grows"}
     for step in steps:
         job, grows, has_grown = step.job, step.relation == "grows", step.previous in grown
         job.steps.append(step)
@@ -45,7 +46,7 @@ def _fill_jobs(steps: list[Step]) -> None:
         if grows and has_grown and not step.is_side_call and _keeps_most(step):
             job.grown += 1
         if previous := step.previous:
-            job.turns += _adds_a_turn(previous.sent, step.sent)
+            job.turns += step.first in growing and _adds_a_turn(previous.sent, step.sent)
         else:
             job.openings.append(step)
             job.repeats += _is_mostly_behind_a_change(step)

@@ -126,8 +126,9 @@ class Linker:
             key=lambda old: (not same_id(old, sent), old.head != sent.head, old.setup != sent.setup)
         )
         parent = next((old for old in fitting if same_agent(old, sent)), None)
-        if parent and waiting and not (_is_alike(parent, sent) or same_id(parent, sent)):
-            return None  # It branches off from a request that is more like it, as a retry does.
+        reads_another = waiting and sent.call.lookup.at < waiting[-1].call.lookup.expires
+        if parent and reads_another and not (_is_alike(parent, sent) or same_id(parent, sent)):
+            return None  # It is taken for a branch of the request whose entry it can read.
         return Link(parent, "continues", "exact") if parent else None
 
     def _search(self, sent: Sent, account: Account) -> Link | None:
@@ -162,13 +163,13 @@ class Linker:
         return Link(retold, "grows", "guessed") if retold else hand_off
 
     def _only_opens_alike(self, old: Sent, sent: Sent) -> bool:
-        """Whether `sent` starts anew with the words with which `old` opened a thread.
-
-        No request was answered with the replies among those, so they may be a greeting.
-        """
+        """Whether `old` opened a thread, and `sent` opens another with the same words."""
         if self._previous(old) or same_id(old, sent):
             return False
-        return old.history == sent.history or not (sent.last_reply or self._is_open(old))
+        if old.history == sent.history:
+            return True  # Any replies in it are a greeting or worked examples.
+        has_gone_on = not self._is_open(old)
+        return has_gone_on and not sent.last_reply
 
     def _candidates(self, sent: Sent, account: Account) -> list[Sent]:
         """The requests that have its id or some of its text, those with the most history first."""

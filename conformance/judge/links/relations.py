@@ -74,14 +74,22 @@ def _with_parents(requests: Iterable[Linked]) -> list[Step]:
 
 
 def _find_failovers(steps: list[Step]) -> None:
-    """Mark the steps whose parent's history a failed call has had, or has gone on from."""
-    failed: set[int] = set()
+    """Mark the steps that went elsewhere after an attempt at them had failed."""
+    attempts: dict[int, Sent] = {}
     for step in steps:
         sent = step.sent
         if sent.call.failed and not sent.call.refusal:
-            failed |= {digest(sent.history), digest(sent.history[: sent.last_reply.start])}
-        elif failed and step.parent:
-            step.is_after_error = digest(step.parent.sent.history) in failed
+            attempts[_asked(sent)] = sent
+        elif attempts:
+            # In another format it has other blocks, but still the same parent.
+            key = digest(step.parent.sent.history) if step.parent else _asked(sent)
+            attempt = attempts.pop(_asked(sent), None) or attempts.pop(key, None)
+            step.is_failover = attempt is not None and attempt.call.scope != sent.call.scope
+
+
+def _asked(sent: Sent) -> int:
+    """A hash of the history before the last reply, or of all of it if there is none."""
+    return digest(sent.history[: sent.last_reply.start] or sent.history)
 
 
 def _join_rewritten_prompts(steps: list[Step]) -> None:

@@ -9,7 +9,7 @@ from cacheproof.conformance.judge.repairs.draft import Draft, message
 from cacheproof.conformance.judge.repairs.head import freeze_system
 from cacheproof.conformance.judge.repairs.marks import with_marks
 from cacheproof.conformance.judge.sent import size_of
-from cacheproof.conformance.judge.step import Job, Step
+from cacheproof.conformance.judge.step import HABIT, Job, Step
 from cacheproof.fakes.cache.breakpoints import last_markable
 from cacheproof.fakes.cache.call import Call
 from cacheproof.fakes.cache.tokens import Sizes
@@ -21,7 +21,7 @@ from cacheproof.wire.prompt.model import Section
 _STILL_FITS = 0.8
 """A request joins a template if it has at least this share of the template's text."""
 _RARE = 0.25
-"""A text that fewer of a job's openings have is no part of its template."""
+"""A text that more of a job's openings have is there by design, however few they are."""
 _MARGIN = 1.02
 """Counts are estimates, so a client would go this little past a model's minimum."""
 _SHARED, _OWN = "shared part of ", "rest of "
@@ -89,14 +89,14 @@ def _shared_first(
 
 
 def _are_documents(templates: dict[Step, Template], job: Job) -> bool:
-    """Whether the shared messages are one of many texts, of which any may or may not come again.
+    """Whether some shared messages recur so seldom that it is by chance.
 
-    A client cannot tell which will, so it has to mark those that no later request reads too.
+    A client cannot tell which of those will, so it has to mark all its messages.
     """
-    users = Counter(
+    uses = Counter(
         each for each in templates.values() if any(b.role != "system" for b in each.blocks)
     )
-    return len(users) > 1 or 0 < users.total() < _RARE * len(job.openings)
+    return any(count <= min(HABIT, _RARE * len(job.openings)) for count in uses.values())
 
 
 def _own(block: Block, template: Template) -> list[Block]:
