@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cacheproof.conformance.result import Finding, TraceResult
+from cacheproof.wire.codecs.json import raw
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.given_secrets import GivenSecrets
 
@@ -25,7 +26,7 @@ def public_exchange(exchange: Exchange, secrets: GivenSecrets) -> Exchange:
     return replace(
         exchange,
         headers=secrets.hide_in(exchange.headers),
-        body=msgspec.Raw(msgspec.json.encode(body)),
+        body=raw(body),
         response=response and replace(response, error=secrets.hide_in(response.error)),
     )
 

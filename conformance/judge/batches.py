@@ -34,5 +34,5 @@ def batch_items(exchange: Exchange) -> list[Exchange] | None:
         suffix, field, items = ":generateContent", "request", dig(config, "requests", "requests")
     url = address._replace(path=address.path[: found.start()] + suffix).geturl()
     bodies: list[Any] = [dig(item, field) for item in items] if isinstance(items, list) else []
-    raw = (msgspec.Raw(msgspec.json.encode(each)) for each in bodies)
+    raw = map(json.raw, bodies)
     return [replace(exchange, url=url, body=each, response=None, duration_s=None) for each in raw]

@@ -41,11 +41,11 @@ def is_foreseeable(source: Step, step: Step) -> bool | None:
 
 def _in_one_piece(own: str, *others: str) -> int:
     """The bytes that all the texts begin with, or end with, or have as most of `own`."""
-    start = min(shared_length(own, each) for each in others)
-    end = min(shared_end(own, each, len(own)) for each in others)
     longest = min(max(run.length for run in text.shared_runs(each, own)) for each in others)
     if longest >= _DOCUMENT * len(own):
         return text.size(own) * longest // max(len(own), 1)
+    start = min(shared_length(own, each) for each in others)
+    end = min(shared_end(own, each, len(own)) for each in others)
     return max(text.size(own[:start]), text.size(own[len(own) - end :]))
 
 

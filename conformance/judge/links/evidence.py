@@ -59,6 +59,11 @@ def last_reply(sent: Sent) -> list[Block]:
     return sent.prompt.history[sent.last_reply.start : sent.last_reply.stop]
 
 
+def sent_alike(old: Sent, new: Sent) -> bool:
+    """Whether all that the cache goes by is the same in both, but for their histories."""
+    return (old.head, old.setup) == (new.head, new.setup)
+
+
 def same_id(old: Sent, new: Sent) -> bool:
     conversation = new.call.hints.conversation
     return conversation is not None and conversation == old.call.hints.conversation

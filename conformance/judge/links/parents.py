@@ -13,6 +13,7 @@ from cacheproof.conformance.judge.links.evidence import (
     retells,
     same_agent,
     same_id,
+    sent_alike,
     step_basis,
 )
 from cacheproof.conformance.judge.sent import Sent, digest, is_reply
@@ -127,7 +128,7 @@ class Linker:
         )
         parent = next((old for old in fitting if same_agent(old, sent)), None)
         reads_another = waiting and sent.call.lookup.at < waiting[-1].call.lookup.expires
-        if parent and reads_another and not (_is_alike(parent, sent) or same_id(parent, sent)):
+        if parent and reads_another and not (sent_alike(parent, sent) or same_id(parent, sent)):
             return None  # It is taken for a branch of the request whose entry it can read.
         return Link(parent, "continues", "exact") if parent else None
 
@@ -182,7 +183,7 @@ class Linker:
         def rank(old: Sent) -> tuple[int, ...]:
             shared = len(blocks.intersection(old.history))
             same = sent.begins_with(old), same_id(old, sent), old.head == sent.head
-            return shared, *same, _is_alike(old, sent), self._is_open(old), old.number
+            return shared, *same, sent_alike(old, sent), self._is_open(old), old.number
 
         return sorted((old for old in found if old.history), key=rank, reverse=True)
 
@@ -220,10 +221,6 @@ class Linker:
         if sent.replies == tip.replies + 1 or drops_calls:
             return Link(tip, "continues", "guessed")
         return None
-
-
-def _is_alike(old: Sent, new: Sent) -> bool:
-    return (old.head, old.setup) == (new.head, new.setup)
 
 
 def _calls_at(sent: Sent, start: int) -> list[int]:

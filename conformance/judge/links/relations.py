@@ -7,7 +7,12 @@ from msgspec import Struct
 
 from cacheproof.conformance.judge.account import Account
 from cacheproof.conformance.judge.links import compaction
-from cacheproof.conformance.judge.links.evidence import ids_differ, same_id, shared_frame
+from cacheproof.conformance.judge.links.evidence import (
+    ids_differ,
+    same_id,
+    sent_alike,
+    shared_frame,
+)
 from cacheproof.conformance.judge.links.jobs import assign_jobs
 from cacheproof.conformance.judge.links.parents import Link
 from cacheproof.conformance.judge.links.side_calls import mark_side_calls
@@ -81,9 +86,10 @@ def _find_failovers(steps: list[Step]) -> None:
         if sent.call.failed and not sent.call.refusal:
             attempts[_asked(sent)] = sent
         elif attempts:
-            # In another format it has other blocks, but still the same parent.
-            key = digest(step.parent.sent.history) if step.parent else _asked(sent)
-            attempt = attempts.pop(_asked(sent), None) or attempts.pop(key, None)
+            attempt = attempts.pop(_asked(sent), None)
+            if attempt is None and step.parent:
+                # In another format it has other blocks, but still the same parent.
+                attempt = attempts.pop(digest(step.parent.sent.history), None)
             step.is_failover = attempt is not None and attempt.call.scope != sent.call.scope
 
 
@@ -145,8 +151,8 @@ def _goes_on_instead(parent: Sent, rival: Step, step: Step, last: dict[Step, int
 
 
 def _only_appends(sent: Sent, parent: Sent) -> bool:
-    same = (sent.head, sent.setup) == (parent.head, parent.setup)
-    return same and sent.begins_with(parent) and len(sent.history) > len(parent.history)
+    is_longer = len(sent.history) > len(parent.history)
+    return sent_alike(parent, sent) and sent.begins_with(parent) and is_longer
 
 
 def _thread(steps: list[Step]) -> None:

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from cacheproof.wire import credentials
 from cacheproof.wire.accounts import account_of
-from cacheproof.wire.codecs.json import Json, Sliced, decode
+from cacheproof.wire.codecs.json import Json, Sliced, decode, raw
 from cacheproof.wire.context import NO_CONTEXT, STANDARD, Context, Tariff
 from cacheproof.wire.hints import SESSION_HEADERS
 from cacheproof.wire.masking import masked_name
@@ -49,7 +49,7 @@ class Response(Struct, omit_defaults=True):
     reply_print: ReplyPrint | None = None
 
 
-class Exchange(Struct):  # Not `kw_only`, which would make it twice as slow to unpickle.
+class Exchange(Struct):  # Not `kw_only`, which is slower to unpickle.
     url: str
     ts: float | None = None
     """When the request was sent, in seconds since the epoch."""
@@ -123,7 +123,7 @@ def as_body(data: bytes | Raw) -> Raw:
         return decode(data, _ANY_JSON)
     except msgspec.DecodeError:
         text = bytes(data).decode(errors="replace")
-        return Raw(msgspec.json.encode(text)) if text else NO_BODY
+        return raw(text) if text else NO_BODY
 
 
 def trace_line(exchange: Exchange) -> bytes:

@@ -15,7 +15,7 @@ from msgspec import Raw, Struct
 
 from cacheproof.conformance.traces.importers.values import mapping, mappings, number, plain_text
 from cacheproof.conformance.traces.records import FileRecord
-from cacheproof.wire.codecs.json import Json, parse
+from cacheproof.wire.codecs.json import Json, parse, raw, sliced
 from cacheproof.wire.exchange import USAGE_ALONE, Exchange, Undecoded
 from cacheproof.wire.formats.fields import dig
 
@@ -60,9 +60,9 @@ class Requests:
     def _read(self, line: Any) -> None:
         match line:
             case {"type": "api-request-shape", "shapeHash": str(key), "shape": dict(shape)}:
-                self._shapes[key] = _with_raw_elements(shape)
+                self._shapes[key] = sliced(shape)
             case {"type": "api-request-blob", "hash": str(key), "message": dict(message)}:
-                self._messages[key] = _LoggedMessage(message.get("role"), _raw(message))
+                self._messages[key] = _LoggedMessage(message.get("role"), raw(message))
             case {"type": "api-request", "id": str(key), "tail": list(tail)}:
                 del line["tail"]
                 if request := self._request(line, list(map(str, tail))):
@@ -105,7 +105,7 @@ class Requests:
             if key in self._lost or not self._said[role]:
                 self._lost.update(tail)
                 return False
-            taken[key] = _LoggedMessage(role, _raw({"role": role, "content": self._said.pop(role)}))
+            taken[key] = _LoggedMessage(role, raw({"role": role, "content": self._said.pop(role)}))
         self._messages |= taken
         return True
 
@@ -113,7 +113,7 @@ class Requests:
         shape = self._shapes.get(str(request.line.get("shapeHash")))
         if shape is None:
             return None
-        body = _with_raw_elements(mapping(request.line.get("params"))) | shape
+        body = sliced(mapping(request.line.get("params"))) | shape
         body["messages"] = request.messages[: request.length]
         body.pop("betas", None)
         for marker in mappings(request.line.get("cacheControl")):
@@ -128,17 +128,6 @@ class Requests:
         return body
 
 
-def _raw(value: Any) -> Raw:
-    return Raw(msgspec.json.encode(value))
-
-
-def _with_raw_elements(fields: Json) -> Json:
-    return {
-        name: list(map(_raw, value)) if isinstance(value, list) else value
-        for name, value in fields.items()
-    }
-
-
 def _blocks(message: Json) -> list[Json]:
     content = message.get("content")
     return [{"type": "text", "text": content}] if isinstance(content, str) else mappings(content)
@@ -151,4 +140,4 @@ def _marked(element: bytes, path_and_marker: bytes) -> Raw:
         value["content"] = _blocks(value)
     if isinstance(block := dig(value, *path), dict):
         block["cache_control"] = marker
-    return _raw(value)
+    return raw(value)

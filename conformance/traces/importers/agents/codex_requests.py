@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
-import msgspec
 from msgspec import Raw, Struct
 
 from cacheproof.conformance.traces.importers.agents.codex import is_from_model
 from cacheproof.conformance.traces.importers.values import mappings, text
 from cacheproof.conformance.traces.records import FileRecord
-from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.codecs.json import Json, raw
 from cacheproof.wire.exchange import USAGE_ALONE, Exchange
 from cacheproof.wire.formats.fields import dig, present
 
@@ -83,4 +82,4 @@ class Requests:
 
 def _encoded(item: Json) -> Raw:
     sent = {name: value for name, value in item.items() if name not in _OWN_FIELDS}
-    return Raw(msgspec.json.encode(sent))
+    return raw(sent)

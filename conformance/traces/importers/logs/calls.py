@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from cacheproof.conformance.traces.importers.logs.usage import counts_in
 from cacheproof.conformance.traces.importers.times import required_time, seconds
@@ -20,7 +20,7 @@ from cacheproof.conformance.traces.importers.values import (
     unpacked,
     usable_url,
 )
-from cacheproof.wire.codecs.json import Json
+from cacheproof.wire.codecs.json import Json, raw
 from cacheproof.wire.context import Context, Tariff
 from cacheproof.wire.errors import InputError
 from cacheproof.wire.exchange import NO_BODY, USAGE_ALONE, Exchange, Part, Response
@@ -108,7 +108,7 @@ class LoggedCall(Struct, kw_only=True):
         exchange = Exchange(
             ts=self.ts,
             url=url,
-            body=Raw(msgspec.json.encode(_as_sent(body, format, model))) if body else NO_BODY,
+            body=raw(_as_sent(body, format, model)) if body else NO_BODY,
             status=self.status,
             # The reply's error is left out, since it may echo an unknown credential.
             response=Response(

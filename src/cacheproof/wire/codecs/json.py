@@ -45,11 +45,16 @@ def parse(text: bytes | memoryview | msgspec.Raw) -> Any:
     return decode(text, _ANYTHING)
 
 
-def sliced(value: Any) -> Any:
-    """A field's value as `Sliced` has it."""
-    if isinstance(value, list):
-        return list(map(msgspec.Raw, map(msgspec.json.encode, value)))
-    return value
+def raw(value: Any) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(value))
+
+
+def sliced(fields: Json) -> Json:
+    """The object as `Sliced` has it."""
+    return {
+        name: list(map(raw, value)) if isinstance(value, list) else value
+        for name, value in fields.items()
+    }
 
 
 def dumps(value: Any) -> str:

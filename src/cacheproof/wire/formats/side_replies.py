@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from cacheproof.wire.codecs.json import Json, parse
+from cacheproof.wire.codecs.json import Json, parse, raw
 from cacheproof.wire.errors import MalformedRequest
 from cacheproof.wire.exchange import Exchange
 from cacheproof.wire.formats.fields import dig
@@ -64,7 +64,7 @@ def counted_request(exchange: Exchange) -> Exchange:
     except (msgspec.DecodeError, ValueError, TypeError) as error:
         raise MalformedRequest(f"the body cannot be read: {error}") from None
     inner = dig(body, "input", "converse") or dig(body, "generateContentRequest")
-    return replace(exchange, body=Raw(msgspec.json.encode(inner))) if inner else exchange
+    return replace(exchange, body=raw(inner)) if inner else exchange
 
 
 def write_count(format: Format, tokens: int) -> Json:

@@ -148,9 +148,7 @@ class Body:
         outer, name = self.fields.get(field), f"{field}.{inner}"
         self.fields.pop(name, None)  # A field that was sent with such a name means nothing.
         if isinstance(outer, dict) and inner in outer:
-            elements = outer[inner]
-            self.fields[field] = without(outer, inner)
-            self.fields[name] = json.sliced(elements)
+            self.fields |= json.sliced({field: without(outer, inner), name: outer[inner]})
         return name
 
     def shared(self, blocks: list[Block]) -> list[Block]:
