@@ -117,6 +117,14 @@ def unhealthy(folder):
         assert {finding["code"] for finding in result["traces"][0]["findings"]} == codes
         assert result["verdict"] == ("fail" if codes else "pass")
         show(f"check, {what}", ours.seconds, floor.seconds, 12 if "chats" in what else 20)
+        if "chats" in what:
+            commands = [
+                [CACHEPROOF, "bill", trace, "--format=json"],
+                [PYTHON, FLOORS, "parse", trace],
+            ]
+            ours, floor = measure.best(commands, folder, 3)
+            assert codes <= {cause["code"] for cause in json.loads(ours.output)["causes"]}
+            show("  bill", ours.seconds, floor.seconds, 12)
 
 
 def chained(folder):
