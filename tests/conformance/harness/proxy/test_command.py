@@ -93,8 +93,9 @@ def test_a_repair_that_the_upstream_refuses_is_taken_back(tmp_path):
     marked = {"type": "text", "text": "a", "cache_control": {"type": "ephemeral"}}
     messages = [{"role": "user", "content": [marked] * 4 + [{"type": "text", "text": "b"}]}]
     options = ("--repair", "--provider=kimi")
-    with running(tmp_path, *options, base="", route="/v1/messages") as (_, post, _):
+    with running(tmp_path, *options, base="", route="/v1/messages") as (_, post, log):
         assert post(body | {"messages": messages}).status_code == 200
+        read_until(log, "predicted")  # The telemetry is written after the reply, and before this.
     assert "repair_refused" in next(tmp_path.rglob("*metrics.jsonl")).read_text()
 
 
